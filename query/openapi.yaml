@@ -709,6 +709,8 @@ components:
         periodMillis: { $ref: "#/components/schemas/Millis" }
         fromMillis: { $ref: "#/components/schemas/Millis" }
         untilMillis: { $ref: "#/components/schemas/Millis" }
+        stored: { type: object, description: "The whole decision, for `wfarchive restore --ledger`" }
+        checksum: { type: string, description: Shows damage to the stored decision }
     Decisions: { type: array, items: { $ref: "#/components/schemas/Decision" } }
     Tally:
       type: object

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -22,11 +21,15 @@ type Entry struct {
 	Conversation string `json:"conversation,omitempty"`
 	Reason       string `json:"reason,omitempty"`
 	Summary      string `json:"summary"`
-	// With these an entry holds all of its decision. From and Until are Unix times.
+	// From and Until are Unix times.
 	Lifts  string `json:"lifts,omitempty"`
 	Period int64  `json:"periodMillis,omitempty"`
 	From   int64  `json:"fromMillis,omitempty"`
 	Until  int64  `json:"untilMillis,omitempty"`
+	// Stored is the whole decision, whatever fields it has, and is what a restore
+	// reads. Only the list of the whole ledger gives it.
+	Stored   json.RawMessage `json:"stored,omitempty"`
+	Checksum string          `json:"checksum,omitempty"`
 }
 
 func entryOf(d *schema.Decision) Entry {
@@ -35,27 +38,6 @@ func entryOf(d *schema.Decision) Entry {
 		User: d.User, Conversation: d.Conversation, Reason: d.Reason, Summary: summarize(d),
 		Lifts: d.Lifts, Period: d.Period, From: d.From, Until: d.Until,
 	}
-}
-
-// ParseLedger reads what `wfarchive ledger --json` printed.
-func ParseLedger(text []byte) ([]*schema.Decision, error) {
-	var entries []Entry
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &entries); err != nil {
-		return nil, err
-	}
-	decisions := make([]*schema.Decision, len(entries))
-	for i, e := range entries {
-		d := &schema.Decision{
-			Id: e.ID, At: e.At.UnixMilli(), Actor: e.Actor, Kind: schema.Decision_Kind(schema.Decision_Kind_value[strings.ToUpper(e.Kind)]),
-			User: e.User, Conversation: e.Conversation, Reason: e.Reason, Lifts: e.Lifts, Period: e.Period, From: e.From, Until: e.Until,
-		}
-		// The summary shows up a lost field, such as the conversation of a period.
-		if d.Id == "" || d.At <= 0 || d.Kind == schema.Decision_UNKNOWN || summarize(d) != e.Summary {
-			return nil, fmt.Errorf("entry %d is not a whole decision", i+1)
-		}
-		decisions[i] = d
-	}
-	return decisions, nil
 }
 
 func entriesOf(decisions []*schema.Decision) []Entry {

@@ -272,10 +272,13 @@ func (d Desk) conclude(ctx context.Context, p *proposal, decide bool) (*Outcome,
 // Listing is one list of decisions, oldest first.
 type Listing func(Desk, context.Context) ([]Entry, error)
 
-// Ledger lists every decision.
+// Ledger lists every decision, in the form that ParseLedger reads back.
 func (d Desk) Ledger(ctx context.Context) ([]Entry, error) {
 	decisions, err := d.Archive.Decisions(ctx)
-	return entriesOf(decisions), err
+	if err != nil {
+		return nil, err
+	}
+	return SavedEntries(decisions)
 }
 
 // Retention lists the periods in force.
