@@ -189,10 +189,15 @@ func TestUnstorableRecordsAreKeptWhole(t *testing.T) {
 		return value
 	}
 	produce([]byte("not protobuf"))
+	produce([]byte{0x08, 0x96, 0x01})
+	produce(encode(&schema.Batch{Format: 1, Bodies: []*schema.Body{{Mid: 3, Sender: "merely parses"}}}))
+	unsigned := encode(&schema.Batch{Format: 1, Bodies: []*schema.Body{{Mid: 4, Sender: "format 1"}}})
+	require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Key: []byte("0:0:"), Value: unsigned}).FirstErr())
 	produce(encode(&schema.Batch{Format: schema.Format, Bodies: []*schema.Body{{Mid: -1}, {Mid: 1, Sender: "storable"}}}))
 	s.say("alice", "bob", "behind the bad records")
 	s.awaitViews(node)
-	s.awaitCount(2, "SELECT count() FROM dead_letters FINAL")
+	s.awaitCount(4, "SELECT count() FROM dead_letters FINAL")
+	s.awaitCount(1, "SELECT count() FROM bodies WHERE sender = 'format 1'")
 	s.awaitCount(1, "SELECT count() FROM bodies WHERE sender = 'storable'")
 	require.Contains(t, s.run(0, "dlq", "list").Stdout, "impossible mid -1")
 	require.Contains(t, s.run(0, "dlq", "list", "--json").Stdout, "bm90IHByb3RvYnVm")
@@ -200,15 +205,17 @@ func TestUnstorableRecordsAreKeptWhole(t *testing.T) {
 	// As if an earlier release had refused a record that this one can store.
 	refused := encode(&schema.Batch{Format: schema.Format, Bodies: []*schema.Body{{Mid: 2, Sender: "retried"}}})
 	require.NoError(t, s.clickhouse().Exec(t.Context(), "INSERT INTO dead_letters (id, value) SELECT 'earlier', unhex(?)", fmt.Sprintf("%x", refused)))
-	require.Contains(t, s.run(2, "dlq", "retry").Stdout, "1 stored, 2 still cannot be")
+	require.Contains(t, s.run(2, "dlq", "retry").Stdout, "1 stored, 4 still cannot be")
+	s.awaitCount(0, "SELECT count() FROM bodies WHERE sender = 'merely parses'")
 	s.awaitCount(1, "SELECT count() FROM bodies WHERE sender = 'retried'")
 	s.run(2, "dlq", "drop", "earlier")
 	id, _, _ := strings.Cut(s.run(0, "dlq", "list").Stdout, " ")
 	s.run(0, "dlq", "drop", id)
-	s.awaitCount(1, "SELECT count() FROM dead_letters FINAL")
+	s.awaitCount(3, "SELECT count() FROM dead_letters FINAL")
 
 	// A later release's record may hold a recall, so it is neither buried nor passed.
-	produce(encode(&schema.Batch{Format: schema.Format + 1}))
+	const emptyField99 = "\x9a\x06\x00"
+	produce(append(encode(&schema.Batch{Format: schema.Format}), emptyField99...))
 	s.eventually(func() error {
 		if log := node.Log(); !containsAll(log, "halted", "upgrade this sink") {
 			return fmt.Errorf("the sink went on: %s", log)
@@ -216,5 +223,5 @@ func TestUnstorableRecordsAreKeptWhole(t *testing.T) {
 		return nil
 	})
 	s.awaitStage(node, "sink", "halted")
-	s.awaitCount(1, "SELECT count() FROM dead_letters FINAL")
+	s.awaitCount(3, "SELECT count() FROM dead_letters FINAL")
 }

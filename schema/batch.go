@@ -1,38 +1,9 @@
 package schema
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 )
-
-// Format is the event format that this release writes and the newest it reads.
-const Format = 1
-
-// ErrNewerFormat means that a later release wrote a record.
-var ErrNewerFormat = errors.New("the record was written by a newer wfarchive")
-
-// DecodeBatch parses a record's value, and writes its rosters out as deliveries.
-// The batch shares the value's bytes.
-func DecodeBatch(value []byte) (*Batch, error) {
-	batch := new(Batch)
-	if err := batch.UnmarshalVTUnsafe(value); err != nil {
-		return nil, fmt.Errorf("not a wfarchive record: %w", err)
-	}
-	switch {
-	case batch.Format == 0:
-		return nil, errors.New("not a wfarchive record: it names no format")
-	case batch.Format > Format:
-		return nil, fmt.Errorf("%w, in format %d", ErrNewerFormat, batch.Format)
-	}
-	for _, roster := range batch.Rosters {
-		if err := batch.addRoster(roster); err != nil {
-			return nil, fmt.Errorf("not a wfarchive record: %w", err)
-		}
-	}
-	batch.Rosters = nil
-	return batch, nil
-}
 
 // Append adds another batch's events. The later mark wins.
 func (b *Batch) Append(other *Batch) {

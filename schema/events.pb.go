@@ -93,15 +93,18 @@ func (x Decision_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Decision_Kind.Descriptor instead.
 func (Decision_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{10, 0}
+	return file_events_proto_rawDescGZIP(), []int{12, 0}
 }
 
 // Batch is the value of one Kafka record, and the content of one relay file.
 // Its events may be applied in any order and any number of times.
 type Batch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Raised only for a change that an older reader would misread.
-	Format        uint32      `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	// Always first. The high 32 bits are "wfar", and the low ones number the
+	// format. Format 1 is a bare 1. A reader also halts at a field that it does
+	// not know, so the number rises only when a field changes its meaning, and a
+	// field that is dropped stays reserved.
+	Format        uint64      `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	Bodies        []*Body     `protobuf:"bytes,2,rep,name=bodies,proto3" json:"bodies,omitempty"`
 	Deliveries    []*Delivery `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
 	Sweeps        []*Sweep    `protobuf:"bytes,4,rep,name=sweeps,proto3" json:"sweeps,omitempty"`
@@ -142,7 +145,7 @@ func (*Batch) Descriptor() ([]byte, []int) {
 	return file_events_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *Batch) GetFormat() uint32 {
+func (x *Batch) GetFormat() uint64 {
 	if x != nil {
 		return x.Format
 	}
@@ -837,7 +840,9 @@ type Mark struct {
 	// The share of existing history that is still to be copied, from 0 to 1.
 	CopyLeft float64 `protobuf:"fixed64,3,opt,name=copy_left,json=copyLeft,proto3" json:"copy_left,omitempty"`
 	// A transaction boundary, in the source's own notation.
-	Position      string `protobuf:"bytes,4,opt,name=position,proto3" json:"position,omitempty"`
+	Position string `protobuf:"bytes,4,opt,name=position,proto3" json:"position,omitempty"`
+	// Unset in format 1.
+	Site          *Site `protobuf:"bytes,5,opt,name=site,proto3" json:"site,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -900,6 +905,139 @@ func (x *Mark) GetPosition() string {
 	return ""
 }
 
+func (x *Mark) GetSite() *Site {
+	if x != nil {
+		return x.Site
+	}
+	return nil
+}
+
+// Site tells one Wildfire's database from another's.
+type Site struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen when a stream begins, and kept through failovers and moves.
+	Id       string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Database string `protobuf:"bytes,2,opt,name=database,proto3" json:"database,omitempty"`
+	// The same only for the same server. A restart may change it.
+	Server string `protobuf:"bytes,3,opt,name=server,proto3" json:"server,omitempty"`
+	// A few messages that the database held, of all ages.
+	Samples       []*Sample `protobuf:"bytes,4,rep,name=samples,proto3" json:"samples,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Site) Reset() {
+	*x = Site{}
+	mi := &file_events_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Site) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Site) ProtoMessage() {}
+
+func (x *Site) ProtoReflect() protoreflect.Message {
+	mi := &file_events_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Site.ProtoReflect.Descriptor instead.
+func (*Site) Descriptor() ([]byte, []int) {
+	return file_events_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Site) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Site) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *Site) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *Site) GetSamples() []*Sample {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
+// Sample names a message without telling anything of it.
+type Sample struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Mid   int64                  `protobuf:"varint,1,opt,name=mid,proto3" json:"mid,omitempty"`
+	// The xxHash64 of its sender.
+	Sender        uint64 `protobuf:"fixed64,2,opt,name=sender,proto3" json:"sender,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sample) Reset() {
+	*x = Sample{}
+	mi := &file_events_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sample) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sample) ProtoMessage() {}
+
+func (x *Sample) ProtoReflect() protoreflect.Message {
+	mi := &file_events_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sample.ProtoReflect.Descriptor instead.
+func (*Sample) Descriptor() ([]byte, []int) {
+	return file_events_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Sample) GetMid() int64 {
+	if x != nil {
+		return x.Mid
+	}
+	return 0
+}
+
+func (x *Sample) GetSender() uint64 {
+	if x != nil {
+		return x.Sender
+	}
+	return 0
+}
+
 // Checkpoint is where ingest resumes.
 type Checkpoint struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -922,7 +1060,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_events_proto_msgTypes[8]
+	mi := &file_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1072,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[8]
+	mi := &file_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1085,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{8}
+	return file_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Checkpoint) GetMark() *Mark {
@@ -1014,7 +1152,7 @@ type Copy struct {
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_events_proto_msgTypes[9]
+	mi := &file_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1164,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[9]
+	mi := &file_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1177,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{9}
+	return file_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Copy) GetTable() string {
@@ -1092,7 +1230,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_events_proto_msgTypes[10]
+	mi := &file_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1242,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[10]
+	mi := &file_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1255,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{10}
+	return file_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Decision) GetId() string {
@@ -1203,7 +1341,7 @@ const file_events_proto_rawDesc = "" +
 	"\n" +
 	"\fevents.proto\x12\fwfarchive.v1\"\xb5\x02\n" +
 	"\x05Batch\x12\x16\n" +
-	"\x06format\x18\x01 \x01(\rR\x06format\x12*\n" +
+	"\x06format\x18\x01 \x01(\x04R\x06format\x12*\n" +
 	"\x06bodies\x18\x02 \x03(\v2\x12.wfarchive.v1.BodyR\x06bodies\x126\n" +
 	"\n" +
 	"deliveries\x18\x03 \x03(\v2\x16.wfarchive.v1.DeliveryR\n" +
@@ -1275,12 +1413,21 @@ const file_events_proto_rawDesc = "" +
 	"\x05Floor\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x03R\x02at\x12)\n" +
-	"\x06oldest\x18\x03 \x01(\v2\x11.wfarchive.v1.AgeR\x06oldest\"|\n" +
+	"\x06oldest\x18\x03 \x01(\v2\x11.wfarchive.v1.AgeR\x06oldest\"\xa4\x01\n" +
 	"\x04Mark\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12!\n" +
 	"\fread_through\x18\x02 \x01(\x03R\vreadThrough\x12\x1b\n" +
 	"\tcopy_left\x18\x03 \x01(\x01R\bcopyLeft\x12\x1a\n" +
-	"\bposition\x18\x04 \x01(\tR\bposition\"\xf7\x01\n" +
+	"\bposition\x18\x04 \x01(\tR\bposition\x12&\n" +
+	"\x04site\x18\x05 \x01(\v2\x12.wfarchive.v1.SiteR\x04site\"z\n" +
+	"\x04Site\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\bdatabase\x18\x02 \x01(\tR\bdatabase\x12\x16\n" +
+	"\x06server\x18\x03 \x01(\tR\x06server\x12.\n" +
+	"\asamples\x18\x04 \x03(\v2\x14.wfarchive.v1.SampleR\asamples\"2\n" +
+	"\x06Sample\x12\x10\n" +
+	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x16\n" +
+	"\x06sender\x18\x02 \x01(\x06R\x06sender\"\xf7\x01\n" +
 	"\n" +
 	"Checkpoint\x12&\n" +
 	"\x04mark\x18\x01 \x01(\v2\x12.wfarchive.v1.MarkR\x04mark\x12*\n" +
@@ -1333,7 +1480,7 @@ func file_events_proto_rawDescGZIP() []byte {
 }
 
 var file_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_events_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_events_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_events_proto_goTypes = []any{
 	(Decision_Kind)(0), // 0: wfarchive.v1.Decision.Kind
 	(*Batch)(nil),      // 1: wfarchive.v1.Batch
@@ -1344,9 +1491,11 @@ var file_events_proto_goTypes = []any{
 	(*Sweep)(nil),      // 6: wfarchive.v1.Sweep
 	(*Floor)(nil),      // 7: wfarchive.v1.Floor
 	(*Mark)(nil),       // 8: wfarchive.v1.Mark
-	(*Checkpoint)(nil), // 9: wfarchive.v1.Checkpoint
-	(*Copy)(nil),       // 10: wfarchive.v1.Copy
-	(*Decision)(nil),   // 11: wfarchive.v1.Decision
+	(*Site)(nil),       // 9: wfarchive.v1.Site
+	(*Sample)(nil),     // 10: wfarchive.v1.Sample
+	(*Checkpoint)(nil), // 11: wfarchive.v1.Checkpoint
+	(*Copy)(nil),       // 12: wfarchive.v1.Copy
+	(*Decision)(nil),   // 13: wfarchive.v1.Decision
 }
 var file_events_proto_depIdxs = []int32{
 	2,  // 0: wfarchive.v1.Batch.bodies:type_name -> wfarchive.v1.Body
@@ -1359,14 +1508,16 @@ var file_events_proto_depIdxs = []int32{
 	5,  // 7: wfarchive.v1.Sweep.oldest:type_name -> wfarchive.v1.Age
 	5,  // 8: wfarchive.v1.Sweep.newest:type_name -> wfarchive.v1.Age
 	5,  // 9: wfarchive.v1.Floor.oldest:type_name -> wfarchive.v1.Age
-	8,  // 10: wfarchive.v1.Checkpoint.mark:type_name -> wfarchive.v1.Mark
-	10, // 11: wfarchive.v1.Checkpoint.copies:type_name -> wfarchive.v1.Copy
-	0,  // 12: wfarchive.v1.Decision.kind:type_name -> wfarchive.v1.Decision.Kind
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	9,  // 10: wfarchive.v1.Mark.site:type_name -> wfarchive.v1.Site
+	10, // 11: wfarchive.v1.Site.samples:type_name -> wfarchive.v1.Sample
+	8,  // 12: wfarchive.v1.Checkpoint.mark:type_name -> wfarchive.v1.Mark
+	12, // 13: wfarchive.v1.Checkpoint.copies:type_name -> wfarchive.v1.Copy
+	0,  // 14: wfarchive.v1.Decision.kind:type_name -> wfarchive.v1.Decision.Kind
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_events_proto_init() }
@@ -1380,7 +1531,7 @@ func file_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_events_proto_rawDesc), len(file_events_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/stream"
+	"wfarchive/schema"
 )
 
 // RetryDeadLetters stores the dead letters that now can be, as after an
@@ -18,8 +20,9 @@ func RetryDeadLetters(ctx context.Context, a *archive.Archive, ids []string) (st
 		if len(ids) > 0 && !slices.Contains(ids, letter.ID) {
 			return nil
 		}
-		batch, flaw := decode(letter.Value)
-		if flaw != nil {
+		batch, flaw := decode(stream.Record{Value: letter.Value})
+		// Another program's record may parse, but no upgrade makes it ours.
+		if flaw != nil || letter.Error == schema.ErrForeign.Error() {
 			left++
 			return nil
 		}

@@ -111,7 +111,7 @@ func (l *loader) run(ctx context.Context, consume func(context.Context, func(str
 }
 
 func (l *loader) decode(record stream.Record, queue *batching.Queue[*load]) error {
-	batch, flaw := decode(record.Value)
+	batch, flaw := decode(record)
 	if errors.Is(flaw, schema.ErrNewerFormat) {
 		return fault.Haltf("upgrade this sink", "partition %d, offset %d: %v", record.Partition, record.Offset, flaw)
 	}
@@ -136,8 +136,8 @@ func (l *loader) decode(record stream.Record, queue *batching.Queue[*load]) erro
 }
 
 // decode returns the events that can be stored, and why others cannot.
-func decode(value []byte) (batch *schema.Batch, flaw error) {
-	batch, err := schema.DecodeBatch(value)
+func decode(record stream.Record) (batch *schema.Batch, flaw error) {
+	batch, err := record.Decode()
 	if err != nil {
 		return new(schema.Batch), err
 	}

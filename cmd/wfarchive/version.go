@@ -16,7 +16,7 @@ var release string
 
 func version() string {
 	build, _ := debug.ReadBuildInfo()
-	return fmt.Sprintf("%s (event format %d, %s %s/%s)", cmp.Or(release, build.Main.Version), schema.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("%s (event format %d, %s %s/%s)", cmp.Or(release, build.Main.Version), schema.FormatNumber, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 func versionCommand() *cobra.Command {

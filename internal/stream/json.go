@@ -6,8 +6,6 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
-
-	"wfarchive/schema"
 )
 
 // WriteJSON writes one line for each body and timeline row of a record, and
@@ -19,7 +17,7 @@ func (r Record) WriteJSON(w io.Writer, all bool) error {
 	write := func(name string, value any) error {
 		return encoder.Encode(map[string]any{"partition": r.Partition, "offset": r.Offset, "key": string(r.Key), name: value})
 	}
-	batch, err := schema.DecodeBatch(r.Value)
+	batch, err := r.Decode()
 	if err != nil {
 		return write("error", err.Error())
 	}

@@ -4,10 +4,14 @@ package stream
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"time"
 
 	"wfarchive/schema"
 )
+
+// Upgrade is the remedy for schema.ErrNewerFormat.
+const Upgrade = "upgrade wfarchive on this machine"
 
 // Writer is ingest's end of a stream.
 type Writer interface {
@@ -86,6 +90,20 @@ type Record struct {
 	Offset      int64
 	LeaderEpoch int32
 	Key, Value  []byte
+	// Shared means that other programs can write where the record came from.
+	Shared bool
+}
+
+// ourKey matches a mark's key, and the start of a conversation's.
+var ourKey = regexp.MustCompile(`^(mark$|-?\d+:-?\d+:)`)
+
+// Decode parses the record. Format 1 has no signature, and much that is not ours
+// would parse as it, so in a shared place its key must be ours too.
+func (r Record) Decode() (*schema.Batch, error) {
+	if r.Shared && !schema.Signed(r.Value) && !ourKey.Match(r.Key) {
+		return nil, schema.ErrForeign
+	}
+	return schema.DecodeBatch(r.Value)
 }
 
 // Truncation means that a partition's log was cut below what had been read.

@@ -58,7 +58,7 @@ func (s *Stream) consume(ctx context.Context, topic string, from []stream.Positi
 		for record := range fetches.RecordsAll() {
 			err := take(stream.Record{
 				Partition: record.Partition, Offset: record.Offset, LeaderEpoch: record.LeaderEpoch,
-				Key: record.Key, Value: record.Value,
+				Key: record.Key, Value: record.Value, Shared: true,
 			})
 			if err != nil {
 				return err

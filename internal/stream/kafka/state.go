@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -104,8 +105,11 @@ func (s *Stream) Decisions(ctx context.Context) ([]*schema.Decision, error) {
 		if !strings.HasPrefix(key, decisionPrefix) {
 			continue
 		}
-		decision := new(schema.Decision)
-		if err := decision.UnmarshalVT(value); err != nil {
+		decision, err := schema.DecodeDecision(value)
+		if errors.Is(err, schema.ErrNewerFormat) {
+			return nil, fault.Haltf(stream.Upgrade, "%s in Kafka topic %s: %v", key, s.stateTopic(), err)
+		}
+		if err != nil {
 			return nil, fault.Haltf("delete that topic; a sink will copy the ledger into it again",
 				"%s in Kafka topic %s is damaged (%v)", key, s.stateTopic(), err)
 		}

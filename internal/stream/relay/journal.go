@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"wfarchive/internal/fault"
+	"wfarchive/internal/stream"
 	"wfarchive/schema"
 )
 
@@ -40,8 +42,9 @@ func createJournal(dir string, n name) (*journal, error) {
 	return j, replaceFile(j.path(), nil, journalMode)
 }
 
-// parseFrames joins the batches up to the first frame that is not whole.
-func parseFrames(content []byte) (joined *schema.Batch, size int64) {
+// parseFrames joins the batches up to the first frame that is not whole. It fails
+// at a later release's frame, which must not be cut off as if it were torn.
+func parseFrames(content []byte) (joined *schema.Batch, size int64, _ error) {
 	joined = &schema.Batch{Format: schema.Format}
 	for rest := content; len(rest) >= frameHeader; {
 		end := frameHeader + int64(binary.BigEndian.Uint32(rest))
@@ -49,19 +52,24 @@ func parseFrames(content []byte) (joined *schema.Batch, size int64) {
 			break
 		}
 		batch, err := schema.DecodeBatch(rest[frameHeader:end])
+		if errors.Is(err, schema.ErrNewerFormat) {
+			return nil, 0, fault.Haltf(stream.Upgrade, "the outbox's open file: %v", err)
+		}
 		if err != nil {
 			break
 		}
 		joined.Append(batch)
 		rest, size = rest[end:], size+end
 	}
-	return joined, size
+	return joined, size, nil
 }
 
 func (j *journal) read() (*schema.Batch, int64, error) {
 	content, err := os.ReadFile(j.path())
-	batch, size := parseFrames(content)
-	return batch, size, err
+	if err != nil {
+		return nil, 0, err
+	}
+	return parseFrames(content)
 }
 
 // append is durable. It first cuts off what a crash left of a frame.

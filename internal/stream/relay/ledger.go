@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stream"
 	"wfarchive/schema"
 )
 
@@ -28,9 +29,12 @@ func (s *Stream) Decisions(context.Context) (decisions []*schema.Decision, err e
 		if err != nil {
 			return nil, err
 		}
-		decision := new(schema.Decision)
-		if decision.UnmarshalVT(content) != nil || entry.Name() != decisionName(decision, content) {
+		decision, err := schema.DecodeDecision(content)
+		if decision == nil || entry.Name() != decisionName(decision, content) {
 			return nil, fault.Haltf("delete it; the sink copies the decision from the archive again", "%s is damaged", path)
+		}
+		if err != nil {
+			return nil, fault.Haltf(stream.Upgrade, "%s: %v", path, err)
 		}
 		decisions = append(decisions, decision)
 	}

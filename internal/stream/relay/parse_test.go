@@ -124,7 +124,11 @@ func FuzzJournal(f *testing.F) {
 	f.Add(whole)
 	f.Add(make([]byte, 64))
 	f.Fuzz(func(t *testing.T, tail []byte) {
-		batch, size := parseFrames(append(bytes.Clone(whole), tail...))
+		batch, size, err := parseFrames(append(bytes.Clone(whole), tail...))
+		if err != nil {
+			require.ErrorContains(t, err, "upgrade")
+			return
+		}
 		require.GreaterOrEqual(t, size, int64(len(whole)))
 		require.LessOrEqual(t, size, int64(len(whole)+len(tail)))
 		require.EqualValues(t, 1, batch.Bodies[0].Mid)
