@@ -585,10 +585,24 @@ components:
       description: What could not be read is left out, and is never zero.
       type: object
       additionalProperties: false
-      required: [at, troubles, running, servers, stages, partitions, logs]
+      required: [at, troubles, troubleDetails, running, servers, stages, partitions, logs]
       properties:
         at: { $ref: "#/components/schemas/Moment" }
         troubles: { type: array, items: { type: string }, description: Empty when all is well }
+        troubleDetails:
+          description: The same troubles, failures first. docs/monitoring.md lists the codes.
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [code, stage, severity, message, remedy]
+            properties:
+              code: { type: string }
+              stage: { type: string, enum: [source, ingest, stream, sink, clickhouse] }
+              severity: { type: string, enum: [warning, failure] }
+              message: { type: string }
+              remedy: { type: string }
+              values: { type: object, additionalProperties: { type: string } }
         running: { type: boolean }
         lagMs: { $ref: "#/components/schemas/Millis" }
         lagRecords: { $ref: "#/components/schemas/Count" }

@@ -7,10 +7,10 @@ import (
 	"fmt"
 
 	"github.com/cespare/xxhash/v2"
-	"golang.org/x/sync/errgroup"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
@@ -29,7 +29,11 @@ var errCheckpointChanged = errors.New("the checkpoint in ClickHouse was changed 
 type Direct struct {
 	Archive *archive.Archive
 	Stage   *telemetry.Stage
+	// Board hears how the jobs fare.
+	Board *stage.Board
 
+	// jobs is nil unless this is the running ingest's writer.
+	jobs     *upkeep
 	progress archive.Progress
 	// checkpoint is what the archive should hold.
 	checkpoint []byte
@@ -39,17 +43,23 @@ var _ stream.Writer = (*Direct)(nil)
 
 // LeadIngest has no election to wait for. Two at once only repeat each other.
 func (d *Direct) LeadIngest(ctx context.Context, _ func(), work func(context.Context) error) error {
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return work(ctx) })
-	tasks.Go(func() error {
-		d.Stage.Supervise(ctx, func(ctx context.Context) error { return Maintain(ctx, d.Archive) })
-		return nil
-	})
-	return tasks.Wait()
+	d.jobs = newUpkeep(ctx, d.Archive, d.Board)
+	defer d.jobs.pause()
+	return work(ctx)
 }
 
 // Prepare makes the tables again if they were dropped.
-func (d *Direct) Prepare(ctx context.Context) error { return d.Archive.Migrate(ctx) }
+func (d *Direct) Prepare(ctx context.Context) error {
+	err := d.Archive.Migrate(ctx)
+	switch {
+	case d.jobs == nil:
+	case err == nil:
+		d.jobs.start()
+	default:
+		d.jobs.pause()
+	}
+	return err
+}
 
 // Checkpoint can lose nothing, since it is restored together with the rows.
 func (d *Direct) Checkpoint(ctx context.Context) (checkpoint *schema.Checkpoint, lost string, err error) {

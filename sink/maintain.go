@@ -2,94 +2,74 @@ package sink
 
 import (
 	"context"
-	"math"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/lifecycle"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
 
 const (
-	// settleGap keeps a MongoDB delete's way to readers under a second.
-	settleGap = 200 * time.Millisecond
-	judgeGap  = 2 * time.Second
-	moveGap   = 5 * time.Second
-	// An event's counterpart nearly always comes within this time. The others
-	// are looked for less often.
-	usualWait = time.Minute
+	// joinInterval keeps a MongoDB delete's way to readers under a second.
+	joinInterval  = 200 * time.Millisecond
+	judgeInterval = 2 * time.Second
+	fileInterval  = 5 * time.Second
 	// Slow work rests this many times as long as it ran.
 	restFactor = 10
-	forEver    = time.Duration(math.MaxInt64)
 )
 
-// Maintain does the work that needs more than one batch: it joins events that
-// arrived apart, recognises purges, and takes removed messages out of the
-// files. It runs until ctx ends or it fails.
-func Maintain(ctx context.Context, a *archive.Archive) error {
-	// Every delete logged before this time has its sweep in the archive.
-	var sweptThrough atomic.Int64
-	tasks, ctx := errgroup.WithContext(ctx)
-	repeat := func(gap time.Duration, rest int64, work func() error) {
-		tasks.Go(func() error {
-			for {
-				began := time.Now()
-				if err := work(); err != nil {
-					return err
-				}
-				if !telemetry.Sleep(ctx, max(gap, time.Duration(rest)*time.Since(began))) {
-					return nil
-				}
-			}
-		})
+// Jobs lists the work that needs more than one batch. The active sink runs it
+// beside the loader, with a stream or without.
+func Jobs(a *archive.Archive) []stage.Job {
+	pending := &pendingRows{archive: a}
+	return []stage.Job{
+		{Name: "join_rows", Every: joinInterval, Harm: "rows and deletes that arrived apart from their message do not show", Run: pending.joinRecent},
+		{Name: "join_urgent_deletes", Every: joinInterval, Harm: "people's deletes wait behind a purge", Run: pending.joinUrgent},
+		{Name: "join_old_rows", Every: 2 * fileInterval, Rest: restFactor, Harm: "rows that arrived long before their message do not show", Run: pending.joinAll},
+		{Name: "file_bodies", Every: fileInterval, Rest: restFactor, Harm: "bodies that arrived with no conversation are slower to read",
+			Run: func(ctx context.Context) error {
+				return a.MoveLooseBodies(ctx, schema.FirstMid(time.Now().Add(-time.Hour)))
+			}},
+		{Name: "recognise_purges", Every: judgeInterval, Rest: 1, Harm: "purged messages stay hidden",
+			Run: func(ctx context.Context) error { return recogniseNewPurges(ctx, a, pending.sweptThrough.Load()) }},
+		lifecycle.RemovalJob(a),
 	}
+}
 
-	var lastPass, lastLook time.Time
-	// settlingSince is nil between passes.
-	var settlingSince atomic.Pointer[time.Time]
-	repeat(settleGap, 0, func() error {
-		readThrough := sweptThrough.Load()
-		if time.Since(lastLook) >= judgeGap {
-			progress, err := a.Progress(ctx)
-			if err != nil {
-				return err
-			}
-			readThrough, lastLook = archive.Slowest(progress).ReadThrough, time.Now()
-		}
-		age := min(time.Since(lastPass), forEver-usualWait) + usualWait
-		first := lastPass.IsZero()
-		lastPass = time.Now()
-		if first || a.LeftUnplaced(age) {
-			settlingSince.Store(new(lastPass))
-			defer settlingSince.Store(nil)
-			if err := a.Settle(ctx, age); err != nil {
-				return err
-			}
-		}
-		sweptThrough.Store(readThrough)
-		return nil
-	})
-	repeat(settleGap, 0, func() error {
-		if since := settlingSince.Load(); since == nil || time.Since(*since) < settleGap {
-			return nil
-		}
-		return a.SettleUrgent(ctx)
-	})
-	repeat(judgeGap, 1, func() error { return recogniseNewPurges(ctx, a, sweptThrough.Load()) })
-	repeat(moveGap, restFactor, func() error { return a.MoveLooseBodies(ctx, schema.FirstMid(time.Now().Add(-time.Hour))) })
-	repeat(2*moveGap, restFactor, func() error {
-		if err := a.Settle(ctx, forEver); err != nil {
-			return err
-		}
-		return a.MoveLooseBodies(ctx, 0)
-	})
-	tasks.Go(func() error {
-		lifecycle.Watch(ctx, a)
-		return nil
-	})
-	return tasks.Wait()
+// upkeep runs the jobs for one term as the active sink. They outlast the
+// loader's failures, but must not touch an archive that is being restored or
+// lacks part of its ledger, so their owner starts and pauses them.
+type upkeep struct {
+	term context.Context
+	run  func(context.Context)
+	// stop is nil while the jobs are paused.
+	stop func()
+}
+
+func newUpkeep(term context.Context, a *archive.Archive, board *stage.Board) *upkeep {
+	return &upkeep{term: term, run: func(ctx context.Context) { stage.Run(ctx, board, Jobs(a)...) }}
+}
+
+func (u *upkeep) start() {
+	if u.stop != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(u.term)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		u.run(ctx)
+	}()
+	u.stop = func() {
+		cancel()
+		<-ended
+	}
+}
+
+func (u *upkeep) pause() {
+	if u.stop != nil {
+		u.stop()
+		u.stop = nil
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/telemetry"
 )
@@ -32,6 +33,8 @@ type Sink struct {
 	Archive *archive.Archive
 	Stream  stream.Reader
 	Stage   *telemetry.Stage
+	// Board hears how the jobs fare.
+	Board *stage.Board
 }
 
 // Run works, or stands by, until ctx ends. It finishes the batch in hand.
@@ -45,9 +48,12 @@ func (s *Sink) Run(ctx context.Context) {
 		return s.Stream.LeadSink(ctx, id, s.Stage.StandBy(ctx), func(ctx context.Context, commit stream.Commit) error {
 			term, resign := context.WithCancelCause(ctx)
 			defer resign(nil)
+			jobs := newUpkeep(term, s.Archive, s.Board)
+			defer jobs.pause()
 			s.Stage.Supervise(term, func(ctx context.Context) error {
 				current, err := s.prepareArchive(ctx)
 				if err != nil {
+					jobs.pause()
 					return err
 				}
 				if current != id {
@@ -55,7 +61,7 @@ func (s *Sink) Run(ctx context.Context) {
 					resign(errArchiveReplaced)
 					return nil
 				}
-				return s.session(ctx, commit)
+				return s.session(ctx, commit, jobs)
 			})
 			return context.Cause(term)
 		})
@@ -73,7 +79,7 @@ func (s *Sink) prepareArchive(ctx context.Context) (id string, err error) {
 
 // session reads from the position in archive_progress until anything fails.
 // Starting over from there is the only way that errors are retried.
-func (s *Sink) session(ctx context.Context, commit stream.Commit) error {
+func (s *Sink) session(ctx context.Context, commit stream.Commit, jobs *upkeep) error {
 	bounds, err := s.Stream.Bounds(ctx)
 	if err != nil {
 		return err
@@ -82,18 +88,20 @@ func (s *Sink) session(ctx context.Context, commit stream.Commit) error {
 	if err := SyncLedger(ctx, s.Archive, s.Stream); err != nil {
 		return err
 	}
+	jobs.start()
 	place, err := loadPlace(ctx, s.Archive, bounds)
 	if err != nil {
 		return err
 	}
 
+	from := place.positions()
 	var savedAt time.Time
 	loader := loader{archive: s.Archive, streamID: bounds.ID, stored: func(ctx context.Context, done *load, last bool) error {
 		if done.records > 0 {
 			s.Stage.Passed(done.rows)
 		}
 		place.advance(done)
-		if !last {
+		if !last && (s.Stage.Status().Halt == nil || gotPast(from, place.positions(), bounds.End)) {
 			s.Stage.Set(ctx, telemetry.Active)
 		}
 		if !place.moved || !last && time.Since(savedAt) < progressGap {
@@ -110,10 +118,8 @@ func (s *Sink) session(ctx context.Context, commit stream.Commit) error {
 		}
 		return nil
 	}}
-	from := place.positions()
 	tasks, taskCtx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return s.watchStream(taskCtx, bounds) })
-	tasks.Go(func() error { return Maintain(taskCtx, s.Archive) })
 	tasks.Go(func() error {
 		return loader.run(taskCtx, func(ctx context.Context, take func(stream.Record) error) error {
 			return s.Stream.Consume(ctx, from, take)
@@ -126,6 +132,21 @@ func (s *Sink) session(ctx context.Context, commit stream.Commit) error {
 		return errors.Join(err, place.save(ctx, s.Archive))
 	}
 	return err
+}
+
+// gotPast reports whether a session has got past whatever halted the one before.
+// Other partitions advance beside a record that cannot be read, so each that had
+// records waiting must have moved, and at least one.
+func gotPast(from, now []stream.Position, end []int64) bool {
+	anyMoved := false
+	for i := range from {
+		moved := now[i].Offset > from[i].Offset
+		if !moved && from[i].Offset < end[i] {
+			return false
+		}
+		anyMoved = anyMoved || moved
+	}
+	return anyMoved
 }
 
 func (s *Sink) watchStream(ctx context.Context, known stream.Bounds) error {

@@ -18,6 +18,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/config"
 	"wfarchive/internal/engine"
+	"wfarchive/internal/stage"
 )
 
 // openTimeout bounds the wait for a server at the start. Later outages are
@@ -34,6 +35,8 @@ type App struct {
 	archive *archive.Archive
 	stream  Stream
 	closers []func() error
+	// board is nil unless this process serves.
+	board *stage.Board
 	// deciding lets the admin API's requests open and use the stream in turn.
 	deciding sync.Mutex
 }

@@ -20,7 +20,7 @@ func (a *App) mountCompliance(ctx context.Context, n *node) error {
 		if err != nil {
 			return err
 		}
-		n.workers = append(n.workers, func(ctx context.Context) { watch.Run(ctx, a.archive, list) })
+		n.jobs = append(n.jobs, watch.Job(a.archive, list))
 	}
 	if !n.roles.Query {
 		return nil

@@ -35,7 +35,10 @@ func (a *App) mountMonitor(ctx context.Context, n *node) error {
 	if err != nil {
 		return err
 	}
-	m.Archive, m.Stages = a.archive, n.stages
+	m.Archive, m.Stages, m.Board = a.archive, n.stages, a.board
+	if store := a.archive; store != nil {
+		n.workers = append(n.workers, func(ctx context.Context) { a.board.Publish(ctx, store.PostTrouble) })
+	}
 	if n.roles.Ingest {
 		m.SourceRetention = a.source.LogRetention
 	}

@@ -9,6 +9,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/telemetry"
 	"wfarchive/internal/web"
 	"wfarchive/query"
@@ -28,6 +29,8 @@ type node struct {
 	server  *web.App
 	stages  []*telemetry.Stage
 	workers []func(context.Context)
+	// jobs run on this node whatever its roles. Those of the active sink are in sink.Jobs.
+	jobs []stage.Job
 }
 
 // Serve runs the roles until ctx ends. It fails only while it starts: from then
@@ -59,6 +62,7 @@ func (a *App) Serve(ctx context.Context, roles Roles) error {
 			return err
 		}
 	}
+	a.board = stage.NewBoard()
 	stages, workers, err := a.pipeline(ctx, roles)
 	if err != nil {
 		return err
@@ -77,6 +81,7 @@ func (a *App) Serve(ctx context.Context, roles Roles) error {
 	}
 	zerolog.Ctx(ctx).Info().Str("url", server.URL()).Msg("listening")
 	tasks.Go(func() error { return server.Serve(ctx) })
+	n.workers = append(n.workers, func(ctx context.Context) { stage.Run(ctx, a.board, n.jobs...) })
 	for _, work := range n.workers {
 		tasks.Go(func() error {
 			work(ctx)
@@ -119,7 +124,10 @@ func (a *App) pipeline(ctx context.Context, roles Roles) (stages []*telemetry.St
 		if err != nil {
 			return nil, nil, err
 		}
-		workers = append(workers, (&sink.Sink{Archive: a.archive, Stream: from, Stage: sinkStage}).Run)
+		workers = append(workers, (&sink.Sink{Archive: a.archive, Stream: from, Stage: sinkStage, Board: a.board}).Run)
+	}
+	for _, own := range stages {
+		own.Board = a.board
 	}
 	return stages, workers, nil
 }

@@ -68,5 +68,5 @@ func (a *App) writer(ctx context.Context, sinkStage *telemetry.Stage) (stream.Wr
 		return a.Stream(ctx)
 	}
 	into, err := a.Archive(ctx)
-	return &sink.Direct{Archive: into, Stage: sinkStage}, err
+	return &sink.Direct{Archive: into, Stage: sinkStage, Board: a.board}, err
 }

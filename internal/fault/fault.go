@@ -11,11 +11,16 @@ import (
 const RepairCommand = "run `wfarchive verify --repair`"
 
 // Halt stops a stage, because going on would lose or misread data.
-type Halt struct{ Cause, Remedy string }
+type Halt struct {
+	// Code and Values are those of its trouble in health.
+	Code          Code
+	Values        Values
+	Cause, Remedy string
+}
 
 func (h *Halt) Error() string { return h.Cause + ": " + h.Remedy }
 
-// Haltf builds a Halt from a remedy and a formatted cause.
+// Haltf builds a Halt with no code of its own. A stage's halts use Code.Haltf.
 func Haltf(remedy, cause string, args ...any) *Halt {
 	return &Halt{Cause: fmt.Sprintf(cause, args...), Remedy: remedy}
 }

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"wfarchive/internal/archive"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
 )
@@ -103,17 +102,20 @@ type occasion struct {
 	step, hour time.Time
 }
 
-// Watch sweeps whenever there is occasion, until ctx ends. A failure is logged
-// and tried again, so that it never holds up archiving.
-func Watch(ctx context.Context, store *archive.Archive) {
+// RemovalJob sweeps whenever there is occasion.
+func RemovalJob(store *archive.Archive) stage.Job {
 	var done occasion
-	for rest := lookGap; telemetry.Sleep(ctx, rest); {
-		worked, err := sweepOnOccasion(ctx, store, &done)
-		if err != nil && ctx.Err() == nil {
-			zerolog.Ctx(ctx).Warn().Err(err).Msg("removed messages are hidden, but not yet out of ClickHouse's files")
-		}
-		rest = min(max(lookGap, restFactor*worked), netGap)
-	}
+	// The job times its own rest, since waiting for the sink is not work.
+	var rest time.Duration
+	return stage.Job{Name: "remove_messages", Every: lookGap, Harm: "removed messages are hidden, but not yet out of ClickHouse's files",
+		Run: func(ctx context.Context) error {
+			if !telemetry.Sleep(ctx, rest) {
+				return ctx.Err()
+			}
+			worked, err := sweepOnOccasion(ctx, store, &done)
+			rest = min(restFactor*worked, netGap) - lookGap
+			return err
+		}}
 }
 
 func sweepOnOccasion(ctx context.Context, store *archive.Archive, done *occasion) (worked time.Duration, err error) {

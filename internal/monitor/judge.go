@@ -2,15 +2,14 @@ package monitor
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/telemetry"
-	"wfarchive/internal/web"
 	"wfarchive/schema"
 )
 
@@ -27,6 +26,9 @@ type readings struct {
 	stream     answer[streamReading]
 	checkpoint answer[*schema.Checkpoint]
 	gap        answer[string]
+	board      *stage.Board
+	// checked has an answer for each of checks.
+	checked []answer[[]fault.Trouble]
 }
 
 func (r *readings) snapshot() *Snapshot {
@@ -48,10 +50,10 @@ func (r *readings) snapshot() *Snapshot {
 	}
 	s.LagRecords = totalLag(s.Partitions)
 
-	ingest, sink := r.withLocal(r.ingest()), r.withLocal(r.sink(s))
+	ingest, sink := r.withLocal(r.withPosted(r.ingest())), r.withLocal(r.withPosted(r.sink(s)))
 	for _, stage := range []Stage{ingest, sink} {
 		if stage.State != "" {
-			stage.Reason = web.Public(stage.Reason)
+			stage.Reason = fault.Public(stage.Reason)
 			s.Stages = append(s.Stages, stage)
 			s.Running = s.Running || stage.Counts != nil && stage.State == telemetry.Active
 		}
@@ -64,7 +66,10 @@ func (r *readings) snapshot() *Snapshot {
 		unreadAge = new(int64(0))
 	}
 	s.addLog(streamServer, r.stream.value.retention, unreadAge)
-	s.findTroubles()
+	s.Details = append([]fault.Trouble{}, r.troubles(s)...)
+	for _, trouble := range s.Details {
+		s.Troubles = append(s.Troubles, trouble.String())
+	}
 	return s
 }
 
@@ -73,7 +78,7 @@ func (a answer[T]) server(name string) []Server {
 	case a.ok:
 		return []Server{{Name: name, Up: true}}
 	case a.err != nil:
-		return []Server{{Name: name, Reason: web.Public(a.err.Error())}}
+		return []Server{{Name: name, Reason: fault.Public(a.err.Error())}}
 	default:
 		return nil
 	}
@@ -134,10 +139,11 @@ func (r *readings) advancing() bool {
 // ingest judges by the checkpoint. Its state is empty if there is none to read.
 func (r *readings) ingest() Stage {
 	checkpoint := cmp.Or(r.checkpoint.value, r.archive.value.checkpoint)
-	stage := Stage{Name: ingestStage, Reason: checkpoint.GetHalt(), LagMillis: r.since(checkpoint.GetMark().GetReadThrough())}
+	stage := Stage{Name: ingestStage, LagMillis: r.since(checkpoint.GetMark().GetReadThrough())}
 	switch {
-	case stage.Reason != "":
-		stage.State = telemetry.Halted
+	case checkpoint.GetHalt() != "":
+		cause := strings.TrimSuffix(checkpoint.Halt, ": "+fault.RepairCommand)
+		stage.setHalt(fault.HaltTrouble(fault.Ingest, &fault.Halt{Cause: cause, Remedy: fault.RepairCommand}))
 	case stage.LagMillis == nil:
 	case *stage.LagMillis < quietLimit.Milliseconds():
 		stage.State = telemetry.Active
@@ -152,7 +158,7 @@ func (r *readings) sink(s *Snapshot) Stage {
 	stage := Stage{Name: sinkStage, LagMillis: s.LagMillis}
 	switch {
 	case r.gap.value != "":
-		stage.State, stage.Reason = telemetry.Halted, withRepair(r.gap.value)
+		stage.setHalt(fault.HaltTrouble(fault.Sink, &fault.Halt{Cause: r.gap.value, Remedy: fault.RepairCommand}))
 	case !r.archive.ok:
 	case r.advancing():
 		stage.State = telemetry.Active
@@ -164,8 +170,17 @@ func (r *readings) sink(s *Snapshot) Stage {
 	return stage
 }
 
-func withRepair(cause string) string {
-	return (&fault.Halt{Cause: cause, Remedy: fault.RepairCommand}).Error()
+// withPosted takes a halt from the process that met it, which has more to say than its traces.
+func (r *readings) withPosted(stage Stage) Stage {
+	if halt, ok := r.archive.value.posted[stage.Name]; ok {
+		stage.setHalt(&halt)
+	}
+	return stage
+}
+
+func (s *Stage) setHalt(halt *fault.Trouble) {
+	s.State, s.halt = telemetry.Halted, halt
+	s.Reason = strings.TrimPrefix(halt.String(), s.Name+" is halted: ")
 }
 
 // withLocal prefers a stage's own word, if it runs in this process.
@@ -175,7 +190,12 @@ func (r *readings) withLocal(stage Stage) Stage {
 			continue
 		}
 		stage.Counts = &Counts{Rows: own.Rows.Load(), Batches: own.Batches.Load(), Errors: own.Failures.Load()}
-		if stage.State, stage.Reason = own.State(); stage.LagMillis == nil && stage.State != telemetry.Standby {
+		status := own.Status()
+		// A standby does not speak for the halted member that leads.
+		if status.State != telemetry.Standby || stage.halt == nil {
+			stage.State, stage.Reason, stage.halt = status.State, status.Reason, status.Halt
+		}
+		if stage.LagMillis == nil && status.State != telemetry.Standby {
 			stage.LagMillis = r.since(own.ReadThrough.Load())
 		}
 	}
@@ -191,26 +211,4 @@ func (s *Snapshot) addLog(name string, retention time.Duration, unreadAge *int64
 		log.HeadroomMillis = new(log.RetentionMillis - *unreadAge)
 	}
 	s.Logs = append(s.Logs, log)
-}
-
-func (s *Snapshot) findTroubles() {
-	note := func(format string, args ...any) {
-		s.Troubles = append(s.Troubles, strings.TrimSuffix(fmt.Sprintf(format, args...), ": "))
-	}
-	for _, stage := range s.Stages {
-		switch {
-		case stage.State == telemetry.Halted, stage.State == telemetry.Retrying, stage.State == telemetry.Stopped:
-			note("%s is %s: %s", stage.Name, stage.State, stage.Reason)
-		case stage.State == Stalled && stage.LagMillis == nil:
-			note("records are waiting, and no sink has archived any yet")
-		}
-	}
-	for _, server := range s.Servers {
-		if !server.Up {
-			note("%s is down: %s", server.Name, server.Reason)
-		}
-	}
-	if lag := s.SyncLag(); lag != nil && *lag >= web.MaxHealthyLag.Milliseconds() {
-		note("the archive is more than %s behind its source", span(web.MaxHealthyLag.Milliseconds()))
-	}
 }

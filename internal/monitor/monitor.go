@@ -10,6 +10,7 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/telemetry"
 	"wfarchive/internal/verify"
@@ -43,6 +44,8 @@ type Monitor struct {
 	SourceRetention func(context.Context) (time.Duration, error)
 	// Stages are those that run in this process.
 	Stages []*telemetry.Stage
+	// Board holds the troubles of this process's jobs.
+	Board *stage.Board
 	// Timeout bounds a snapshot. A server that takes longer counts as down.
 	Timeout time.Duration
 
@@ -69,13 +72,16 @@ func (m *Monitor) Snapshot() *Snapshot {
 func (m *Monitor) Take(ctx context.Context) *Snapshot {
 	ctx, cancel := context.WithTimeoutCause(ctx, m.Timeout, fmt.Errorf("no answer within %s", m.Timeout))
 	defer cancel()
-	r := readings{at: time.Now(), local: m.Stages}
+	r := readings{at: time.Now(), local: m.Stages, board: m.Board, checked: make([]answer[[]fault.Trouble], len(checks))}
 	var asking sync.WaitGroup
 	if m.SourceRetention != nil {
 		ask(ctx, &asking, &r.source, m.SourceRetention)
 	}
 	if m.Archive != nil {
 		ask(ctx, &asking, &r.archive, m.readArchive)
+		for i, c := range checks {
+			ask(ctx, &asking, &r.checked[i], func(ctx context.Context) ([]fault.Trouble, error) { return c.find(ctx, m.Archive) })
+		}
 	}
 	if m.Stream != nil {
 		ask(ctx, &asking, &r.stream, m.readStream)
@@ -121,6 +127,8 @@ type archiveReading struct {
 	progress    []archive.Progress
 	deadLetters uint64
 	verify      *verify.Summary
+	// posted is what the jobs and stages of all processes report.
+	posted map[string]fault.Trouble
 	// checkpoint is set if there is no stream to keep it.
 	checkpoint *schema.Checkpoint
 }
@@ -133,6 +141,9 @@ func (m *Monitor) readArchive(ctx context.Context) (r archiveReading, err error)
 		return r, err
 	}
 	if r.verify, err = verify.Last(ctx, m.Archive); err != nil {
+		return r, err
+	}
+	if r.posted, err = m.Archive.PostedTroubles(ctx, stage.PostLife); err != nil {
 		return r, err
 	}
 	if m.Stream != nil {
@@ -176,7 +187,7 @@ func (m *Monitor) readStream(ctx context.Context) (r streamReading, err error) {
 func (m *Monitor) readCheckpoint(ctx context.Context) (*schema.Checkpoint, error) {
 	checkpoint, lost, err := m.Stream.PeekCheckpoint(ctx)
 	if checkpoint != nil && lost != "" {
-		checkpoint.Halt = withRepair(lost)
+		checkpoint.Halt = lost + ": " + fault.RepairCommand
 	}
 	return checkpoint, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/fault"
 	"wfarchive/internal/monitor"
 	"wfarchive/internal/stream/kafka"
 	"wfarchive/internal/telemetry"
@@ -27,6 +28,13 @@ func watchArchive(t *testing.T) *monitor.Monitor {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = store.Close() })
 	return &monitor.Monitor{Archive: store, SourceRetention: keepsTwoHours, Timeout: time.Minute}
+}
+
+func codes(s *monitor.Snapshot) (codes []fault.Code) {
+	for _, trouble := range s.Details {
+		codes = append(codes, trouble.Code)
+	}
+	return codes
 }
 
 func connect(t *testing.T, url string) *kafka.Stream {
@@ -55,7 +63,8 @@ func TestHaltShowsWithNoStream(t *testing.T) {
 	lag := s.At.UnixMilli() - mark.ReadThrough
 	require.Equal(t, lag, *s.LagMillis)
 	require.Equal(t, (2*time.Hour).Milliseconds()-lag, *s.Logs[0].HeadroomMillis)
-	require.Equal(t, []string{"ingest is halted: mysql://db wrote a statement", "the archive is more than 5 min behind its source"}, s.Troubles)
+	require.Equal(t, []fault.Code{fault.Halted, fault.LogHeadroom, fault.Lagging}, codes(s))
+	require.Equal(t, "ingest is halted: mysql://db wrote a statement", s.Details[0].Message)
 	require.Regexp(t, `(?s)Lag +90.*keeps 2 h, headroom (30|29).*75% copied.*never`, s.Text())
 }
 
@@ -76,7 +85,7 @@ func TestStreamIsJudgedAndNeverCreated(t *testing.T) {
 	s := m.Take(t.Context())
 	require.EqualValues(t, len(s.Partitions), *s.LagRecords)
 	require.Equal(t, []telemetry.State{monitor.Behind, monitor.Stalled}, []telemetry.State{s.Stages[0].State, s.Stages[1].State})
-	require.Equal(t, []string{"records are waiting, and no sink has archived any yet"}, s.Troubles)
+	require.Equal(t, []fault.Code{fault.NoSink}, codes(s))
 
 	// Offsets in an earlier topic of the same name say nothing about this one.
 	bounds, err := out.Bounds(t.Context())
@@ -87,7 +96,7 @@ func TestStreamIsJudgedAndNeverCreated(t *testing.T) {
 	s = m.Take(t.Context())
 	require.EqualValues(t, len(s.Partitions), *s.LagRecords)
 	require.Len(t, s.Troubles, 2)
-	require.Equal(t, "ingest is halted: an unreadable write", s.Troubles[0])
+	require.Equal(t, "ingest is halted: an unreadable write", s.Details[0].Message)
 	require.Regexp(t, "sink is halted: .* was made again.*verify --repair", s.Troubles[1])
 }
 
@@ -98,7 +107,7 @@ func TestDriverThatNeverReturnsCountsAsDown(t *testing.T) {
 			return time.Hour, nil
 		}}
 		s := m.Snapshot()
-		require.Equal(t, []string{"source is down: no answer within 3s"}, s.Troubles)
+		require.Equal(t, "source is down: no answer within 3s", s.Details[0].Message)
 		require.Empty(t, s.Logs)
 	})
 }

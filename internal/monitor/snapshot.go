@@ -5,6 +5,7 @@ package monitor
 import (
 	"time"
 
+	"wfarchive/internal/fault"
 	"wfarchive/internal/telemetry"
 	"wfarchive/internal/verify"
 )
@@ -33,9 +34,10 @@ const (
 // out, never zero. docs/monitoring.md explains each field.
 type Snapshot struct {
 	At time.Time `json:"at"`
-	// Troubles is empty when all is well.
-	Troubles []string `json:"troubles"`
-	Running  bool     `json:"running"`
+	// Troubles is empty when all is well. It has a sentence for each of Details.
+	Troubles []string        `json:"troubles"`
+	Details  []fault.Trouble `json:"troubleDetails"`
+	Running  bool            `json:"running"`
 	// LagMillis is the age of the oldest commit that may not be archived yet.
 	LagMillis  *int64      `json:"lagMs,omitempty"`
 	LagRecords *int64      `json:"lagRecords,omitempty"`
@@ -65,6 +67,9 @@ type Stage struct {
 	LagMillis *int64 `json:"lagMs,omitempty"`
 	// Counts is set for a stage that runs in this process.
 	Counts *Counts `json:"counts,omitempty"`
+
+	// halt is set if the state is halted.
+	halt *fault.Trouble
 }
 
 // Counts are since the process started.

@@ -45,9 +45,19 @@ type Stage struct {
 	// stage has passed everything on.
 	ReadThrough atomic.Int64
 
+	// Board, if set, hears of each halt and of its end.
+	Board Board
+
 	mu     sync.Mutex
 	state  State
 	reason string
+	halt   *fault.Trouble
+}
+
+// Board passes a stage's halt on to other processes.
+type Board interface {
+	Set(name string, trouble *fault.Trouble)
+	Forget(name string)
 }
 
 // NewStage returns a stage on standby.
@@ -60,9 +70,25 @@ func (s *Stage) State() (State, string) {
 	return s.state, s.reason
 }
 
-// Set reports a state that needs no reason.
+// Status is a stage's state at one moment.
+type Status struct {
+	State  State
+	Reason string
+	// Halt is set if the state is Halted.
+	Halt *fault.Trouble
+}
+
+// Status returns the state with all that is known of its cause.
+func (s *Stage) Status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Status{s.state, s.reason, s.halt}
+}
+
+// Set reports a state that needs no reason. Active ends a halt, so report it
+// only on real progress.
 func (s *Stage) Set(ctx context.Context, state State) {
-	if s.set(state, "") {
+	if s.set(state, "", nil) {
 		zerolog.Ctx(ctx).Info().Str("stage", s.Name).Msg(string(state))
 	}
 }
@@ -79,12 +105,22 @@ func (s *Stage) Passed(rows int) {
 	s.Batches.Add(1)
 }
 
-func (s *Stage) set(state State, reason string) (changed bool) {
+func (s *Stage) set(state State, reason string, halt *fault.Trouble) (changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	changed = s.state != state || s.reason != reason
-	s.state, s.reason = state, reason
-	return changed
+	// An outage does not show that the cause of a halt is gone.
+	if s.state == state && s.reason == reason || s.state == Halted && state == Retrying {
+		return false
+	}
+	s.state, s.reason, s.halt = state, reason, halt
+	switch {
+	case s.Board == nil:
+	case state == Active, state == Halted:
+		s.Board.Set(s.Name, halt)
+	default:
+		s.Board.Forget(s.Name)
+	}
+	return true
 }
 
 // Supervise runs work again after each failure until ctx ends. A halted stage
@@ -105,10 +141,11 @@ func (s *Stage) Supervise(ctx context.Context, work func(context.Context) error)
 		if err != nil {
 			s.Failures.Add(1)
 			state, level := Retrying, zerolog.WarnLevel
-			if fault.IsHalt(err) {
+			halt := fault.HaltTrouble(fault.Part(s.Name), err)
+			if halt != nil {
 				state, level = Halted, zerolog.ErrorLevel
 			}
-			if s.set(state, err.Error()) || time.Since(logged) > reminder {
+			if s.set(state, err.Error(), halt) || time.Since(logged) > reminder {
 				logged = time.Now()
 				zerolog.Ctx(ctx).WithLevel(level).Str("stage", s.Name).Err(err).Msg(string(state))
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/stage"
 	"wfarchive/query/history"
 )
 
@@ -48,22 +49,11 @@ type watcher struct {
 	glanced int64
 }
 
-// Run flags messages until ctx ends. It only reads what the sink has written,
-// so it cannot delay the archive. Several may run at once with the same list.
-func Run(ctx context.Context, store *archive.Archive, list *List) {
+// Job flags messages. It only reads what the sink has written, so it cannot
+// delay the archive. Several may run at once with the same list.
+func Job(store *archive.Archive, list *List) stage.Job {
 	w := &watcher{store: store, list: list}
-	for failing := false; ; {
-		err := w.step(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot look for watch words; retrying, and no message will be passed over")
-		}
-		failing = err != nil
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-	}
+	return stage.Job{Name: "watch_words", Every: pause, Harm: "new messages wait to be flagged", Run: w.step}
 }
 
 func (w *watcher) step(ctx context.Context) error {

@@ -1,0 +1,25 @@
+package fault
+
+// Code names a kind of trouble. Alerts and scripts depend on it, so it never
+// changes. Each has a row in docs/monitoring.md.
+type Code string
+
+// Troubles that the monitor finds.
+const (
+	ServerDown        Code = "server_down"
+	StageRetrying     Code = "stage_retrying"
+	StageStopped      Code = "stage_stopped"
+	NoSink            Code = "no_sink"
+	Lagging           Code = "lagging"
+	LogHeadroom       Code = "log_headroom"
+	DeadLetters       Code = "dead_letters"
+	VerifyDifferences Code = "verify_differences"
+	JobFailing        Code = "job_failing"
+	CheckFailed       Code = "check_failed"
+)
+
+// Halts.
+const (
+	// Halted is the code of a halt that names no other.
+	Halted Code = "halted"
+)

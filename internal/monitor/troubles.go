@@ -1,0 +1,138 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"wfarchive/internal/fault"
+	"wfarchive/internal/telemetry"
+)
+
+// maxLag is how far behind its source a healthy archive may be.
+const maxLag = 5 * time.Minute
+
+// troubles is the one definition of health. Failures come first.
+func (r *readings) troubles(s *Snapshot) []fault.Trouble {
+	troubles := slices.Concat(s.stageTroubles(), s.serverTroubles(), s.logTroubles(), s.lagTroubles(), s.contentTroubles())
+	// An outage of ClickHouse fails every job and check, and is one trouble.
+	if r.archive.ok {
+		troubles = append(troubles, r.jobTroubles()...)
+		for i, c := range checks {
+			troubles = append(troubles, c.troubles(r.checked[i])...)
+		}
+	}
+	slices.SortStableFunc(troubles, func(a, b fault.Trouble) int { return cmp.Compare(rank(a), rank(b)) })
+	return troubles
+}
+
+func rank(t fault.Trouble) int {
+	if t.Severity == fault.SeverityFailure {
+		return 0
+	}
+	return 1
+}
+
+// jobTroubles leaves out the halts on the board, which count as their stage's state.
+func (r *readings) jobTroubles() []fault.Trouble {
+	return slices.DeleteFunc(r.board.Merge(r.archive.value.posted), func(t fault.Trouble) bool { return t.Values["job"] == "" })
+}
+
+func (s *Snapshot) stageTroubles() (troubles []fault.Trouble) {
+	for _, stage := range s.Stages {
+		part := fault.Part(stage.Name)
+		switch {
+		case stage.State == telemetry.Halted:
+			troubles = append(troubles, *stage.halt)
+		case stage.State == telemetry.Retrying:
+			troubles = append(troubles, fault.Trouble{
+				Code: fault.StageRetrying, Stage: part, Severity: fault.SeverityWarning,
+				Message: stage.Name + " is retrying: " + stage.Reason, Remedy: "it goes on by itself; if this lasts, run `wfarchive doctor` on its host",
+				Values: fault.Values{"error": stage.Reason},
+			})
+		case stage.State == telemetry.Stopped:
+			troubles = append(troubles, fault.Trouble{
+				Code: fault.StageStopped, Stage: part, Severity: fault.SeverityWarning,
+				Message: stage.Name + " is stopped", Remedy: "start it again",
+			})
+		case stage.State == Stalled && stage.LagMillis == nil:
+			troubles = append(troubles, fault.Trouble{
+				Code: fault.NoSink, Stage: part, Severity: fault.SeverityWarning,
+				Message: "records are waiting, and no sink has archived any yet", Remedy: "start `wfarchive sink`",
+			})
+		}
+	}
+	return troubles
+}
+
+func (s *Snapshot) serverTroubles() (troubles []fault.Trouble) {
+	for _, server := range s.Servers {
+		if !server.Up {
+			troubles = append(troubles, fault.Trouble{
+				Code: fault.ServerDown, Stage: fault.Part(server.Name), Severity: fault.SeverityFailure,
+				Message: server.Name + " is down: " + server.Reason, Remedy: "start it, or run `wfarchive doctor` to check its URL",
+				Values: fault.Values{"error": server.Reason},
+			})
+		}
+	}
+	return troubles
+}
+
+// logTroubles speaks up once unread changes have used half of a log's retention.
+func (s *Snapshot) logTroubles() (troubles []fault.Trouble) {
+	for _, log := range s.Logs {
+		if log.HeadroomMillis == nil || *log.HeadroomMillis >= log.RetentionMillis/2 {
+			continue
+		}
+		reader := fault.Ingest
+		if log.Name == streamServer {
+			reader = fault.Sink
+		}
+		left := max(*log.HeadroomMillis, 0)
+		troubles = append(troubles, fault.Trouble{
+			Code: fault.LogHeadroom, Stage: reader, Severity: fault.SeverityWarning,
+			Message: fmt.Sprintf("in %s, the %s may drop changes that %s has not read", span(left), log.Name, reader),
+			Remedy:  fmt.Sprintf("get %s going, or have the %s keep its log longer than %s", reader, log.Name, span(log.RetentionMillis)),
+			Values:  fault.Values{"log": log.Name, "headroomMs": number(left), "retentionMs": number(log.RetentionMillis)},
+		})
+	}
+	return troubles
+}
+
+// lagTroubles blames ingest if it is that far behind itself, and otherwise the sink.
+func (s *Snapshot) lagTroubles() []fault.Trouble {
+	lag := s.SyncLag()
+	if lag == nil || *lag < maxLag.Milliseconds() {
+		return nil
+	}
+	slow := fault.Sink
+	if s.LagRecords != nil && *s.LagRecords == 0 {
+		slow = fault.Ingest
+	}
+	for _, stage := range s.Stages {
+		if stage.Name == ingestStage && stage.LagMillis != nil && *stage.LagMillis >= maxLag.Milliseconds() {
+			slow = fault.Ingest
+		}
+	}
+	return []fault.Trouble{{
+		Code: fault.Lagging, Stage: slow, Severity: fault.SeverityWarning,
+		Message: "the archive is more than " + span(maxLag.Milliseconds()) + " behind its source",
+		Remedy:  fmt.Sprintf("check that %s is running; if it is, it is catching up", slow),
+		Values:  fault.Values{"lagMs": number(*lag)},
+	}}
+}
+
+// contentTroubles are what the archive is known to lack.
+func (s *Snapshot) contentTroubles() (troubles []fault.Trouble) {
+	if s.DeadLetters != nil && *s.DeadLetters > 0 {
+		count := strconv.FormatUint(*s.DeadLetters, 10)
+		troubles = append(troubles, fault.Trouble{
+			Code: fault.DeadLetters, Stage: fault.Sink, Severity: fault.SeverityWarning,
+			Message: count + " records could not be stored", Remedy: "see `wfarchive dlq list`, then retry or drop them",
+			Values: fault.Values{"count": count},
+		})
+	}
+	return troubles
+}
