@@ -37,8 +37,6 @@ func newChangeLog(saved *schema.Checkpoint) *changeLog {
 		pardonedUntil: saved.PardonedUntil,
 		expired:       schema.Uncounted{},
 	}
-	// If the cause is still there, this session halts and says so again.
-	log.queue.Update(func(p *pending) { p.checkpoint.Halt = "" })
 	// The last session may have ended between a delete and its floors.
 	log.deleted.Store(true)
 	return log
@@ -140,6 +138,10 @@ func (l *changeLog) Reached(position string, version uint64, readThrough time.Ti
 		l.putSweep(sweep)
 	}
 	l.queue.Update(func(p *pending) {
+		// A session that meets the same obstacle again gets no further than the last did.
+		if position != p.checkpoint.Mark.Position || readThrough.UnixMilli() > p.checkpoint.Mark.ReadThrough {
+			p.checkpoint.SetHalt(nil)
+		}
 		p.checkpoint.Mark.Position, p.checkpoint.Mark.Version = position, version
 		p.checkpoint.Mark.ReadThrough = max(p.checkpoint.Mark.ReadThrough, readThrough.UnixMilli())
 	})

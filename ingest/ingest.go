@@ -79,8 +79,8 @@ func (in *Ingest) session(ctx context.Context) error {
 		return publishErr
 	}
 	// What was read before the stop is good, and keeping it spares reading it again.
-	if fault.IsHalt(readErr) {
-		log.queue.Update(func(p *pending) { p.checkpoint.Halt = readErr.Error() })
+	if halt, ok := errors.AsType[*fault.Halt](readErr); ok {
+		log.queue.Update(func(p *pending) { p.checkpoint.SetHalt(halt) })
 	}
 	if ctx.Err() != nil || errors.Is(readErr, batching.ErrClosed) {
 		readErr = nil

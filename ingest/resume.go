@@ -60,7 +60,11 @@ func (in *Ingest) resume(ctx context.Context) (*schema.Checkpoint, error) {
 	}
 	gap := cmp.Or(lost, resumption.Gap)
 	if gap != "" && !pardoned {
-		return nil, &fault.Halt{Cause: gap, Remedy: fault.RepairCommand}
+		code := fault.SourceGap
+		if lost != "" {
+			code = fault.StreamGap
+		}
+		return nil, &fault.Halt{Code: code, Cause: gap, Remedy: fault.RepairCommand}
 	}
 	now, err := in.Source.Now(ctx)
 	if err != nil {

@@ -1053,7 +1053,10 @@ type Checkpoint struct {
 	// and copies the affected tables again instead.
 	PardonedUntil int64 `protobuf:"varint,6,opt,name=pardoned_until,json=pardonedUntil,proto3" json:"pardoned_until,omitempty"`
 	// Kafka's leader epoch at each of the offsets.
-	LeaderEpochs  []int32 `protobuf:"varint,7,rep,packed,name=leader_epochs,json=leaderEpochs,proto3" json:"leader_epochs,omitempty"`
+	LeaderEpochs []int32 `protobuf:"varint,7,rep,packed,name=leader_epochs,json=leaderEpochs,proto3" json:"leader_epochs,omitempty"`
+	// The code of the halt, and the remedy that its text ends with.
+	HaltCode      string `protobuf:"bytes,8,opt,name=halt_code,json=haltCode,proto3" json:"halt_code,omitempty"`
+	HaltRemedy    string `protobuf:"bytes,9,opt,name=halt_remedy,json=haltRemedy,proto3" json:"halt_remedy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1135,6 +1138,20 @@ func (x *Checkpoint) GetLeaderEpochs() []int32 {
 		return x.LeaderEpochs
 	}
 	return nil
+}
+
+func (x *Checkpoint) GetHaltCode() string {
+	if x != nil {
+		return x.HaltCode
+	}
+	return ""
+}
+
+func (x *Checkpoint) GetHaltRemedy() string {
+	if x != nil {
+		return x.HaltRemedy
+	}
+	return ""
 }
 
 // Copy is an unfinished copy of rows that the log does not hold.
@@ -1427,7 +1444,7 @@ const file_events_proto_rawDesc = "" +
 	"\asamples\x18\x04 \x03(\v2\x14.wfarchive.v1.SampleR\asamples\"2\n" +
 	"\x06Sample\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x16\n" +
-	"\x06sender\x18\x02 \x01(\x06R\x06sender\"\xf7\x01\n" +
+	"\x06sender\x18\x02 \x01(\x06R\x06sender\"\xb5\x02\n" +
 	"\n" +
 	"Checkpoint\x12&\n" +
 	"\x04mark\x18\x01 \x01(\v2\x12.wfarchive.v1.MarkR\x04mark\x12*\n" +
@@ -1436,7 +1453,10 @@ const file_events_proto_rawDesc = "" +
 	"\aoffsets\x18\x04 \x03(\x03R\aoffsets\x12\x12\n" +
 	"\x04halt\x18\x05 \x01(\tR\x04halt\x12%\n" +
 	"\x0epardoned_until\x18\x06 \x01(\x03R\rpardonedUntil\x12#\n" +
-	"\rleader_epochs\x18\a \x03(\x05R\fleaderEpochs\"n\n" +
+	"\rleader_epochs\x18\a \x03(\x05R\fleaderEpochs\x12\x1b\n" +
+	"\thalt_code\x18\b \x01(\tR\bhaltCode\x12\x1f\n" +
+	"\vhalt_remedy\x18\t \x01(\tR\n" +
+	"haltRemedy\"n\n" +
 	"\x04Copy\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x19\n" +

@@ -90,7 +90,7 @@ func decodeCheckpoint(saved []byte) (*schema.Checkpoint, error) {
 	}
 	checkpoint := new(schema.Checkpoint)
 	if err := checkpoint.UnmarshalVT(saved); err != nil {
-		return nil, fault.Haltf("run ALTER TABLE state DELETE WHERE key = 'checkpoint', and ingest will copy the source again",
+		return nil, fault.DamagedState.Haltf("run ALTER TABLE state DELETE WHERE key = 'checkpoint', and ingest will copy the source again",
 			"the checkpoint in ClickHouse is damaged (%v)", err)
 	}
 	return checkpoint, nil

@@ -113,7 +113,7 @@ func (l *loader) run(ctx context.Context, consume func(context.Context, func(str
 func (l *loader) decode(record stream.Record, queue *batching.Queue[*load]) error {
 	batch, flaw := decode(record)
 	if errors.Is(flaw, schema.ErrNewerFormat) {
-		return fault.Haltf("upgrade this sink", "partition %d, offset %d: %v", record.Partition, record.Offset, flaw)
+		return fault.UpgradeNeeded.Haltf("upgrade this sink", "partition %d, offset %d: %v", record.Partition, record.Offset, flaw)
 	}
 	return queue.Add(batch.Footprint()+len(record.Value), func(pending **load) {
 		into := *pending

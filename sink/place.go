@@ -30,7 +30,7 @@ func loadPlace(ctx context.Context, a *archive.Archive, bounds stream.Bounds) (*
 	}
 	p := newPlace(saved, bounds)
 	if gap := p.gap(bounds); gap != "" {
-		return nil, &fault.Halt{Cause: gap, Remedy: "put back a newer backup if you have one, or " + fault.RepairCommand}
+		return nil, GapHalt(gap)
 	}
 	for i, partition := range p.partitions {
 		if partition.NextOffset > bounds.End[i] {
@@ -38,6 +38,11 @@ func loadPlace(ctx context.Context, a *archive.Archive, bounds stream.Bounds) (*
 		}
 	}
 	return p, nil
+}
+
+// GapHalt is the sink's halt at what Gap describes.
+func GapHalt(gap string) *fault.Halt {
+	return fault.StreamGap.Haltf("put back a newer backup if you have one, or "+fault.RepairCommand, "%s", gap)
 }
 
 func newPlace(saved []archive.Progress, bounds stream.Bounds) *place {

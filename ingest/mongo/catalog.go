@@ -151,7 +151,7 @@ func (s *Source) requireIndexes(ctx context.Context) error {
 		return err
 	}
 	if rows > s.unindexedLimit {
-		return fault.Haltf("run in mongosh: "+s.indexCommand(),
+		return fault.SourceSetup.Haltf("run in mongosh: "+s.indexCommand(),
 			"%d timeline rows have no index on _mid, so every step of a copy or a verify would scan them all", rows)
 	}
 	s.indexesPassed.Store(new(time.Now()))

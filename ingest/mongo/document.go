@@ -161,6 +161,6 @@ func (c collection) unreadable(document []byte, reason error) *fault.Halt {
 	} else if object, ok := id.ObjectIDOK(); ok {
 		shown = bson.ObjectID(object).Hex()
 	}
-	return fault.Haltf("correct or remove that document, then "+fault.RepairCommand,
+	return fault.UnreadableWrite.Haltf("correct or remove that document, then "+fault.RepairCommand,
 		"cannot interpret the document in %s with _id %s, because %v", c.name, shown, reason)
 }

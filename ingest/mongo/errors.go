@@ -37,13 +37,13 @@ func (s *Source) explain(action string, err error) error {
 	}
 	switch {
 	case hasCode(err, codeAuthenticationFailed):
-		return fault.Haltf("check the user and password in the source URL, and add ?authSource=admin if the user was created there",
+		return fault.SourceSetup.Haltf("check the user and password in the source URL, and add ?authSource=admin if the user was created there",
 			"MongoDB at %s refused the login", s.hosts)
 	case hasCode(err, codeUnauthorized):
-		return fault.Haltf("put a user in the source URL, and run in mongosh, in that user's database: "+s.grantCommand(),
+		return fault.SourceSetup.Haltf("put a user in the source URL, and run in mongosh, in that user's database: "+s.grantCommand(),
 			"MongoDB does not allow this user to %s", action)
 	case hasCode(err, codeHistoryLost), hasCode(err, codeStreamFatal):
-		return fault.Haltf(fault.RepairCommand, "MongoDB's oplog no longer holds the next change")
+		return fault.SourceGap.Haltf(fault.RepairCommand, "MongoDB's oplog no longer holds the next change")
 	}
 	if selection, ok := errors.AsType[topology.ServerSelectionError](err); ok {
 		for _, server := range selection.Desc.Servers {

@@ -59,7 +59,7 @@ func (f *follower) passOversized(ctx context.Context) error {
 		return err
 	}
 	f.endTransaction()
-	problem := fault.Haltf(fault.RepairCommand, "MongoDB cannot send a change that is larger than 16 MB")
+	problem := fault.UnreadableWrite.Haltf(fault.RepairCommand, "MongoDB cannot send a change that is larger than 16 MB")
 	before := change{time: max(f.given, f.position.time())}
 	if err := f.log.Unreadable("", f.take(&before, schema.CopyVersions), before.time.second(), problem); err != nil {
 		return err

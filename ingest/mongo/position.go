@@ -247,7 +247,7 @@ func (s *Source) checkedPosition(ctx context.Context, saved string) (position, e
 	case err != nil:
 		return position{}, fmt.Errorf("check the saved position: %w", err)
 	case gap != "":
-		return position{}, &fault.Halt{Cause: gap, Remedy: fault.RepairCommand}
+		return position{}, &fault.Halt{Code: fault.SourceGap, Cause: gap, Remedy: fault.RepairCommand}
 	}
 	return parsePosition(saved)
 }

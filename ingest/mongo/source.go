@@ -82,16 +82,16 @@ var urlSecrets = regexp.MustCompile(`(?is)(://).*@|(password=|properties=)[^&]*`
 func explainURL(url string) error {
 	const form = "write it as mongodb://user:password@host:27017/wfchat, with any of : / ? # [ ] @ % in the user or password percent-encoded"
 	if !strings.HasPrefix(url, connstring.SchemeMongoDB+"://") && !strings.HasPrefix(url, connstring.SchemeMongoDBSRV+"://") {
-		return fault.Haltf(form, "the source URL is not a MongoDB URL")
+		return fault.SourceSetup.Haltf(form, "the source URL is not a MongoDB URL")
 	}
 	err := options.Client().ApplyURI(urlSecrets.ReplaceAllString(url, "$1$2")).Validate()
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return fmt.Errorf("cannot reach MongoDB: %w", lookup)
 	}
 	if err == nil {
-		return fault.Haltf(form, "the credentials in the source URL are not valid")
+		return fault.SourceSetup.Haltf(form, "the credentials in the source URL are not valid")
 	}
-	return fault.Haltf(form, "the source URL is not valid (%v)", err)
+	return fault.SourceSetup.Haltf(form, "the source URL is not valid (%v)", err)
 }
 
 // Close disconnects.
@@ -127,7 +127,7 @@ func (s *Source) status(ctx context.Context) (*status, error) {
 	case !st.Primary:
 		return nil, fmt.Errorf("MongoDB at %s is not the primary of a replica set: wait for the election, or name every member in the source URL", s.hosts)
 	case st.Set == "" && !st.sharded():
-		return nil, fault.Haltf(standaloneRemedy, "MongoDB at %s is a standalone server, which has no change stream", s.hosts)
+		return nil, fault.SourceSetup.Haltf(standaloneRemedy, "MongoDB at %s is a standalone server, which has no change stream", s.hosts)
 	}
 	return st, nil
 }

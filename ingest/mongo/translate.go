@@ -87,7 +87,7 @@ func (t *translator) translate(ctx context.Context, c *change) error {
 		return nil
 	default:
 		return t.log.Unreadable(in.name, t.take(c, schema.CopyVersions), c.at,
-			fault.Haltf(fault.RepairCommand, "MongoDB logged the unknown operation %q on %s", c.operation, in.name))
+			fault.UnreadableWrite.Haltf(fault.RepairCommand, "MongoDB logged the unknown operation %q on %s", c.operation, in.name))
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 // Long enough to outlast an outage over a holiday.
 const advisedRetention = 7 * 24 * time.Hour
 
-var errBinlogOff = fault.Haltf("set log_bin and server_id under [mysqld] in my.cnf, remove skip-log-bin, and restart the server",
+var errBinlogOff = fault.SourceSetup.Haltf("set log_bin and server_id under [mysqld] in my.cnf, remove skip-log-bin, and restart the server",
 	"the binary log is off")
 
 // check returns a *fault.Halt for a problem, and any other error if it could not tell.
@@ -87,10 +87,10 @@ func (s *Source) checkLog(ctx context.Context, srv *server) error {
 	lists := func(filter string) bool { return slices.ContainsFunc(strings.Split(filter, ","), srv.isDatabase) }
 	switch {
 	case status.only != "" && !lists(status.only):
-		return fault.Haltf("add binlog-do-db="+s.database+" to my.cnf, restart the server, and "+fault.RepairCommand,
+		return fault.SourceSetup.Haltf("add binlog-do-db="+s.database+" to my.cnf, restart the server, and "+fault.RepairCommand,
 			"binlog-do-db leaves %s out of the binary log", s.database)
 	case status.only == "" && lists(status.ignored):
-		return fault.Haltf("remove binlog-ignore-db="+s.database+" from my.cnf, restart the server, and "+fault.RepairCommand,
+		return fault.SourceSetup.Haltf("remove binlog-ignore-db="+s.database+" from my.cnf, restart the server, and "+fault.RepairCommand,
 			"binlog-ignore-db leaves %s out of the binary log", s.database)
 	}
 	return nil
@@ -108,7 +108,7 @@ func (s *Source) checkDump(ctx context.Context, srv *server) error {
 func requireSetting(variable, value string) func(context.Context, *server) error {
 	return func(_ context.Context, srv *server) error {
 		if actual := srv.variables[variable]; actual != value {
-			return fault.Haltf(srv.setting(variable, value)+", then restart the IM server so that its connections take it up",
+			return fault.SourceSetup.Haltf(srv.setting(variable, value)+", then restart the IM server so that its connections take it up",
 				"%s is %s, not %s", variable, actual, value)
 		}
 		return nil
@@ -144,7 +144,7 @@ func (s *Source) checkReplica(ctx context.Context, srv *server) error {
 	case err != nil:
 		return fmt.Errorf("see whether the server is a replica: %w", err)
 	case len(channels) > 0:
-		return fault.Haltf(fmt.Sprintf("set %s=ON in my.cnf and restart it, or point the source URL at the primary; if it is the primary now, run `%s;`", variable, reset),
+		return fault.SourceSetup.Haltf(fmt.Sprintf("set %s=ON in my.cnf and restart it, or point the source URL at the primary; if it is the primary now, run `%s;`", variable, reset),
 			"the server is a replica that does not log what it replicates")
 	}
 	return nil
@@ -163,7 +163,7 @@ func (s *Source) missingGrant(ctx context.Context, privilege, on, action string)
 	if at := strings.LastIndexByte(account, '@'); at >= 0 {
 		user, host = account[:at], account[at+1:]
 	}
-	return fault.Haltf(fmt.Sprintf("run GRANT %s ON %s TO %s@%s;", privilege, on, literal(user), literal(host)),
+	return fault.SourceSetup.Haltf(fmt.Sprintf("run GRANT %s ON %s TO %s@%s;", privilege, on, literal(user), literal(host)),
 		"the MySQL user %s may not %s", account, action)
 }
 
@@ -194,14 +194,14 @@ func checkRetention(_ context.Context, srv *server) error {
 	if srv.variables[variable] == "" {
 		variable, unit = "expire_logs_days", 24*time.Hour
 	}
-	return fault.Haltf(srv.setting(variable, strconv.Itoa(int(advisedRetention/unit))),
+	return fault.SourceSetup.Haltf(srv.setting(variable, strconv.Itoa(int(advisedRetention/unit))),
 		"the binary log is kept for only %s, and a longer stop of ingest needs a repair", kept)
 }
 
 func (s *Source) checkTables(ctx context.Context, _ *server) error {
 	tables, err := s.tables(ctx, nil)
 	if err == nil && len(tables) == 0 {
-		return fault.Haltf("name Wildfire's database in the source URL", "the database %s has no message tables", s.database)
+		return fault.SourceSetup.Haltf("name Wildfire's database in the source URL", "the database %s has no message tables", s.database)
 	}
 	return unchecked(err)
 }
@@ -220,7 +220,7 @@ func (s *Source) checkCascades(ctx context.Context, srv *server) error {
 		}
 	}
 	if len(fixes) > 0 {
-		return fault.Haltf(strings.Join(fixes, "\n"), "foreign keys can cascade into message tables, and the binary log does not show such changes")
+		return fault.SourceSetup.Haltf(strings.Join(fixes, "\n"), "foreign keys can cascade into message tables, and the binary log does not show such changes")
 	}
 	return err
 }
@@ -234,5 +234,5 @@ func (s *Source) checkIndexes(ctx context.Context, _ *server) error {
 	for i, table := range tables {
 		fixes[i] = fmt.Sprintf("ALTER TABLE %s ADD INDEX mid_index (_mid), ALGORITHM=INPLACE, LOCK=NONE;", s.qualified(table))
 	}
-	return fault.Haltf(strings.Join(fixes, "\n"), "message tables without an index on _mid (%d) are scanned whole for each chunk of a copy or a verification", len(tables))
+	return fault.SourceSetup.Haltf(strings.Join(fixes, "\n"), "message tables without an index on _mid (%d) are scanned whole for each chunk of a copy or a verification", len(tables))
 }

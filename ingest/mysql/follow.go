@@ -233,7 +233,7 @@ func unreadablef(prevention, cause string, args ...any) *fault.Halt {
 	if prevention != "" {
 		prevention += ", then "
 	}
-	return fault.Haltf(prevention+fault.RepairCommand, cause, args...)
+	return fault.UnreadableWrite.Haltf(prevention+fault.RepairCommand, cause, args...)
 }
 
 // unreadable reports a problem with an event, which may stand outside any transaction.

@@ -54,7 +54,7 @@ func (p position) String() string {
 func parsePosition(text string) (position, error) {
 	var p position
 	if json.Unmarshal([]byte(text), &p) != nil || p.Server == "" || p.File == "" || p.Offset < firstOffset || p.Offset > lastStartOffset {
-		return p, fault.Haltf("point the source URL at the database that this archive was made from, or use a new stream and archive",
+		return p, fault.SourceSetup.Haltf("point the source URL at the database that this archive was made from, or use a new stream and archive",
 			"the saved position is not a place in a MySQL binary log")
 	}
 	return p, nil

@@ -65,7 +65,7 @@ func (s *Source) selectOn(ctx context.Context, db *sql.DB, selections []selectio
 		case selections[0].text(s.shapes.correct(selections[0].table, err)) != texts[done]:
 			continue
 		case hasCode(err, gomysql.ER_BAD_FIELD_ERROR):
-			return fault.Haltf(restoreColumns, "the table %s cannot be read: it lacks _mid or id", selections[0].table)
+			return fault.SourceSetup.Haltf(restoreColumns, "the table %s cannot be read: it lacks _mid or id", selections[0].table)
 		}
 		return fmt.Errorf("read the message tables: %w", err)
 	}
@@ -119,12 +119,12 @@ func (sel selection) scan(result driver.Rows, allColumns bool) error {
 			return err
 		}
 		if missing != nil {
-			return fault.Haltf(restoreColumns, "the table %s cannot be read: %v", sel.table, missing)
+			return fault.SourceSetup.Haltf(restoreColumns, "the table %s cannot be read: %v", sel.table, missing)
 		}
 		*r = row{}
 		for i, f := range fields {
 			if f != unused && !r.set(f, values[i]) {
-				return fault.Haltf(restoreColumns, "the table %s cannot be read: its column %s has an unexpected type", sel.table, result.Columns()[i])
+				return fault.SourceSetup.Haltf(restoreColumns, "the table %s cannot be read: its column %s has an unexpected type", sel.table, result.Columns()[i])
 			}
 		}
 		if err := sel.visit(r); err != nil {

@@ -131,7 +131,7 @@ func (s *Source) rangeTables(ctx context.Context, wanted []string) ([]string, er
 		}
 	}
 	if rows > unindexedLimit {
-		return nil, fault.Haltf("run the ALTER TABLE statements that `wfarchive doctor` prints",
+		return nil, fault.SourceSetup.Haltf("run the ALTER TABLE statements that `wfarchive doctor` prints",
 			"over %d message rows have no index on _mid, so every step of a copy or a verify would scan them all", unindexedLimit)
 	}
 	return tables, err

@@ -65,9 +65,9 @@ func Open(ctx context.Context, rawURL string) (*Source, error) {
 	switch {
 	// For an unknown user, the server picks a login method at random, which may be switched off.
 	case hasCode(err, gomysql.ER_ACCESS_DENIED_ERROR, gomysql.ER_PLUGIN_IS_NOT_LOADED):
-		return nil, fault.Haltf("correct the user and password in the source URL", "MySQL at %s refused the user %q", config.Addr, config.User)
+		return nil, fault.SourceSetup.Haltf("correct the user and password in the source URL", "MySQL at %s refused the user %q", config.Addr, config.User)
 	case hasCode(err, gomysql.ER_BAD_DB_ERROR):
-		return nil, fault.Haltf("name Wildfire's database in the source URL", "MySQL at %s has no database %q", config.Addr, database)
+		return nil, fault.SourceSetup.Haltf("name Wildfire's database in the source URL", "MySQL at %s has no database %q", config.Addr, database)
 	case hasCode(err, gomysql.ER_DBACCESS_DENIED_ERROR):
 		return nil, s.missingSelect(ctx, "the database "+quote(database))
 	}

@@ -115,7 +115,7 @@ func (a *Archive) shards(ctx context.Context) ([]shard, error) {
 		return nil, fmt.Errorf("cannot open ClickHouse at %s: %w", a, err)
 	}
 	if len(servers) == 0 {
-		return nil, fault.Haltf("correct cluster= in WFARCHIVE_CLICKHOUSE_URL, or add the cluster to remote_servers",
+		return nil, fault.ClickHouseSetup.Haltf("correct cluster= in WFARCHIVE_CLICKHOUSE_URL, or add the cluster to remote_servers",
 			"ClickHouse at %s knows no cluster %s", a, a.cluster)
 	}
 	shards := make([]shard, servers[len(servers)-1].Shard)
@@ -123,12 +123,12 @@ func (a *Archive) shards(ctx context.Context) ([]shard, error) {
 		s := &shards[server.Shard-1]
 		s.weight, s.replicas = server.Weight, append(s.replicas, []string{net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port)))})
 		if len(s.replicas) > 1 && server.Internal == 0 {
-			return nil, fault.Haltf("set internal_replication to true in remote_servers",
+			return nil, fault.ClickHouseSetup.Haltf("set internal_replication to true in remote_servers",
 				"shard %d of cluster %s would have each insert written to its replicas twice", server.Shard, a.cluster)
 		}
 	}
 	if slices.ContainsFunc(shards, func(s shard) bool { return len(s.replicas) != len(shards[0].replicas) }) {
-		return nil, fault.Haltf("give each shard the same number", "the shards of cluster %s have different numbers of replicas", a.cluster)
+		return nil, fault.ClickHouseSetup.Haltf("give each shard the same number", "the shards of cluster %s have different numbers of replicas", a.cluster)
 	}
 	return shards, nil
 }

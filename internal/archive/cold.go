@@ -57,7 +57,7 @@ func (a *Archive) readColdRule(ctx context.Context, conn driver.Conn, policy str
 		return rule, err
 	}
 	if len(volumes) < 2 {
-		return rule, fault.Haltf("add it to the server's configuration, as docs/cold-storage.md shows",
+		return rule, fault.ClickHouseSetup.Haltf("add it to the server's configuration, as docs/cold-storage.md shows",
 			"there is no storage policy %s with a hot and a cold volume", policy)
 	}
 	rule = coldRule{policy: policy, volume: volumes[len(volumes)-1], days: days}

@@ -41,7 +41,7 @@ func (a *Archive) Inspect(ctx context.Context) (detail string, inUse bool, err e
 	if a.cluster != "" {
 		all := len(shards) * len(shards[0].replicas)
 		if len(servers) < all {
-			return "", false, fault.Haltf("start the others; writes wait for them", "only %d of the %d servers of cluster %s answer", len(servers), all, a.cluster)
+			return "", false, fault.ClickHouseSetup.Haltf("start the others; writes wait for them", "only %d of the %d servers of cluster %s answer", len(servers), all, a.cluster)
 		}
 		detail += fmt.Sprintf(", %d shards on %d servers", len(shards), all)
 	}
@@ -66,5 +66,5 @@ func (a *Archive) checkGrants(ctx context.Context, conn driver.Conn) error {
 	if err := conn.QueryRow(ctx, "CHECK GRANT "+grants).Scan(&granted); err != nil || granted == 1 {
 		return err
 	}
-	return fault.Haltf("GRANT "+grants+" TO "+quoted(a.options.Auth.Username), "the account lacks grants on %s", a)
+	return fault.ClickHouseSetup.Haltf("GRANT "+grants+" TO "+quoted(a.options.Auth.Username), "the account lacks grants on %s", a)
 }

@@ -47,7 +47,7 @@ func (a *Archive) Decisions(ctx context.Context) ([]*schema.Decision, error) {
 		}
 		decision := new(schema.Decision)
 		if err := protojson.Unmarshal([]byte(text), decision); err != nil {
-			return fault.Haltf("upgrade wfarchive", "decision %s cannot be obeyed (%v)", id, err)
+			return fault.UpgradeNeeded.Haltf("upgrade wfarchive", "decision %s cannot be obeyed (%v)", id, err)
 		}
 		decisions = append(decisions, decision)
 		return nil

@@ -93,7 +93,7 @@ func quoted(name string) string {
 
 func (a *Archive) refuseHalfRestored(servers []server) error {
 	if slices.ContainsFunc(servers, server.restoring) {
-		return fault.Haltf("wait for it, or run `wfarchive restore` again", "a restore into %s has not finished", a)
+		return fault.RestoreUnfinished.Haltf("wait for it, or run `wfarchive restore` again", "a restore into %s has not finished", a)
 	}
 	return nil
 }
@@ -115,7 +115,7 @@ func (a *Archive) runMigrations(ctx context.Context, s server, files fs.FS, vers
 		current = version
 	}
 	if current > known {
-		return backoff.Permanent(fault.Haltf("upgrade wfarchive", "the tables are at version %d and this release knows %d", current, known))
+		return backoff.Permanent(fault.UpgradeNeeded.Haltf("upgrade wfarchive", "the tables are at version %d and this release knows %d", current, known))
 	}
 	_, err = migrator.UpTo(ctx, version)
 	return err

@@ -62,16 +62,16 @@ func (a *Archive) lookAt(ctx context.Context, conn driver.Conn, found *server) e
 		return err
 	case original > 0:
 		// Its tables share names with ours, and may hold the only copy of purged messages.
-		return fault.Haltf("name a new database in WFARCHIVE_CLICKHOUSE_URL",
+		return fault.ClickHouseSetup.Haltf("name a new database in WFARCHIVE_CLICKHOUSE_URL",
 			"ClickHouse database %s holds the tables of Wildfire's archive-server", a)
 	case found.layout.ID != "" && found.layout.Cluster != a.cluster:
-		return fault.Haltf("put cluster="+found.layout.Cluster+" in WFARCHIVE_CLICKHOUSE_URL",
+		return fault.ClickHouseSetup.Haltf("put cluster="+found.layout.Cluster+" in WFARCHIVE_CLICKHOUSE_URL",
 			"ClickHouse database %s is spread over a cluster", a)
 	case found.layout.ID != "" && int(madeAs) != found.shard:
-		return fault.Haltf("put the shards back in their order in remote_servers",
+		return fault.ClickHouseSetup.Haltf("put the shards back in their order in remote_servers",
 			"%s holds shard %d of %s, and is now listed as shard %d", found.addresses[0], madeAs, a, found.shard)
 	case found.layout.ID == "" && a.cluster != "" && slices.Contains(found.tables, migrationsTable):
-		return fault.Haltf("take cluster= out of WFARCHIVE_CLICKHOUSE_URL, or move it with `wfarchive backup` and `wfarchive restore` into a new database",
+		return fault.ClickHouseSetup.Haltf("take cluster= out of WFARCHIVE_CLICKHOUSE_URL, or move it with `wfarchive backup` and `wfarchive restore` into a new database",
 			"ClickHouse database %s was made for one server", a)
 	}
 	return nil
@@ -86,17 +86,17 @@ func (a *Archive) layoutOf(shards []shard, servers []server) (agreed layout, err
 			continue
 		}
 		if agreed.ID != "" && agreed != s.layout {
-			return layout{}, fault.Haltf(moveIt, "the servers of cluster %s hold different archives under the name %s", a.cluster, a.options.Auth.Database)
+			return layout{}, fault.ClickHouseSetup.Haltf(moveIt, "the servers of cluster %s hold different archives under the name %s", a.cluster, a.options.Auth.Database)
 		}
 		agreed, made[s.shard], inUse = s.layout, true, inUse || s.rows > 0
 	}
 	switch {
 	case agreed.ID != "" && agreed.Weights != weightsOf(shards):
 		// A new version of a row would not meet the one that it replaces.
-		return layout{}, fault.Haltf("put the cluster back as it was; to change its shards, "+moveIt,
+		return layout{}, fault.ClickHouseSetup.Haltf("put the cluster back as it was; to change its shards, "+moveIt,
 			"%s was made for shards with the weights %s, and cluster %s now has %s", a, agreed.Weights, a.cluster, weightsOf(shards))
 	case inUse && len(made) < len(shards):
-		return layout{}, fault.Haltf("bring its disk back, or "+moveIt, "a shard of cluster %s has lost its part of %s", a.cluster, a)
+		return layout{}, fault.ClickHouseSetup.Haltf("bring its disk back, or "+moveIt, "a shard of cluster %s has lost its part of %s", a.cluster, a)
 	}
 	return agreed, nil
 }

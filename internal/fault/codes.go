@@ -20,6 +20,18 @@ const (
 
 // Halts.
 const (
+	SourceSetup       Code = "source_setup"
+	SourceGap         Code = "source_gap"
+	UnreadableWrite   Code = "unreadable_write"
+	StreamSetup       Code = "stream_setup"
+	StreamGap         Code = "stream_gap"
+	RecordTooLarge    Code = "record_too_large"
+	RelayFileMissing  Code = "relay_file_missing"
+	RelayConflict     Code = "relay_conflict"
+	ClickHouseSetup   Code = "clickhouse_setup"
+	RestoreUnfinished Code = "restore_unfinished"
+	DamagedState      Code = "damaged_state"
+	UpgradeNeeded     Code = "upgrade_needed"
 	// Halted is the code of a halt that names no other.
 	Halted Code = "halted"
 )

@@ -11,6 +11,7 @@ import (
 	"wfarchive/internal/stage"
 	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
+	"wfarchive/sink"
 )
 
 // quietLimit is how long a stage may show no progress and still count as
@@ -142,8 +143,7 @@ func (r *readings) ingest() Stage {
 	stage := Stage{Name: ingestStage, LagMillis: r.since(checkpoint.GetMark().GetReadThrough())}
 	switch {
 	case checkpoint.GetHalt() != "":
-		cause := strings.TrimSuffix(checkpoint.Halt, ": "+fault.RepairCommand)
-		stage.setHalt(fault.HaltTrouble(fault.Ingest, &fault.Halt{Cause: cause, Remedy: fault.RepairCommand}))
+		stage.setHalt(fault.HaltTrouble(fault.Ingest, checkpoint.Halted()))
 	case stage.LagMillis == nil:
 	case *stage.LagMillis < quietLimit.Milliseconds():
 		stage.State = telemetry.Active
@@ -158,7 +158,7 @@ func (r *readings) sink(s *Snapshot) Stage {
 	stage := Stage{Name: sinkStage, LagMillis: s.LagMillis}
 	switch {
 	case r.gap.value != "":
-		stage.setHalt(fault.HaltTrouble(fault.Sink, &fault.Halt{Cause: r.gap.value, Remedy: fault.RepairCommand}))
+		stage.setHalt(fault.HaltTrouble(fault.Sink, sink.GapHalt(r.gap.value)))
 	case !r.archive.ok:
 	case r.advancing():
 		stage.State = telemetry.Active

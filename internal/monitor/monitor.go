@@ -187,7 +187,7 @@ func (m *Monitor) readStream(ctx context.Context) (r streamReading, err error) {
 func (m *Monitor) readCheckpoint(ctx context.Context) (*schema.Checkpoint, error) {
 	checkpoint, lost, err := m.Stream.PeekCheckpoint(ctx)
 	if checkpoint != nil && lost != "" {
-		checkpoint.Halt = lost + ": " + fault.RepairCommand
+		checkpoint.SetHalt(fault.StreamGap.Haltf(fault.RepairCommand, "%s", lost))
 	}
 	return checkpoint, err
 }

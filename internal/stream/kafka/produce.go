@@ -39,7 +39,7 @@ func (s *Stream) openProducer(ctx context.Context) (*producer, error) {
 		return nil, err
 	}
 	if finding := s.checkCleanup(s.topic, configs, "delete"); finding.Verdict == fault.Failed {
-		return nil, &fault.Halt{Cause: finding.Detail, Remedy: "run " + finding.Fix}
+		return nil, &fault.Halt{Code: fault.StreamSetup, Cause: finding.Detail, Remedy: "run " + finding.Fix}
 	}
 	recordLimit, err := strconv.Atoi(configs["max.message.bytes"])
 	if err != nil {
@@ -104,7 +104,7 @@ func (s *Stream) tooLarge(records []*kgo.Record) error {
 	if limit > ceilingRecordBytes {
 		remedy = "no topic can take it: stop ingest and the sink, and use `wfarchive run` with no stream URL until it has caught up"
 	}
-	return fault.Haltf(remedy, "a message of %d bytes is larger than Kafka topic %s accepts", largest, s.topic)
+	return fault.RecordTooLarge.Haltf(remedy, "a message of %d bytes is larger than Kafka topic %s accepts", largest, s.topic)
 }
 
 // Publish returns once all in-sync replicas hold the whole batch.

@@ -46,7 +46,7 @@ func (s *Stream) savedCheckpoint(ctx context.Context) (*schema.Checkpoint, error
 	}
 	checkpoint := new(schema.Checkpoint)
 	if err := checkpoint.UnmarshalVT(state[checkpointKey]); err != nil {
-		return nil, fault.Haltf("delete that topic, and ingest will copy the source again",
+		return nil, fault.DamagedState.Haltf("delete that topic, and ingest will copy the source again",
 			"the checkpoint in Kafka topic %s is damaged (%v)", s.stateTopic(), err)
 	}
 	return checkpoint, nil
@@ -107,10 +107,10 @@ func (s *Stream) Decisions(ctx context.Context) ([]*schema.Decision, error) {
 		}
 		decision, err := schema.DecodeDecision(value)
 		if errors.Is(err, schema.ErrNewerFormat) {
-			return nil, fault.Haltf(stream.Upgrade, "%s in Kafka topic %s: %v", key, s.stateTopic(), err)
+			return nil, fault.DamagedState.Haltf(stream.Upgrade, "%s in Kafka topic %s: %v", key, s.stateTopic(), err)
 		}
 		if err != nil {
-			return nil, fault.Haltf("delete that topic; a sink will copy the ledger into it again",
+			return nil, fault.DamagedState.Haltf("delete that topic; a sink will copy the ledger into it again",
 				"%s in Kafka topic %s is damaged (%v)", key, s.stateTopic(), err)
 		}
 		decisions = append(decisions, decision)

@@ -121,7 +121,7 @@ func parseParcel(n name, content []byte) (*parcel, error) {
 	p := &parcel{packed: content[end:]}
 	_, err := fmt.Sscanf(string(content[:end]), headerLayout, &version, &inside.stream, &inside.number, &p.previous, &millis)
 	if version > container {
-		return nil, fault.Haltf("upgrade wfarchive on this side", "file %d has the newer layout %d", n.number, version)
+		return nil, fault.UpgradeNeeded.Haltf("upgrade wfarchive on this side", "file %d has the newer layout %d", n.number, version)
 	}
 	if err != nil || version != container || inside.stream != n.stream || inside.number != n.number {
 		return nil, errDamaged

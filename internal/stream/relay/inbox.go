@@ -50,7 +50,7 @@ func (in inbox) state() (state inboxState, err error) {
 		return state, ignore(err, fs.ErrNotExist)
 	}
 	if json.Unmarshal(content, &state) != nil {
-		return state, fault.Haltf("delete it; the sink finds its place from the archive", "%s is damaged", in.at(stateFile))
+		return state, fault.DamagedState.Haltf("delete it; the sink finds its place from the archive", "%s is damaged", in.at(stateFile))
 	}
 	return state, nil
 }
@@ -176,7 +176,7 @@ func (in inbox) prune(ctx context.Context, limit time.Time) error {
 
 func missingHalt(id string, missing, damaged Numbers) *fault.Halt {
 	missing = missing[:min(len(missing), maxSpansNamed)]
-	halt := fault.Haltf(fmt.Sprintf("run `wfarchive relay resend %s` at the outbox", missing), "the inbox lacks file %s of stream %s", missing, id)
+	halt := fault.RelayFileMissing.Haltf(fmt.Sprintf("run `wfarchive relay resend %s` at the outbox", missing), "the inbox lacks file %s of stream %s", missing, id)
 	if len(damaged) > 0 {
 		halt.Cause += fmt.Sprintf(" (%s came damaged)", damaged[:min(len(damaged), maxSpansNamed)])
 	}
@@ -185,19 +185,19 @@ func missingHalt(id string, missing, damaged Numbers) *fault.Halt {
 
 func (in inbox) strangerHalt(known string, ids []string) *fault.Halt {
 	id := ids[0]
-	return fault.Haltf(
+	return fault.RelayConflict.Haltf(
 		fmt.Sprintf("if the outbox was restarted or made anew, run `wfarchive relay accept %s`; if not, remove %s", id, in.at(delayedDir, id+"-*")),
 		"files of stream %s have come, but this inbox follows stream %s", id, known)
 }
 
 func forkHalt(n name) *fault.Halt {
-	return fault.Haltf(restartRemedy, "stream %s has two different files numbered %d, so its outbox was restored or copied", n.stream, n.number)
+	return fault.RelayConflict.Haltf(restartRemedy, "stream %s has two different files numbered %d, so its outbox was restored or copied", n.stream, n.number)
 }
 
 // unreadable adds the remedy to the usual trouble with a carrier's files.
 func unreadable(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
-		return &fault.Halt{Cause: err.Error(), Remedy: "have the carrier write files that the inbox's group can read"}
+		return &fault.Halt{Code: fault.StreamSetup, Cause: err.Error(), Remedy: "have the carrier write files that the inbox's group can read"}
 	}
 	return err
 }

@@ -31,10 +31,10 @@ func (s *Stream) Decisions(context.Context) (decisions []*schema.Decision, err e
 		}
 		decision, err := schema.DecodeDecision(content)
 		if decision == nil || entry.Name() != decisionName(decision, content) {
-			return nil, fault.Haltf("delete it; the sink copies the decision from the archive again", "%s is damaged", path)
+			return nil, fault.DamagedState.Haltf("delete it; the sink copies the decision from the archive again", "%s is damaged", path)
 		}
 		if err != nil {
-			return nil, fault.Haltf(stream.Upgrade, "%s: %v", path, err)
+			return nil, fault.DamagedState.Haltf(stream.Upgrade, "%s: %v", path, err)
 		}
 		decisions = append(decisions, decision)
 	}

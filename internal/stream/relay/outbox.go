@@ -207,7 +207,7 @@ func (o *outbox) checkpoint() (*schema.Checkpoint, error) {
 	}
 	checkpoint := new(schema.Checkpoint)
 	if checkpoint.UnmarshalVT(value) != nil || checkpoint.Mark == nil {
-		return nil, fault.Haltf("delete it, and ingest will copy the source again", "%s is damaged", o.at(checkpointFile))
+		return nil, fault.DamagedState.Haltf("delete it, and ingest will copy the source again", "%s is damaged", o.at(checkpointFile))
 	}
 	return checkpoint, nil
 }

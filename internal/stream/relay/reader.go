@@ -71,7 +71,7 @@ func (s *Stream) awaitStream(ctx context.Context) (id string, err error) {
 func (s *Stream) nothingCame() error {
 	damaged, err := list(s.in.at(readyDir))
 	if len(damaged) > 0 {
-		return fault.Haltf("check that the carrier copies in binary mode, then "+missingHalt("", numbersOf(damaged), nil).Remedy,
+		return fault.RelayFileMissing.Haltf("check that the carrier copies in binary mode, then "+missingHalt("", numbersOf(damaged), nil).Remedy,
 			"no file in %s is whole", s.in.at(readyDir))
 	}
 	return errors.Join(err, fmt.Errorf("no file has come yet: have a carrier move files from the outbox's ready folder to %s", s.in.at(readyDir)))
@@ -147,7 +147,7 @@ func (s *Stream) Consume(ctx context.Context, from []stream.Position, take func(
 func (p *parcel) handOver(number int64, take func(stream.Record) error) error {
 	value, err := p.batch()
 	if err != nil {
-		return fault.Haltf(restartRemedy, "file %d passes its checksum but cannot be unpacked (%v)", number, err)
+		return fault.RelayConflict.Haltf(restartRemedy, "file %d passes its checksum but cannot be unpacked (%v)", number, err)
 	}
 	return take(stream.Record{Offset: number, LeaderEpoch: stream.NoEpoch, Value: value})
 }

@@ -111,7 +111,7 @@ func (s *Stream) Publish(ctx context.Context, batch *schema.Batch) error {
 		return nil
 	}
 	if size := batch.SizeVT(); size > maxBatchBytes {
-		return fault.Haltf("use Kafka or no stream for this source",
+		return fault.RecordTooLarge.Haltf("use Kafka or no stream for this source",
 			"a batch of %d MB is over the %d MB that a relay file holds", size>>20, maxBatchBytes>>20)
 	}
 	return s.out.write(ctx, func() error {
