@@ -10,7 +10,7 @@ import (
 
 // ImportArchive copies the original archiver's database into the archive.
 func (a *App) ImportArchive(ctx context.Context, fromURL string, shareSuperGroups bool, report Reporter) error {
-	from, err := archive.Connect(fromURL)
+	from, err := archive.ConnectToAnyVersion(ctx, fromURL)
 	if err != nil {
 		return fmt.Errorf("--from: %w", err)
 	}

@@ -57,6 +57,10 @@ func Connect(rawURL string) (*Archive, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bad ClickHouse URL: %w", err)
 	}
+	return connect(options, cluster)
+}
+
+func connect(options *clickhouse.Options, cluster string) (*Archive, error) {
 	conn, err := clickhouse.Open(options)
 	if err != nil {
 		return nil, fmt.Errorf("bad ClickHouse URL: %w", err)
@@ -98,16 +102,8 @@ func parseURL(rawURL string) (_ *clickhouse.Options, cluster string, err error) 
 	options.MaxOpenConns, options.MaxIdleConns = maxConnections, maxConnections
 	// Otherwise every idle connection keeps the buffer of its largest insert.
 	options.FreeBufOnConnRelease = true
-	// An acknowledged insert must be on disk, whatever the server's defaults.
-	options.Settings["async_insert"] = 0
-	// A replayed batch may repeat an earlier one after its rows were removed.
-	options.Settings["insert_deduplicate"] = 0
-	// Readers allow for repeated rows, and merges drop them.
-	options.Settings["optimize_on_insert"] = 0
-	// The blocks of one insert make one part, which shows all at once.
-	options.Settings["min_insert_block_size_rows"], options.Settings["min_insert_block_size_bytes"] = 1<<20, 256<<20
-	// Wild dates must not make a batch unstorable.
-	options.Settings["max_partitions_per_insert_block"] = 0
+	maps.Copy(options.Settings, rowSettings)
+	maps.Copy(options.Settings, pinnedSettings)
 	if cluster != "" {
 		maps.Copy(options.Settings, clusterSettings)
 	}

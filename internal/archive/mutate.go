@@ -13,7 +13,11 @@ func (a *Archive) Mutate(ctx context.Context, table, command string, args ...any
 	ctx, cancel := patiently(ctx)
 	defer cancel()
 	return a.EachShard(ctx, func(conn driver.Conn) error {
-		return conn.Exec(ctx, "ALTER TABLE "+a.Local(table)+" "+command+" SETTINGS mutations_sync = 2", args...)
+		statement := "ALTER TABLE " + a.Local(table) + " " + withProfileCheck(command) + " SETTINGS mutations_sync = 2, allow_nondeterministic_mutations = 1"
+		if err := conn.Exec(ctx, statement, args...); err != nil {
+			return explainMutation(ctx, conn, a.Local(table), err)
+		}
+		return nil
 	})
 }
 
