@@ -34,6 +34,8 @@ type Ingest struct {
 	// Archived, if set, returns the last mark that the archive holds in full,
 	// and the id of the stream that it came by.
 	Archived func(context.Context) (mark *schema.Mark, streamID string, err error)
+	// CheckSite, if set, halts if the archive is another site's.
+	CheckSite func(context.Context, *schema.Site) error
 
 	// resumedAt is the version of the checkpoint last taken up in this term as leader, or 0.
 	resumedAt uint64
@@ -43,12 +45,27 @@ type Ingest struct {
 func (in *Ingest) Run(ctx context.Context) {
 	defer in.Stage.Set(ctx, telemetry.Stopped)
 	in.Stage.Supervise(ctx, func(ctx context.Context) error {
-		return in.Stream.LeadIngest(ctx, in.Stage.StandBy(ctx), func(ctx context.Context) error {
-			in.resumedAt = 0
-			in.Stage.Supervise(ctx, in.session)
-			return nil
-		})
+		if err := in.refuseOtherSite(ctx); err != nil {
+			return err
+		}
+		return in.Stream.LeadIngest(ctx, in.Stage.StandBy(ctx), in.lead)
 	})
+}
+
+// lead runs sessions, but gives up the lead of a stream that is another site's.
+func (in *Ingest) lead(ctx context.Context) (otherSite error) {
+	term, resign := context.WithCancel(ctx)
+	defer resign()
+	in.resumedAt = 0
+	in.Stage.Supervise(term, func(ctx context.Context) error {
+		err := in.session(ctx)
+		if fault.IsOtherSite(err) {
+			otherSite = err
+			resign()
+		}
+		return err
+	})
+	return otherSite
 }
 
 // session reads from the saved checkpoint until anything fails. Starting over
@@ -59,6 +76,10 @@ func (in *Ingest) session(ctx context.Context) error {
 		return err
 	}
 	in.resumedAt = saved.Mark.Version
+	// A sink learns whose events these are before it gets any.
+	if err := in.Stream.Publish(ctx, &schema.Batch{Mark: saved.Mark}); err != nil {
+		return err
+	}
 	log := newChangeLog(saved)
 	readers, reading := errgroup.WithContext(ctx)
 	reading, stopReading := context.WithCancel(reading)
@@ -67,8 +88,10 @@ func (in *Ingest) session(ctx context.Context) error {
 	readers.Go(func() error { return in.Source.Follow(reading, position, version, log) })
 	readers.Go(func() error { return in.copyHistory(reading, log) })
 	readers.Go(func() error { return in.takeFloors(reading, log) })
+	wrote := make(chan struct{}, 1)
+	readers.Go(func() error { return in.keepSampling(reading, log, saved.Mark.Site, wrote) })
 
-	out := publisher{Ingest: in, log: log, saved: saved}
+	out := publisher{Ingest: in, log: log, saved: saved, wrote: wrote}
 	writing, stopWriting := telemetry.Lingering(ctx)
 	defer stopWriting()
 	publishErr := out.run(reading, writing)

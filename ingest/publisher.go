@@ -16,6 +16,8 @@ type publisher struct {
 	log     *changeLog
 	saved   *schema.Checkpoint
 	savedAt time.Time
+	// wrote is signalled after a batch with bodies.
+	wrote chan<- struct{}
 }
 
 // run publishes until reading ends. Writes use the other context, so that a
@@ -60,6 +62,12 @@ func (p *publisher) flush(ctx context.Context, withCheckpoint bool) error {
 		return err
 	}
 	p.Stage.Passed(rows)
+	if len(batch.Bodies) > 0 {
+		select {
+		case p.wrote <- struct{}{}:
+		default:
+		}
+	}
 	if checkpoint == nil {
 		return nil
 	}

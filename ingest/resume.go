@@ -27,6 +27,10 @@ func (in *Ingest) resume(ctx context.Context) (*schema.Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	site, err := Recognise(ctx, in.Source, checkpoint.GetMark())
+	if err != nil {
+		return nil, err
+	}
 	// Any other checkpoint may be a deposed leader's late one, from an epoch that has ended.
 	ours := in.resumedAt != 0 && checkpoint.GetMark().GetVersion() >= in.resumedAt
 	archived, fedBy := new(schema.Mark), ""
@@ -47,7 +51,7 @@ func (in *Ingest) resume(ctx context.Context) (*schema.Checkpoint, error) {
 		if checkpoint, err = in.begin(ctx, archived); err != nil {
 			return nil, err
 		}
-		lost = ""
+		lost, site = "", checkpoint.Mark.Site
 	}
 	pardoned := checkpoint.PardonedUntil > checkpoint.Mark.ReadThrough
 	if lost != "" && pardoned && archived.Position != "" {
@@ -66,6 +70,9 @@ func (in *Ingest) resume(ctx context.Context) (*schema.Checkpoint, error) {
 		}
 		return nil, &fault.Halt{Code: code, Cause: gap, Remedy: fault.RepairCommand}
 	}
+	if err := in.noteSite(ctx, checkpoint, site); err != nil {
+		return nil, err
+	}
 	now, err := in.Source.Now(ctx)
 	if err != nil {
 		return nil, err
@@ -79,6 +86,18 @@ func (in *Ingest) resume(ctx context.Context) (*schema.Checkpoint, error) {
 		zerolog.Ctx(ctx).Warn().Str("gap", gap).Msg("going on after a repair, and copying the source again")
 	}
 	return checkpoint, in.startEpoch(ctx, checkpoint, now, gap != "", gap != "")
+}
+
+// noteSite saves where the site was found. A checkpoint of an earlier release names none.
+func (in *Ingest) noteSite(ctx context.Context, checkpoint *schema.Checkpoint, site *schema.Site) (err error) {
+	if site == nil {
+		site, err = in.newSite(ctx, checkpoint.Mark.ReadThrough)
+	}
+	if err != nil || site.SamePlace(checkpoint.Mark.Site) {
+		return err
+	}
+	checkpoint.Mark.Site = site
+	return in.Stream.Save(ctx, checkpoint)
 }
 
 // begin saves a stream's first checkpoint: where the archive stands, which
@@ -97,6 +116,9 @@ func (in *Ingest) begin(ctx context.Context, archived *schema.Mark) (*schema.Che
 		return nil, err
 	}
 	checkpoint := &schema.Checkpoint{Mark: archived.CloneVT()}
+	if checkpoint.Mark.Site, err = in.newSite(ctx, archived.ReadThrough); err != nil {
+		return nil, err
+	}
 	if archived.Position != "" {
 		// So a halt here means that the position is another kind of source's.
 		if _, err := in.Source.Resume(ctx, archived.Position); fault.IsHalt(err) {

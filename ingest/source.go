@@ -18,6 +18,8 @@ import (
 type Source interface {
 	// Now reads the source's clock.
 	Now(ctx context.Context) (time.Time, error)
+	// Locate returns a Site with only its Database and Server.
+	Locate(ctx context.Context) (*schema.Site, error)
 	// Head returns the end of the log. Every change before it is visible to Read.
 	Head(ctx context.Context) (position string, err error)
 	// Resume checks the source's settings and that its log goes on from position.
@@ -56,6 +58,8 @@ type Resumption struct {
 	Position string
 	// Moved means that another server now holds the log, unbroken.
 	Moved bool
+	// Unproven means that nothing shows this log to be the one that was read.
+	Unproven bool
 	// Gap, if set, says which changes are gone. Position is then the earliest
 	// point from which the log can be read.
 	Gap string

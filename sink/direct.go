@@ -34,6 +34,7 @@ type Direct struct {
 
 	// jobs is nil unless this is the running ingest's writer.
 	jobs     *upkeep
+	sites    siteGate
 	progress archive.Progress
 	// checkpoint is what the archive should hold.
 	checkpoint []byte
@@ -67,6 +68,7 @@ func (d *Direct) Checkpoint(ctx context.Context) (checkpoint *schema.Checkpoint,
 	if err != nil {
 		return nil, "", err
 	}
+	d.sites = siteGate{archive: d.Archive}
 	d.progress = archive.Progress{Name: DirectStream, StreamID: DirectStream, LastMid: archive.Slowest(progress).LastMid}
 	if d.checkpoint, err = d.Archive.State(ctx, checkpointKey); err != nil {
 		return nil, "", err
@@ -98,6 +100,9 @@ func decodeCheckpoint(saved []byte) (*schema.Checkpoint, error) {
 
 // Publish returns once the batch is in ClickHouse.
 func (d *Direct) Publish(ctx context.Context, batch *schema.Batch) error {
+	if err := d.sites.pass(ctx, batch.Mark); err != nil {
+		return err
+	}
 	if err := Store(ctx, d.Archive, batch); err != nil {
 		return err
 	}

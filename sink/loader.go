@@ -74,6 +74,7 @@ func (r *partitionRead) apply(progress *archive.Progress) {
 type loader struct {
 	archive  *archive.Archive
 	streamID string
+	sites    *siteGate
 	// stored follows each insert, and comes at least every progressGap.
 	stored func(ctx context.Context, done *load, last bool) error
 }
@@ -85,7 +86,7 @@ func (l *loader) run(ctx context.Context, consume func(context.Context, func(str
 	readErr := make(chan error, 1)
 	go func() {
 		defer stopReading()
-		readErr <- consume(reading, func(record stream.Record) error { return l.decode(record, queue) })
+		readErr <- consume(reading, func(record stream.Record) error { return l.decode(reading, record, queue) })
 	}()
 	writing, stopWriting := telemetry.Lingering(ctx)
 	defer stopWriting()
@@ -110,10 +111,13 @@ func (l *loader) run(ctx context.Context, consume func(context.Context, func(str
 	return stopped
 }
 
-func (l *loader) decode(record stream.Record, queue *batching.Queue[*load]) error {
+func (l *loader) decode(ctx context.Context, record stream.Record, queue *batching.Queue[*load]) error {
 	batch, flaw := decode(record)
 	if errors.Is(flaw, schema.ErrNewerFormat) {
 		return fault.UpgradeNeeded.Haltf("upgrade this sink", "partition %d, offset %d: %v", record.Partition, record.Offset, flaw)
+	}
+	if err := l.sites.pass(ctx, batch.Mark); err != nil {
+		return err
 	}
 	return queue.Add(batch.Footprint()+len(record.Value), func(pending **load) {
 		into := *pending

@@ -13,6 +13,7 @@ import (
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/telemetry"
+	"wfarchive/schema"
 )
 
 const (
@@ -35,6 +36,8 @@ type Sink struct {
 	Stage   *telemetry.Stage
 	// Board hears how the jobs fare.
 	Board *stage.Board
+	// Recognise, if set, must also pass a site that is new to the archive.
+	Recognise func(context.Context, *schema.Mark) error
 }
 
 // Run works, or stands by, until ctx ends. It finishes the batch in hand.
@@ -84,6 +87,10 @@ func (s *Sink) session(ctx context.Context, commit stream.Commit, jobs *upkeep) 
 	if err != nil {
 		return err
 	}
+	sites, err := openSiteGate(ctx, s.Archive, s.Stream, s.Recognise)
+	if err != nil {
+		return err
+	}
 	// Erasures and holds reach a restored archive even while its sink is halted.
 	if err := SyncLedger(ctx, s.Archive, s.Stream); err != nil {
 		return err
@@ -96,7 +103,7 @@ func (s *Sink) session(ctx context.Context, commit stream.Commit, jobs *upkeep) 
 
 	from := place.positions()
 	var savedAt time.Time
-	loader := loader{archive: s.Archive, streamID: bounds.ID, stored: func(ctx context.Context, done *load, last bool) error {
+	loader := loader{archive: s.Archive, streamID: bounds.ID, sites: sites, stored: func(ctx context.Context, done *load, last bool) error {
 		if done.records > 0 {
 			s.Stage.Passed(done.rows)
 		}

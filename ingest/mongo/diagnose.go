@@ -57,7 +57,7 @@ func (s *Source) checkReplicaSet(ctx context.Context) (fault.Finding, error) {
 	case end.SetID == "":
 		return fault.Finding{
 			Verdict: fault.Warning,
-			Detail:  "the user may not read the id of " + end.Set + ", so another set of that name is noticed only while the oplog holds the last change read",
+			Detail:  "the user may not read the id of " + end.Set + ", so a copy of the database in another set of that name is noticed only while the oplog holds the last change read",
 			Fix:     `db.grantRolesToUser("USER", [{role: "clusterMonitor", db: "admin"}])`,
 		}, err
 	}

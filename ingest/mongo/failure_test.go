@@ -19,6 +19,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
+	"wfarchive/ingest"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/freeport"
 	"wfarchive/internal/testenv"
@@ -173,7 +174,10 @@ func TestAnotherReplicaSetIsAGap(t *testing.T) {
 	anonymous, err := parsePosition(r.latest().position)
 	require.NoError(t, err)
 	anonymous.SetID = ""
-	require.Empty(t, first.resume(anonymous.String()).Gap)
+	require.Equal(t, ingest.Resumption{Position: anonymous.String()}, first.resume(anonymous.String()))
+	unwitnessed := anonymous
+	unwitnessed.WitnessTime = 0
+	require.True(t, first.resume(unwitnessed.String()).Unproven)
 	require.NotEmpty(t, second.resume(anonymous.String()).Gap)
 	anonymous.After, anonymous.Token = anonymous.time(), nil
 	require.Contains(t, second.resume(anonymous.String()).Gap, "restored or replaced")

@@ -119,13 +119,29 @@ func (s *Source) Resume(ctx context.Context, saved string) (ingest.Resumption, e
 		return ingest.Resumption{}, err
 	}
 	gap, err := s.findGap(ctx, saved, end)
-	if err != nil || gap == "" {
-		return ingest.Resumption{Position: saved}, err
+	if err != nil {
+		return ingest.Resumption{}, err
+	}
+	if gap == "" {
+		proven, err := s.provesOplog(ctx, saved, end)
+		return ingest.Resumption{Position: saved, Unproven: !proven}, err
 	}
 	if end.After, err = s.oplogStart(ctx, end.After); err != nil {
 		return ingest.Resumption{}, err
 	}
 	return ingest.Resumption{Position: end.String(), Gap: gap}, nil
+}
+
+// provesOplog reports whether findGap had the set's id or the witness to go by.
+func (s *Source) provesOplog(ctx context.Context, saved string, end position) (bool, error) {
+	from, err := parsePosition(saved)
+	switch {
+	case from.SetID != "" && end.SetID != "":
+		return true, nil
+	case from.WitnessTime == 0:
+		return false, err
+	}
+	return s.oplogHolds(ctx, position{After: from.WitnessTime})
 }
 
 // findGap says why the oplog that ends at end does not go on from saved, if it does not.

@@ -45,8 +45,11 @@ func query[T any](ctx context.Context, s *Source, tables []string, visit func(co
 
 // queryRange is a query that gives visit the filter for a range of mids.
 func queryRange[T any](ctx context.Context, s *Source, tables []string, mids schema.MidRange, visit func(context.Context, collection, bson.M) (T, error)) ([]T, error) {
-	if err := s.requireIndexes(ctx); err != nil {
-		return nil, err
+	// Bodies are read by _id, which always has an index.
+	if len(tables) == 0 || slices.ContainsFunc(tables, func(table string) bool { return schema.KindOf(table) != schema.BodyTable }) {
+		if err := s.requireIndexes(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return query(ctx, s, tables, func(ctx context.Context, c collection) (none T, _ error) {
 		if mids.From == math.MinInt64 {

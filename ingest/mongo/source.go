@@ -22,6 +22,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/fault"
+	"wfarchive/schema"
 )
 
 const (
@@ -108,8 +109,11 @@ type status struct {
 	Role    string `bson:"msg"`
 	// Every commit before Clock has a cluster time of at most Applied, except
 	// behind a router, which knows only of the commits it has heard of.
-	Clock   time.Time      `bson:"localTime"`
-	Applied bson.Timestamp `bson:"operationTime"`
+	Clock    time.Time      `bson:"localTime"`
+	Applied  bson.Timestamp `bson:"operationTime"`
+	Topology struct {
+		Process bson.ObjectID `bson:"processId"`
+	} `bson:"topologyVersion"`
 }
 
 func (st *status) sharded() bool { return st.Role == "isdbgrid" }
@@ -136,6 +140,16 @@ func (s *Source) admin(ctx context.Context, command string, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
 	return s.db.Client().Database("admin").RunCommand(ctx, bson.D{{Key: command, Value: 1}}).Decode(reply)
+}
+
+// Locate names the replica set by its id or, if the user may not read that, the primary's process.
+func (s *Source) Locate(ctx context.Context) (*schema.Site, error) {
+	st, err := s.status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	id, err := s.setID(ctx)
+	return &schema.Site{Database: s.db.Name(), Server: cmp.Or(id, st.Topology.Process.Hex())}, err
 }
 
 // Now reads the primary's clock.

@@ -24,7 +24,7 @@ type server struct {
 	mariaDB   bool
 }
 
-const variablesQuery = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_id',
+const variablesQuery = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_id', 'hostname', 'port',
 	'lower_case_table_names', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_metadata',
 	'gtid_mode', 'log_slave_updates',
 	'log_replica_updates', 'binlog_expire_logs_seconds', 'binlog_expire_logs_auto_purge', 'expire_logs_days')`
@@ -45,6 +45,21 @@ func (s *Source) connect(ctx context.Context) (*server, error) {
 		variables: variables,
 		mariaDB:   strings.Contains(variables["version"], "MariaDB"),
 	}, nil
+}
+
+// Locate adds the machine to the server's identity, which is often left at its
+// default on MariaDB, and is the same in all clones of a virtual machine.
+func (s *Source) Locate(ctx context.Context) (*schema.Site, error) {
+	srv, err := s.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer srv.close()
+	site := &schema.Site{Database: s.database, Server: srv.identity() + "@" + srv.variables["hostname"] + ":" + srv.variables["port"]}
+	if srv.foldsCase {
+		site.Database = strings.ToLower(s.database)
+	}
+	return site, nil
 }
 
 func (srv *server) close() { _ = srv.conn.Close() }

@@ -33,6 +33,7 @@ func (a *App) Doctor(ctx context.Context, found func(fault.Finding)) {
 			into, findings = a.checkArchive(ctx)
 			return findings
 		},
+		func(ctx context.Context) []fault.Finding { return a.checkSite(ctx, from, into) },
 		func(ctx context.Context) []fault.Finding { return a.checkPositions(ctx, from, into) },
 		func(ctx context.Context) []fault.Finding { return query.CheckRedis(ctx, a.Config.RedisURL) },
 		func(ctx context.Context) []fault.Finding {

@@ -63,6 +63,9 @@ func (a *App) withStream(ctx context.Context, limit time.Duration, work func(con
 	if err != nil {
 		return err
 	}
+	if err := checkOneSite(ctx, nil, opened, a.archive); err != nil {
+		return err
+	}
 	return work(ctx, opened)
 }
 

@@ -34,6 +34,13 @@ func (a *App) AcceptStream(ctx context.Context, id string, giveUp bool, report R
 	if err != nil {
 		return fmt.Errorf("accepting a stream first archives the rest of the old one: %w", err)
 	}
+	mark, err := handover.NewMark()
+	if err == nil && mark.GetSite() != nil {
+		err = into.CheckSite(ctx, mark.Site)
+	}
+	if err != nil {
+		return err
+	}
 	progress, err := into.Progress(ctx)
 	if err != nil {
 		return err

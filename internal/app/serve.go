@@ -110,7 +110,7 @@ func (a *App) pipeline(ctx context.Context, roles Roles) (stages []*telemetry.St
 			return nil, nil, err
 		}
 		c := a.Config
-		in := &ingest.Ingest{Archived: a.archivedMark, Source: a.source, Stream: out, Stage: telemetry.NewStage("ingest"), Backfill: ingest.Backfill{
+		in := &ingest.Ingest{Archived: a.archivedMark, CheckSite: a.checkArchiveSite, Source: a.source, Stream: out, Stage: telemetry.NewStage("ingest"), Backfill: ingest.Backfill{
 			Off: !c.Backfill, Since: c.BackfillSince.Time, RowsPerSecond: int(c.BackfillRate),
 			Allowed: c.BackfillWindow.Contains, Workers: int(c.BackfillWorkers),
 		}}
@@ -124,7 +124,7 @@ func (a *App) pipeline(ctx context.Context, roles Roles) (stages []*telemetry.St
 		if err != nil {
 			return nil, nil, err
 		}
-		workers = append(workers, (&sink.Sink{Archive: a.archive, Stream: from, Stage: sinkStage, Board: a.board}).Run)
+		workers = append(workers, (&sink.Sink{Archive: a.archive, Stream: from, Stage: sinkStage, Board: a.board, Recognise: a.recogniseSource(roles)}).Run)
 	}
 	for _, own := range stages {
 		own.Board = a.board

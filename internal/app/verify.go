@@ -31,6 +31,9 @@ func (a *App) Verify(ctx context.Context, mids schema.MidRange, repair bool, rep
 	if err != nil {
 		return nil, fmt.Errorf("verifying needs the archive as well as the source: %w", err)
 	}
+	if err := a.checkForVerify(ctx, repair); err != nil {
+		return nil, err
+	}
 	verifier := verify.Verifier{Source: source, Archive: into, Workers: int(a.Config.BackfillWorkers), Found: report.Found, Status: report.Status}
 	if !repair {
 		return verifier.Run(ctx, mids)

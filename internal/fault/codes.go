@@ -22,6 +22,7 @@ const (
 const (
 	SourceSetup       Code = "source_setup"
 	SourceGap         Code = "source_gap"
+	OtherSite         Code = "other_site"
 	UnreadableWrite   Code = "unreadable_write"
 	StreamSetup       Code = "stream_setup"
 	StreamGap         Code = "stream_gap"

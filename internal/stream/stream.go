@@ -48,6 +48,8 @@ type Reader interface {
 	// Consume hands over the records from the given positions on, in order in
 	// each partition, until ctx ends or take fails. It never skips a record.
 	Consume(ctx context.Context, from []Position, take func(Record) error) error
+	// LastMark returns a mark from near the stream's end, or nil.
+	LastMark(ctx context.Context) (*schema.Mark, error)
 	// Decisions returns the stream's copy of the ledger.
 	Decisions(ctx context.Context) ([]*schema.Decision, error)
 	// Decide adds to the stream's copy of the ledger.

@@ -52,6 +52,15 @@ func (s *Stream) savedCheckpoint(ctx context.Context) (*schema.Checkpoint, error
 	return checkpoint, nil
 }
 
+// LastMark returns the checkpoint's mark. A damaged checkpoint is for ingest to report.
+func (s *Stream) LastMark(ctx context.Context) (*schema.Mark, error) {
+	checkpoint, err := s.savedCheckpoint(ctx)
+	if fault.IsHalt(err) {
+		return nil, nil
+	}
+	return checkpoint.GetMark(), err
+}
+
 // PeekCheckpoint returns the last one saved, and checks that the topic still
 // holds everything that it covers.
 func (s *Stream) PeekCheckpoint(ctx context.Context) (checkpoint *schema.Checkpoint, lost string, err error) {

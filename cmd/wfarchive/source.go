@@ -1,0 +1,29 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"wfarchive/internal/app"
+)
+
+func sourceCommand(a *app.App) *cobra.Command {
+	cmd := &cobra.Command{Use: "source", Short: "Say which database the messages come from", GroupID: repairGroup}
+	cmd.AddCommand(&cobra.Command{
+		Use:   "accept",
+		Short: "Go on from another database, because the site has moved there",
+		Long: `Go on from the database in the source URL, though it is not the one read so far.
+Its messages join those in the archive, and a user id means one person in both.
+That cannot be undone, so never do it for another site: give that one a stream
+and an archive of its own. A failover or a restore needs no such step.
+
+Stop any ingest that still reads the old database first. With no source URL,
+the archive accepts the site that the stream comes from.`,
+		Args: cobra.NoArgs,
+		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
+			return a.AcceptSource(ctx, newReporter(cmd).hooks())
+		}),
+	})
+	return cmd
+}

@@ -1,0 +1,46 @@
+package relay
+
+import (
+	"context"
+
+	"wfarchive/schema"
+)
+
+// markSearch bounds the files that are opened to find a mark. Only a repair's lack one.
+const markSearch = 100
+
+// LastMark returns the mark of the newest whole file that has one, or nil.
+func (s *Stream) LastMark(context.Context) (*schema.Mark, error) {
+	found, err := s.shelf()
+	if err != nil {
+		return nil, err
+	}
+	return found.lastMark()
+}
+
+// NewMark is LastMark for the stream whose files are waiting.
+func (h *Handover) NewMark() (*schema.Mark, error) {
+	return (&shelf{id: h.New, loose: h.in.waiting()}).lastMark()
+}
+
+func (s *shelf) lastMark() (*schema.Mark, error) {
+	end, err := s.end()
+	if err != nil {
+		return nil, err
+	}
+	for number := end - 1; number >= max(s.start, end-markSearch); number-- {
+		_, p, err := s.find(number)
+		if err != nil {
+			return nil, err
+		}
+		if p == nil {
+			continue
+		}
+		// A file that cannot be read is reported in its turn.
+		value, _ := p.batch()
+		if batch, _ := schema.DecodeBatch(value); batch.GetMark() != nil {
+			return batch.Mark, nil
+		}
+	}
+	return nil, nil
+}
