@@ -15,6 +15,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/engine"
 	"wfarchive/internal/rig"
 	"wfarchive/internal/sim"
 	"wfarchive/internal/sim/imapi"
@@ -30,6 +31,7 @@ const adminToken = "token-for-tests-0123456789"
 var binary string
 
 func TestMain(m *testing.M) {
+	engine.RunIfChild()
 	dir, err := os.MkdirTemp("", "wfarchive-e2e-")
 	if err == nil {
 		binary, err = rig.Build(context.Background(), dir)

@@ -13,9 +13,11 @@ import (
 
 	"wfarchive/internal/bench"
 	"wfarchive/internal/bench/result"
+	"wfarchive/internal/engine"
 )
 
 func main() {
+	engine.RunIfChild()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := rootCommand().ExecuteContext(ctx)
 	stop()

@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"wfarchive/internal/engine"
 )
 
 // root gets each subcommand from the init function of that subcommand's file.
@@ -26,6 +28,7 @@ type exitStatusError int
 func (e exitStatusError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 func main() {
+	engine.RunIfChild()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)
 	stop()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -20,6 +21,8 @@ const (
 	childVariable = "_WFARCHIVE_ENGINE_LIBRARY"
 	// lifelineFD is a pipe whose other end only the parent holds.
 	lifelineFD = 3
+	// queryFunction is the library's `clickhouse local`.
+	queryFunction = "chdb_query_cmdline"
 
 	// startupQuery blocks on the pipe at descriptor 4, so ClickHouse shuts down
 	// in order when the parent closes it. INFILE needs no right to read files.
@@ -32,7 +35,7 @@ const (
 // hookCalled keeps Start from re-running a program that would not turn into an engine.
 var hookCalled bool
 
-// RunIfChild must be the first call of any program that calls Start. In the
+// RunIfChild must be the first call in main of any program that calls Start. In the
 // process that Start spawns it runs the engine and never returns.
 func RunIfChild() {
 	hookCalled = true
@@ -43,12 +46,27 @@ func RunIfChild() {
 	// A service manager may signal every process at once, while the parent
 	// still needs the engine for its last batch.
 	signal.Ignore(unix.SIGTERM)
+	// A limit on the size of files is then a failed write like any other.
+	signal.Ignore(unix.SIGXFSZ)
 	go exitWithParent()
 	if err := runClickHouse(library, os.Args); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	os.Exit(0)
+}
+
+// RunIfChildOfTest is RunIfChild for the init function of a package that tests import.
+// The engine calls back into Go, which waits until every package is initialised.
+// So it runs later, when the test parses the first of the child's arguments.
+func RunIfChildOfTest() {
+	hookCalled = true
+	if os.Getenv(childVariable) != "" {
+		flag.Func("path", "the engine's folder", func(string) error {
+			RunIfChild()
+			return nil
+		})
+	}
 }
 
 // exitWithParent exits at once, which frees the data directory for the
@@ -65,11 +83,14 @@ func runClickHouse(library string, args []string) error {
 		return fmt.Errorf("load the engine library: %w: delete %s and run `wfarchive engine fetch`, or set WFARCHIVE_CLICKHOUSE_URL",
 			err, strings.TrimSuffix(library, "/"+libraryFile))
 	}
+	if err := guardWrites(library, handle); err != nil {
+		return fmt.Errorf("guard the engine's writes: %w: set WFARCHIVE_CLICKHOUSE_URL to use a server instead", err)
+	}
 	var (
 		run         func(argc int32, argv **byte) uintptr
 		resultError func(result uintptr) string
 	)
-	purego.RegisterLibFunc(&run, handle, "chdb_query_cmdline")
+	purego.RegisterLibFunc(&run, handle, queryFunction)
 	purego.RegisterLibFunc(&resultError, handle, "chdb_result_error")
 
 	terminal, err := attachTerminal()

@@ -40,7 +40,7 @@ func checkBucket(dir string, bucket *s3url.Bucket) error {
 	return nil
 }
 
-// adoptBucket writes to the bucket, which the engine does not check by itself, and then remembers it.
+// adoptBucket writes to the bucket and reads from it, which the engine does not check by itself, and then remembers it.
 func (e *Engine) adoptBucket(ctx context.Context, bucket *s3url.Bucket) error {
 	if bucket == nil {
 		return nil
@@ -52,8 +52,27 @@ func (e *Engine) adoptBucket(ctx context.Context, bucket *s3url.Bucket) error {
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
-	if err := conn.Exec(ctx, "CREATE TEMPORARY TABLE probe (n UInt8) ENGINE = MergeTree ORDER BY n SETTINGS disk = 'cold'"); err != nil {
+	err = conn.Exec(ctx, "CREATE TEMPORARY TABLE probe (n UInt8) ENGINE = MergeTree ORDER BY n SETTINGS disk = 'cold' AS SELECT 1")
+	if err == nil {
+		err = conn.QueryRow(ctx, "SELECT n FROM probe").Scan(new(uint8))
+	}
+	if err != nil {
 		return fmt.Errorf("cannot write to %s, so check WFARCHIVE_COLD_URL and the bucket: %s", bucket.Endpoint, bucket.Redact(err.Error()))
 	}
 	return replaceFile(filepath.Join(e.dir, coldFile), []byte(bucket.Endpoint))
+}
+
+// bucketIsSound starts an empty engine, to learn that the cold parts are where
+// an earlier start left them and that the bucket answers.
+func (e *Engine) bucketIsSound(ctx context.Context) error {
+	if _, err := os.Stat(filepath.Join(e.dir, coldFile)); err != nil {
+		return errors.New("the bucket is not the one of the last start")
+	}
+	opts := Options{DataDir: filepath.Join(e.dir, "probe"), Cold: e.opts.Cold}
+	defer os.RemoveAll(opts.DataDir)
+	empty, err := Start(ctx, opts)
+	if err != nil {
+		return err
+	}
+	return empty.Stop()
 }

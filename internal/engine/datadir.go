@@ -30,6 +30,7 @@ const (
 	Database = "wfarchive"
 
 	accessFile = "access.json"
+	dbFolder   = "db"
 	extraFile  = "config.d/extra.xml"
 	logFile    = "engine.log"
 
@@ -164,15 +165,19 @@ func writeConfig(dir string, opts Options, password string) error {
 		if err := templates.ExecuteTemplate(&text, name+".tmpl", values); err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(dir, name), text.Bytes(), 0o600); err != nil {
+		if err := replaceFile(filepath.Join(dir, name), text.Bytes()); err != nil {
 			return err
 		}
 	}
-	return os.WriteFile(filepath.Join(dir, extraFile), []byte("<clickhouse>"+opts.Config+"</clickhouse>\n"), 0o600)
+	return replaceFile(filepath.Join(dir, extraFile), []byte("<clickhouse>"+opts.Config+"</clickhouse>\n"))
 }
 
 // replaceFile leaves the old content or the new, even after a power cut.
+// It writes nothing if they are the same, so that a full disk does not prevent a start.
 func replaceFile(path string, data []byte) error {
+	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
+		return nil
+	}
 	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,8 @@ type Options struct {
 	Password string
 	// Log is told of crashes and restarts.
 	Log zerolog.Logger
+
+	checkInterval time.Duration
 }
 
 // Engine is a running embedded ClickHouse.
@@ -50,7 +53,11 @@ type Engine struct {
 	library string
 	access  access
 	lock    *os.File
-	log     zerolog.Logger
+	opts    Options
+
+	// checked is the paths of the new parts that were read back. brokenPart is one that failed.
+	checked    map[string]bool
+	brokenPart string
 
 	current atomic.Pointer[process]
 	cancel  context.CancelCauseFunc
@@ -75,7 +82,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	if opts.DataDir, err = filepath.Abs(opts.DataDir); err != nil {
 		return nil, err
 	}
-	e := &Engine{dir: engineDir(opts.DataDir), library: library, log: opts.Log, done: make(chan struct{})}
+	e := &Engine{dir: engineDir(opts.DataDir), library: library, opts: opts, done: make(chan struct{})}
 	if e.lock, err = claim(ctx, e.dir); err != nil {
 		return nil, fmt.Errorf("data directory %s: %w", opts.DataDir, err)
 	}
@@ -144,9 +151,8 @@ func (e *Engine) supervise(ctx context.Context, p *process) error {
 	delay.InitialInterval, delay.MaxInterval = firstRestartDelay, maxRestartDelay
 	for {
 		started := time.Now()
-		select {
-		case <-p.exited:
-		case <-ctx.Done():
+		e.watch(ctx, p)
+		if ctx.Err() != nil {
 			if errors.Is(context.Cause(ctx), errKilled) {
 				p.kill()
 				return nil
@@ -158,7 +164,7 @@ func (e *Engine) supervise(ctx context.Context, p *process) error {
 		}
 		for err := p.outcome(); err != nil; p, err = e.launch(ctx) {
 			if ctx.Err() == nil {
-				e.log.Error().Err(err).Msg("the embedded ClickHouse is down; restarting it")
+				e.opts.Log.Error().Err(err).Msg("the embedded ClickHouse is down; restarting it")
 			}
 			select {
 			case <-time.After(delay.NextBackOff()):
@@ -166,6 +172,29 @@ func (e *Engine) supervise(ctx context.Context, p *process) error {
 				return nil
 			}
 		}
-		e.log.Info().Msg("the embedded ClickHouse is back")
+		e.opts.Log.Info().Msg("the embedded ClickHouse is back")
+	}
+}
+
+// watch checks new parts until the child exits or ctx ends. It ends a child
+// that has a broken one, since only a start brings a part's sources back.
+func (e *Engine) watch(ctx context.Context, p *process) {
+	for {
+		select {
+		case <-p.exited:
+			return
+		case <-ctx.Done():
+			return
+		case <-time.After(cmp.Or(e.opts.checkInterval, checkInterval)):
+		}
+		broken, err := e.checkNewParts(ctx)
+		if err != nil && ctx.Err() == nil {
+			e.opts.Log.Warn().Err(err).Msg("new parts could not be read back")
+		}
+		if broken != "" {
+			e.opts.Log.Error().Str("part", broken).Msg("a new part is broken, so the parts that it was made from take its place; check the disk")
+			e.brokenPart = broken
+			p.kill()
+		}
 	}
 }

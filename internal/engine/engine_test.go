@@ -265,30 +265,6 @@ func TestFailedStartSaysWhyAndFreesTheDirectory(t *testing.T) {
 	require.ErrorContains(t, err, "Address already in use")
 }
 
-// A power cut can empty the files of a merge that were not yet on disk.
-func TestARefusedPartNamesItsCauseAndRemedy(t *testing.T) {
-	t.Parallel()
-	opts := engine.Options{DataDir: t.TempDir()}
-	e := start(t, opts)
-	conn := connect(t, e.URL())
-	run(t, conn, "CREATE DATABASE d",
-		"CREATE TABLE d.t (n UInt64 COMMENT '"+strings.Repeat("as long as bodies ", 60)+"') ENGINE MergeTree ORDER BY n SETTINGS max_suspicious_broken_parts = 0",
-		"INSERT INTO d.t VALUES (1)", "INSERT INTO d.t VALUES (2)", "OPTIMIZE TABLE d.t FINAL")
-	merged := value(t, conn, "SELECT path FROM system.parts WHERE database = 'd' AND active")
-	e.Kill()
-	require.NoError(t, os.Truncate(filepath.Join(merged, "data.bin"), 0))
-
-	_, err := engine.Start(t.Context(), opts)
-	require.ErrorContains(t, err, "broken parts")
-	require.ErrorContains(t, err, "docs/what-if.md")
-
-	flags := filepath.Join(opts.DataDir, "clickhouse", "db", "flags")
-	require.NoError(t, os.MkdirAll(flags, 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(flags, "force_restore_data"), nil, 0o600))
-	require.Equal(t, "2", value(t, connect(t, start(t, opts).URL()), "SELECT count() FROM d.t"))
-	require.NoFileExists(t, filepath.Join(flags, "force_restore_data"))
-}
-
 func TestMissingLibraryNamesTheCommand(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +33,8 @@ type process struct {
 	logPath  string
 }
 
-// launch starts the child and waits until it answers.
-func (e *Engine) launch(ctx context.Context) (*process, error) {
+// spawnReady starts the child and waits until it answers.
+func (e *Engine) spawnReady(ctx context.Context) (*process, error) {
 	p, err := e.spawn()
 	if err != nil {
 		return nil, err
@@ -42,7 +43,6 @@ func (e *Engine) launch(ctx context.Context) (*process, error) {
 		p.kill()
 		return nil, err
 	}
-	e.current.Store(p)
 	return p, nil
 }
 
@@ -67,7 +67,7 @@ func (e *Engine) spawn() (*process, error) {
 	}
 	defer stopEnd.Close()
 
-	cmd := exec.Command(self, "--path="+filepath.Join(e.dir, "db"), "--config-file="+filepath.Join(e.dir, "config.xml"),
+	cmd := exec.Command(self, "--path="+filepath.Join(e.dir, dbFolder), "--config-file="+filepath.Join(e.dir, "config.xml"),
 		"--listen_host=127.0.0.1", "--tcp_port="+strconv.Itoa(e.access.Port))
 	cmd.Dir = e.dir
 	// Keys to S3 are always given, so the engine has nothing to ask a cloud's metadata service.
@@ -92,6 +92,7 @@ func (a access) connect() (clickhouse.Conn, error) {
 	return clickhouse.Open(&clickhouse.Options{
 		Addr:        []string{freeport.Addr(a.Port)},
 		Auth:        clickhouse.Auth{Username: User, Password: a.Password},
+		Settings:    clickhouse.Settings{"log_queries": 0},
 		DialTimeout: 2 * time.Second,
 	})
 }
@@ -119,6 +120,9 @@ func (p *process) awaitReady(ctx context.Context, a access) error {
 func (p *process) outcome() error {
 	text, _ := os.ReadFile(p.logPath) // the status alone will do
 	complaint := strings.Join(strings.Fields(string(text)), " ")
+	if p.cmd.ProcessState.ExitCode() == exitWriteFailed {
+		return fmt.Errorf("it stopped rather than keep a part that it could not write, so check the disk: %s", cmp.Or(complaint, "it is full or failing"))
+	}
 	if complaint == "" {
 		return errors.New(p.cmd.ProcessState.String())
 	}

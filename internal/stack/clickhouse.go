@@ -10,8 +10,8 @@ import (
 	"wfarchive/internal/freeport"
 )
 
-// Any program or test that can start servers can also be their ClickHouse.
-func init() { engine.RunIfChild() }
+// Any test that can start servers can also be their ClickHouse.
+func init() { engine.RunIfChildOfTest() }
 
 // StartClickHouse starts the embedded engine as a server, with this package's
 // Password. Set opts.Port only if opts.Config must name it, as for shards.

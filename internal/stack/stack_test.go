@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"wfarchive/internal/engine"
 	"wfarchive/internal/freeport"
 	"wfarchive/internal/stack"
 	"wfarchive/internal/testenv"
@@ -27,6 +28,7 @@ const ownerVariable = "STACK_TEST_OWNER"
 var ownedKinds = []*stack.Kind{stack.Redis, stack.ClickHouse}
 
 func TestMain(m *testing.M) {
+	engine.RunIfChild()
 	if os.Getenv(ownerVariable) == "" {
 		m.Run()
 		return
