@@ -5,7 +5,6 @@ import (
 	"math"
 	"net/netip"
 	"strings"
-	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/maypok86/otter/v2"
@@ -18,8 +17,6 @@ import (
 const (
 	burstSeconds    = 5
 	maxLimitedUsers = 100_000
-	// A request waits for its turn for this fraction of its time.
-	patience = 4
 )
 
 func (s *service) authenticate(c *fiber.Ctx) (user string, err error) {
@@ -91,14 +88,4 @@ func (u *userRates) admit(user string) error {
 	refusal := web.Fail(fiber.StatusTooManyRequests, "too many requests: a user may make %g a second", u.perSecond)
 	refusal.RetryAfter = int(math.Ceil(1 / u.perSecond))
 	return refusal
-}
-
-// occupy takes one of the slots that bound the load on ClickHouse.
-func (s *service) occupy() (release func(), err error) {
-	select {
-	case s.slots <- struct{}{}:
-		return func() { <-s.slots }, nil
-	case <-time.After(s.timeout / patience):
-		return nil, web.Unavailable("the server is busy: try again", nil)
-	}
 }

@@ -54,7 +54,7 @@ type service struct {
 	history *history.Store
 	replies *otter.Cache[replyKey, *cachedReply]
 	rates   *userRates
-	slots   chan struct{}
+	slots   *slots
 	timeout time.Duration
 }
 
@@ -65,7 +65,7 @@ func New(ctx context.Context, app *web.App, options Options) (err error) {
 	}
 	s := &service{
 		rates:   newUserRates(cmp.Or(options.UserRate, defaultUserRate)),
-		slots:   make(chan struct{}, cmp.Or(options.Concurrency, defaultConcurrency)),
+		slots:   newSlots(cmp.Or(options.Concurrency, defaultConcurrency)),
 		timeout: cmp.Or(options.Timeout, defaultTimeout),
 	}
 	if options.IMURL != "" {

@@ -16,7 +16,13 @@ import (
 	"wfarchive/query/history"
 )
 
-const maxReplyBytes = 32 << 20
+const (
+	maxReplyBytes = 32 << 20
+	// maxCachedReply keeps one huge page from pushing all others out.
+	maxCachedReply = 1 << 20
+	// A request waits for its turn for this fraction of its time.
+	patience = 4
+)
 
 var (
 	replyTally = cache.NewTally("reply")
@@ -87,9 +93,9 @@ func (s *service) compute(ctx context.Context, key replyKey, answer endpoint) ([
 	if err != nil {
 		return nil, err
 	}
-	release, err := s.occupy()
+	release, err := s.slots.take(ctx, key.user, strings.HasSuffix(key.path, "/search"), s.timeout/patience)
 	if err != nil {
-		return nil, err
+		return nil, web.Unavailable("the server is busy: try again", nil)
 	}
 	defer release()
 	reading, err := s.history.Read(ctx, key.user)
@@ -109,7 +115,7 @@ func (s *service) compute(ctx context.Context, key replyKey, answer endpoint) ([
 	} else {
 		misses.Inc()
 	}
-	if reading.Basis.Traceable {
+	if reading.Basis.Traceable && len(encoded) <= maxCachedReply {
 		s.replies.Set(key, &cachedReply{encoded, reading.Basis, len(key.user) + len(key.body)})
 	}
 	return encoded, nil

@@ -125,6 +125,9 @@ func printHit(ctx context.Context, out io.Writer, reader *audit.Reader, hit *aud
 		for _, earlier := range m.Earlier {
 			line("  ", "earlier: "+describe(earlier))
 		}
+		if m.Omitted > 0 {
+			line("  ", fmt.Sprintf("earlier versions not shown: %d; `wfarchive export` writes them all", m.Omitted))
+		}
 	}
 	_, err = fmt.Fprintln(out, text.String())
 	return err

@@ -12,7 +12,17 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
-const unknownSetting = 115
+// ClickHouse's error codes.
+const (
+	unknownSetting = 115
+	tooMuchMemory  = 241
+	tooManyBytes   = 307
+	// settingIsFixed is the answer of a profile that lets no query set a limit of its own.
+	settingIsFixed = 452
+)
+
+// ErrOverLimit means that a query could not keep within a limit of memory or bytes.
+var ErrOverLimit = errors.New("the query went over a limit")
 
 // Each runs a query and hands over its rows one at a time.
 func (a *Archive) Each(ctx context.Context, scan func(driver.Rows) error, query string, args ...any) error {
@@ -111,6 +121,8 @@ func (a *Archive) EachUnlogged(ctx context.Context, tuning clickhouse.Settings, 
 		return err
 	case exception.Code == unknownSetting:
 		return errors.New("this ClickHouse is too old to serve queries: upgrade it to 26.2 or later")
+	case exception.Code == tooMuchMemory, exception.Code == tooManyBytes, exception.Code == settingIsFixed:
+		return fmt.Errorf("%w, with ClickHouse's error code %d", ErrOverLimit, exception.Code)
 	default:
 		// Its message may quote the query.
 		return fmt.Errorf("ClickHouse refused a query with error code %d", exception.Code)

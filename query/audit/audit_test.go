@@ -247,7 +247,7 @@ func TestAWalkObeysAnErasureMadeWhileItReadsAhead(t *testing.T) {
 		now := time.Now().UnixMilli()
 		return r.Archive.Record(t.Context(), &schema.Decision{Id: "1", Kind: schema.Decision_ERASE, User: "alice", At: now, Until: now})
 	}))
-	require.Equal(t, len(bodies)/4, visited, "only the batch in hand")
+	require.Equal(t, (16<<20)/(256<<10+len("hello")), visited, "only the batch in hand")
 }
 
 func TestWrongQueriesAreRefused(t *testing.T) {

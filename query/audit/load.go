@@ -21,14 +21,17 @@ import (
 func (s *Selection) load(ctx context.Context, keys []Key, visit func(batch []Key, selected map[int64]*Message) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for next := s.reader.fetch(ctx, keys, batchKeys); len(keys) > 0; {
+	// Each version of a message is a candidate, so repeats give warning of many edits.
+	large := hasRun(keys[:min(len(keys), batchKeys)], maxListed)
+	keys = slices.Compact(slices.Clone(keys))
+	for next := s.fetch(ctx, keys, large); len(keys) > 0; {
 		read := <-next
 		if read.err != nil {
 			return read.err
 		}
 		keys = keys[len(read.keys):]
-		next = s.reader.fetch(ctx, keys, min(2*len(read.keys), batchKeys))
-		selected, err := s.judge(ctx, read.bodies)
+		next = s.fetch(ctx, keys, read.large)
+		selected, err := s.judge(ctx, read)
 		if err == nil {
 			err = visit(read.keys, selected)
 		}
@@ -39,12 +42,23 @@ func (s *Selection) load(ctx context.Context, keys []Key, visit func(batch []Key
 	return nil
 }
 
-func (s *Selection) judge(ctx context.Context, bodies []*schema.Body) (map[int64]*Message, error) {
+// hasRun reports whether some key comes more than count times in a row.
+func hasRun(keys []Key, count int) bool {
+	for i := count; i < len(keys); i++ {
+		if keys[i] == keys[i-count] {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, error) {
 	ledger, err := s.reader.Archive.Ledger(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if bodies, err = s.reader.Archive.WithoutRemoved(ctx, ledger, bodies); err != nil {
+	bodies, err := s.reader.Archive.WithoutRemoved(ctx, ledger, read.bodies)
+	if err != nil {
 		return nil, err
 	}
 	versions := make(map[int64][]*schema.Body, len(bodies))
@@ -55,6 +69,9 @@ func (s *Selection) judge(ctx context.Context, bodies []*schema.Body) (map[int64
 	for mid, stored := range versions {
 		if m := newMessage(ledger, stored, s.phrase); m != nil && s.concernsUser(removals, m) && s.showsInChat(removals, m) {
 			messages[mid] = m
+			if whole, abridged := read.abridged[mid]; abridged {
+				m.abridge(whole)
+			}
 		}
 	}
 	if len(messages) == 0 {

@@ -29,6 +29,8 @@ type Message struct {
 	Version
 	// Earlier holds the other versions, oldest first.
 	Earlier []Version `json:"earlier"`
+	// Omitted counts those that Earlier leaves out, where they are many or large. Reader.Versions gives them all.
+	Omitted int `json:"earlierOmitted,omitempty"`
 
 	Edited   bool `json:"edited"`
 	Recalled bool `json:"recalled"`
@@ -40,6 +42,13 @@ type Message struct {
 	HiddenFor []string `json:"hiddenFor,omitempty"`
 	// Flags are the watch words in it. Only a Flagged query gives them.
 	Flags []string `json:"flags,omitempty"`
+
+	// bytes is the weight of the versions that were read, and newest is the highest of their numbers.
+	bytes   int
+	newest  uint64
+	current *schema.Body
+	// whole is known if any are omitted.
+	whole extent
 }
 
 // Version is one content of a message.
@@ -59,7 +68,7 @@ func newMessage(ledger *schema.Ledger, stored []*schema.Body, phrase string) *Me
 	m := &Message{
 		Mid: current.Mid, MidStr: Mid(current.Mid), MessageDt: schema.MidTime(current.Mid).Format(web.TimeLayout),
 		Version: newVersion(current, phrase), Earlier: []Version{},
-		Recalled: schema.IsPlaceholder(current.ContentType), Hidden: hidden, Expired: current.Expired(time.Now()),
+		Recalled: schema.IsPlaceholder(current.ContentType), Hidden: hidden, Expired: current.Expired(time.Now()), current: current,
 	}
 	slices.SortFunc(stored, func(a, b *schema.Body) int { return cmp.Compare(a.Version, b.Version) })
 	matched, listed, contents := phrase == "" || m.Matches != nil, map[uint64]bool{0: true, current.Digest(): true}, 0
@@ -67,6 +76,8 @@ func newMessage(ledger *schema.Ledger, stored []*schema.Body, phrase string) *Me
 		contents++
 	}
 	for _, body := range stored {
+		m.bytes += body.Footprint()
+		m.newest = body.Version
 		m.SenderID, m.Recipient = cmp.Or(m.SenderID, body.Sender), cmp.Or(m.Recipient, body.Recipient)
 		if body.ConvTarget != "" {
 			m.ConvType, m.ConvTarget, m.ConvLine = body.ConvType, body.ConvTarget, body.ConvLine
@@ -83,6 +94,12 @@ func newMessage(ledger *schema.Ledger, stored []*schema.Body, phrase string) *Me
 		return nil
 	}
 	return m
+}
+
+// abridge accounts for the versions that were not read.
+func (m *Message) abridge(whole extent) {
+	m.whole, m.Edited = whole, whole.contents > 1
+	m.Omitted = max(int(whole.versions)-1-len(m.Earlier), 0)
 }
 
 func newVersion(body *schema.Body, phrase string) Version {

@@ -18,6 +18,8 @@ const (
 	maxKeys = 100_000
 	// rareKeys is the count of candidates from which on a phrase is common.
 	rareKeys = 1000
+	// pageBytes is the most that the messages of a page weigh, unless it has only one.
+	pageBytes = 4 << 20
 )
 
 var errEnough = errors.New("the page is full")
@@ -49,39 +51,43 @@ func (r *Reader) Search(ctx context.Context, search Search) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	messages, err := s.beyond(ctx, int64(search.Cursor), search.OldestFirst, limit+1)
+	messages, more, err := s.beyond(ctx, int64(search.Cursor), search.OldestFirst, limit)
 	if len(messages) == 0 && search.Cursor == 0 {
 		s.NoteEmpty()
 	}
 	page := Page{Messages: messages, Notes: s.Notes}
-	if len(messages) > limit {
-		page.Messages, page.Next = messages[:limit], messages[limit-1].MidStr
+	if more {
+		page.Next = messages[len(messages)-1].MidStr
 	}
 	return page, err
 }
 
-// beyond returns up to count messages on one side of a mid, nearest first. Mid 0 is either end.
-func (s *Selection) beyond(ctx context.Context, mid int64, forward bool, count int) ([]*Message, error) {
-	found, left := []*Message{}, schema.Course{MidRange: s.mids, Descending: !forward}
+// beyond returns a page of up to count messages on one side of a mid, nearest first, and
+// whether another follows. Mid 0 is either end.
+func (s *Selection) beyond(ctx context.Context, mid int64, forward bool, count int) (found []*Message, more bool, err error) {
+	found = []*Message{}
+	left, bytes := schema.Course{MidRange: s.mids, Descending: !forward}, 0
 	if mid != 0 {
 		left = left.Past(mid)
 	}
 	// Versions repeat a key, and a long run of candidates may turn out to be removed.
-	for size := count + count/4; !left.Empty(); size = min(8*size, maxKeys) {
+	for size := count + 1 + count/4; !left.Empty(); size = min(8*size, maxKeys) {
 		stretch, err := s.firstStretch(ctx, left, size)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		keys, err := s.nearest(ctx, stretch, size)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		err = s.load(ctx, keys, func(batch []Key, selected map[int64]*Message) error {
 			for _, key := range batch {
 				if m := selected[key.Mid]; m != nil && key.Mid != mid {
-					if found = append(found, m); len(found) == count {
+					bytes += m.bytes
+					if len(found) == count || len(found) > 0 && bytes > pageBytes {
 						return errEnough
 					}
+					found = append(found, m)
 				}
 				mid = key.Mid
 			}
@@ -89,16 +95,16 @@ func (s *Selection) beyond(ctx context.Context, mid int64, forward bool, count i
 		})
 		switch {
 		case errors.Is(err, errEnough):
-			return found, nil
+			return found, true, nil
 		case err != nil:
-			return nil, err
+			return nil, false, err
 		case len(keys) == size:
 			left = left.Past(mid)
 		default:
 			left = left.After(stretch.MidRange)
 		}
 	}
-	return found, nil
+	return found, false, nil
 }
 
 // firstStretch returns the start of a course, where it is likely to hold size
@@ -159,11 +165,11 @@ func (r *Reader) Around(ctx context.Context, around Around) (Surroundings, error
 	if err != nil {
 		return Surroundings{}, err
 	}
-	before, err := s.beyond(ctx, mid, false, count+1)
+	before, moreBefore, err := s.beyond(ctx, mid, false, count)
 	if err != nil {
 		return Surroundings{}, err
 	}
-	after, err := s.beyond(ctx, mid-1, true, count+2)
+	after, moreAfter, err := s.beyond(ctx, mid-1, true, count+1)
 	if err != nil {
 		return Surroundings{}, err
 	}
@@ -171,7 +177,7 @@ func (r *Reader) Around(ctx context.Context, around Around) (Surroundings, error
 	if len(after) > 0 && after[0].Mid == mid {
 		wanted++
 	}
-	result := Surroundings{Messages: before[:min(count, len(before))], MoreBefore: len(before) > count, MoreAfter: len(after) > wanted}
+	result := Surroundings{Messages: before, MoreBefore: moreBefore, MoreAfter: moreAfter || len(after) > wanted}
 	slices.Reverse(result.Messages)
 	result.Messages = append(result.Messages, after[:min(wanted, len(after))]...)
 	return result, nil

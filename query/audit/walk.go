@@ -23,7 +23,6 @@ func (s *Selection) Walk(ctx context.Context, after *Key, visit func(Key, *Messa
 			return err
 		}
 		last := len(keys) < maxKeys
-		keys = slices.Compact(keys)
 		err = s.load(ctx, keys, func(batch []Key, selected map[int64]*Message) error { return s.visitBatch(ctx, batch, selected, visit) })
 		if err != nil || last {
 			return err

@@ -2,6 +2,7 @@ package history
 
 import (
 	"encoding/binary"
+	"errors"
 	"maps"
 	"slices"
 
@@ -12,7 +13,11 @@ import (
 	"wfarchive/schema"
 )
 
-const homeless = archive.Homeless
+const (
+	homeless = archive.Homeless
+	// maxCachedBody bounds what one request can draw from the cache, whose sizes it cannot ask for.
+	maxCachedBody = 64 << 10
+)
 
 var bodyTally = cache.NewTally("body")
 
@@ -48,7 +53,7 @@ type bodyKey struct {
 
 func (k bodyKey) String() string { return "b:" + unsigned(k.conv) + ":" + signed(k.mid) }
 
-// versions is everything stored under one mid, at home and homeless.
+// versions is what is stored under one mid, at home and homeless. It may lack those that were superseded.
 type versions struct {
 	stored []*schema.Body
 	stamp  int64
@@ -75,8 +80,8 @@ func (r *Reading) stillHolds(key bodyKey, v versions) bool {
 	return r.view.Unchanged(v.stamp, archive.Span{Conv: key.conv, Mids: schema.OnlyMid(key.mid)}, archive.Span{Conv: homeless, Mids: schema.OnlyMid(key.mid)})
 }
 
-// bodies returns the versions under each key. If it has to ask ClickHouse, it
-// also fetches the keys that ahead gives.
+// bodies returns the versions under each key, but may leave any to readLarge. If it
+// has to ask ClickHouse, it also fetches the keys that ahead gives.
 func (r *Reading) bodies(keys []bodyKey, ahead func() []bodyKey) (map[bodyKey]versions, error) {
 	if !r.cached {
 		return r.readBodies(keys)
@@ -102,7 +107,8 @@ func (r *Reading) bodies(keys []bodyKey, ahead func() []bodyKey) (map[bodyKey]ve
 	if len(missing) == 0 {
 		return found, nil
 	}
-	read, err := r.readBodies(append(missing, slices.DeleteFunc(extra, isFound)...))
+	extra = slices.DeleteFunc(extra, func(key bodyKey) bool { return isFound(key) || r.store.isLarge(key) })
+	read, err := r.readBodies(append(missing, extra...))
 	if err != nil {
 		return nil, err
 	}
@@ -112,10 +118,14 @@ func (r *Reading) bodies(keys []bodyKey, ahead func() []bodyKey) (map[bodyKey]ve
 }
 
 func (r *Reading) keepBodies(read map[bodyKey]versions) {
+	kept := make(map[bodyKey]versions, len(read))
 	for key, v := range read {
-		r.store.bodies.Set(key, v)
+		if v.Size() <= maxCachedBody {
+			kept[key] = v
+			r.store.bodies.Set(key, v)
+		}
 	}
-	cache.Put(r.store.shared, r.view, read)
+	cache.Put(r.store.shared, r.view, kept)
 }
 
 func (r *Reading) localBodies(keys []bodyKey, found map[bodyKey]versions) (missing []bodyKey) {
@@ -129,24 +139,33 @@ func (r *Reading) localBodies(keys []bodyKey, found map[bodyKey]versions) (missi
 	return missing
 }
 
+// readBodies reads every version in one query. It gives nothing where those are many or large.
 func (r *Reading) readBodies(keys []bodyKey) (map[bodyKey]versions, error) {
-	if len(keys) == 0 {
+	if len(keys) == 0 || r.overLimit.Load() || slices.ContainsFunc(keys, r.store.isLarge) {
 		return nil, nil
 	}
-	var convs []uint64
-	mids := map[int64]bool{}
-	for _, key := range keys {
-		convs, mids[key.mid] = append(convs, key.conv), true
-	}
-	query := "SELECT " + bodyColumns + " FROM bodies PREWHERE mid IN " + List(slices.Sorted(maps.Keys(mids)), signed) + " WHERE " + homesIn(convs)
-	rows, err := shareRead(r, query, scanBody)
-	if err != nil {
+	mids, homes := selectKeys(keys)
+	rows, err := r.readPlainly("SELECT "+bodyColumns+" FROM bodies PREWHERE "+mids+" WHERE "+homes, len(keys))
+	switch {
+	case errors.Is(err, archive.ErrOverLimit):
+		return nil, nil
+	case err != nil:
 		return nil, err
 	}
 	return r.gather(keys, rows), nil
 }
 
-// gather sorts rows, which must be all that is stored for the keys, by key.
+// selectKeys gives two conditions that together select the rows of the keys.
+func selectKeys(keys []bodyKey) (mids, homes string) {
+	var convs []uint64
+	distinct := map[int64]bool{}
+	for _, key := range keys {
+		convs, distinct[key.mid] = append(convs, key.conv), true
+	}
+	return "mid IN " + List(slices.Sorted(maps.Keys(distinct)), signed), homesIn(convs)
+}
+
+// gather sorts rows, which must be all that counts for the keys, by key.
 func (r *Reading) gather(keys []bodyKey, rows []storedBody) map[bodyKey]versions {
 	stored := make(map[bodyKey][]*schema.Body, len(keys))
 	for _, row := range rows {

@@ -29,23 +29,30 @@ type activity struct {
 // most recently active first, from below a position.
 func (r *Reading) Conversations(scope Scope, below int64, limit int) (listed []Listed, more bool, err error) {
 	r.Basis.Traceable = false
+	bytes := 0
 	for size := limit + slack; ; size = grow(size, windowGrowth, maxWindow) {
 		active, err := r.activity(scope, below, size)
 		if err != nil {
 			return nil, false, err
 		}
-		last, err := r.lastMessages(scope, active)
+		last, settled, err := r.lastMessages(scope, active)
 		if err != nil {
 			return nil, false, err
 		}
-		for _, a := range active {
-			if message, visible := last[a.shown]; visible {
-				listed = append(listed, Listed{a.newest, message})
-			}
+		for _, a := range active[:settled] {
 			below = a.newest
+			message, visible := last[a.shown]
+			if !visible {
+				continue
+			}
+			bytes += message.Body.Footprint()
+			if overfull(len(listed)+1, bytes, limit) {
+				return listed, true, nil
+			}
+			listed = append(listed, Listed{a.newest, message})
 		}
-		if len(listed) > limit || len(active) < size {
-			return listed[:min(limit, len(listed))], len(listed) > limit, nil
+		if settled == len(active) && len(active) < size {
+			return listed, false, nil
 		}
 	}
 }
@@ -75,9 +82,11 @@ func (r *Reading) activity(scope Scope, below int64, size int) ([]activity, erro
 }
 
 // lastMessages finds the newest visible message of each conversation. It is
-// nearly always the newest of all, so those are tried first, together.
-func (r *Reading) lastMessages(scope Scope, active []activity) (map[schema.Conversation]Message, error) {
-	last, open := map[schema.Conversation]Message{}, map[schema.Conversation]bool{}
+// nearly always the newest of all, so those are tried first, together. If they
+// are large, it settles only the first conversations, and says how many.
+func (r *Reading) lastMessages(scope Scope, active []activity) (last map[schema.Conversation]Message, settled int, err error) {
+	last, settled = map[schema.Conversation]Message{}, len(active)
+	open := map[schema.Conversation]bool{}
 	for _, a := range active {
 		open[a.shown] = true
 	}
@@ -89,7 +98,7 @@ func (r *Reading) lastMessages(scope Scope, active []activity) (map[schema.Conve
 		}) + newest
 		page, err := r.Page(q)
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		for _, message := range page.Messages {
 			if open[message.Shown] {
@@ -97,9 +106,29 @@ func (r *Reading) lastMessages(scope Scope, active []activity) (map[schema.Conve
 				delete(open, message.Shown)
 			}
 		}
+		settled = fitting(active[:settled], last)
+		for _, a := range active[settled:] {
+			delete(last, a.shown)
+			delete(open, a.shown)
+		}
 		if newest == "" && !page.More {
 			break
 		}
 	}
-	return last, nil
+	return last, settled, nil
+}
+
+// fitting counts the conversations up to the first whose last message fills a page.
+func fitting(active []activity, last map[schema.Conversation]Message) int {
+	bytes := 0
+	for i, a := range active {
+		if message, found := last[a.shown]; found {
+			bytes += message.Body.Footprint()
+		}
+		// A position is a mid, so conversations that share one cannot be parted.
+		if bytes > pageBytes && (i+1 == len(active) || active[i+1].newest != a.newest) {
+			return i + 1
+		}
+	}
+	return len(active)
 }

@@ -43,8 +43,11 @@ type guess struct {
 }
 
 // guessBodies reads the first bodies of a course through a conversation.
-// Nearly always they are those of a member's first rows.
+// Nearly always they are those of a member's first rows. It returns nil where they may be large.
 func (r *Reading) guessBodies(conv uint64, c schema.Course, size int) func() map[bodyKey]versions {
+	if large, known := r.store.largeMids.GetIfPresent(conv); known && !large.Overlap(c.MidRange).Empty() {
+		return nil
+	}
 	homes := []uint64{conv}
 	if r.view.Homeless {
 		homes = append(homes, homeless)
@@ -55,7 +58,7 @@ func (r *Reading) guessBodies(conv uint64, c schema.Course, size int) func() map
 			bodyColumns, home, midsIn(c.MidRange), c.Order(), size)
 	}
 	return begin(r.store, func() (map[bodyKey]versions, error) {
-		rows, err := shareRead(r, strings.Join(selects, " UNION ALL "), scanBody)
+		rows, err := r.readPlainly(strings.Join(selects, " UNION ALL "), size)
 		if err != nil {
 			return nil, err
 		}
@@ -92,7 +95,7 @@ func (r *Reading) guessPassing(conv uint64, c schema.Course, filter Filter) func
 	query := fmt.Sprintf("SELECT count(), groupArrayIf(mid, passes) FROM (SELECT mid, true%s AS passes FROM bodies PREWHERE %s AND %s LIMIT %d)",
 		filter.Conditions(), homesIn([]uint64{conv}), midsIn(c.MidRange), firstReach)
 	return begin(r.store, func() (sifted, error) {
-		scans, err := shareRead(r, query, func(row driver.Rows, s *scan) error { return row.Scan(&s.bodies, &s.passing) })
+		scans, err := scanPlainly(r, firstReach, query, func(row driver.Rows, s *scan) error { return row.Scan(&s.bodies, &s.passing) })
 		if err != nil || scans[0].bodies == firstReach {
 			return sifted{}, err
 		}

@@ -7,6 +7,29 @@ import (
 	"wfarchive/schema"
 )
 
+// pageBytes is the most that the bodies of a page weigh, unless it has only one.
+const pageBytes = 4 << 20
+
+// overfull reports whether the last of count messages, which weigh bytes together, is for the next page.
+func overfull(count, bytes, limit int) bool { return count > limit || count > 1 && bytes > pageBytes }
+
+// gathered is the messages found so far, up to the first that does not fit on the page.
+type gathered struct {
+	messages     []Message
+	bytes, limit int
+}
+
+func (g *gathered) overfull() bool { return overfull(len(g.messages), g.bytes, g.limit) }
+
+func (g *gathered) add(message Message) {
+	// One mid may be listed in two conversations.
+	if last := len(g.messages) - 1; last >= 0 && g.messages[last].Body.Mid == message.Body.Mid {
+		return
+	}
+	g.messages = append(g.messages, message)
+	g.bytes += message.Body.Footprint()
+}
+
 // Query asks for one page of messages.
 type Query struct {
 	Scope
@@ -38,7 +61,7 @@ type Page struct {
 	More bool
 }
 
-// Page reads until the page is full or the history ends.
+// Page reads until the page is full, in messages or in bytes, or the history ends.
 func (r *Reading) Page(q Query) (Page, error) {
 	timelines, err := r.timelines(q.Scope)
 	if err != nil {
@@ -54,22 +77,25 @@ func (r *Reading) Page(q Query) (Page, error) {
 	// Changes are announced by conversation, and a sieve passes over bodies unseen.
 	r.Basis.Traceable = r.Basis.Traceable && single && q.Filter == Filter{}
 
-	var found []Message
-	for batchSize := wanted + slack/4; len(found) < wanted; batchSize = grow(batchSize, 2, readAhead) {
+	found := &gathered{limit: q.Limit}
+	for batchSize := wanted + slack/4; !found.overfull(); batchSize = grow(batchSize, 2, readAhead) {
 		batch, err := r.nextBatch(streams, q.Filter, batchSize)
 		if err != nil {
 			return Page{}, err
 		}
 		if len(batch) == 0 {
 			r.Basis.cover(timelineKey{r.user, shown}.conv(), q.Mids)
-			return Page{Messages: found}, nil
+			return Page{Messages: found.messages}, nil
 		}
-		if found, err = r.judge(batch, streams, q, found); err != nil {
-			return Page{}, err
+		for len(batch) > 0 && !found.overfull() {
+			if batch, err = r.judge(batch, streams, q.Filter, found); err != nil {
+				return Page{}, err
+			}
 		}
 	}
-	r.Basis.cover(timelineKey{r.user, shown}.conv(), whole.Through(found[q.Limit].Body.Mid))
-	return Page{Messages: found[:q.Limit], More: true}, nil
+	last := len(found.messages) - 1
+	r.Basis.cover(timelineKey{r.user, shown}.conv(), whole.Through(found.messages[last].Body.Mid))
+	return Page{Messages: slices.Delete(found.messages, last, last+1), More: true}, nil
 }
 
 // nextBatch returns up to about size candidates that their rows do not rule out, and none only at the end.
@@ -96,7 +122,8 @@ func (r *Reading) nextBatch(streams []*stream, filter Filter, size int) ([]candi
 }
 
 // judge adds to found the messages of a batch that are visible and pass the filter.
-func (r *Reading) judge(batch []candidate, streams []*stream, q Query, found []Message) ([]Message, error) {
+// It returns the candidates that it did not reach, as their bodies were too large to read at once.
+func (r *Reading) judge(batch []candidate, streams []*stream, filter Filter, found *gathered) (rest []candidate, err error) {
 	var keys []bodyKey
 	for _, c := range batch {
 		keys = c.appendKeys(keys)
@@ -105,25 +132,28 @@ func (r *Reading) judge(batch []candidate, streams []*stream, q Query, found []M
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range batch {
-		if len(found) > q.Limit {
+	for i, c := range batch {
+		if found.overfull() {
 			break
 		}
 		var stored []*schema.Body
 		for _, key := range c.appendKeys(keys[:0]) {
-			stored = append(stored, bodies[key].stored...)
+			v, read := bodies[key]
+			if !read {
+				return batch[i:], nil
+			}
+			stored = append(stored, v.stored...)
 			r.Basis.cover(key.conv, schema.OnlyMid(c.mid))
 		}
 		r.Basis.cover(homeless, schema.OnlyMid(c.mid))
-		repeated := len(found) > 0 && found[len(found)-1].Body.Mid == c.mid
-		if body := r.visible(c, stored); body != nil && !repeated && q.Matches(body) {
-			found = append(found, Message{c.shown, body})
+		if body := r.visible(c, stored); body != nil && filter.Matches(body) {
+			found.add(Message{c.shown, body})
 		}
 	}
-	return found, nil
+	return nil, nil
 }
 
-// bodiesFor reads what the streams have not read early.
+// bodiesFor reads what the streams have not read early. Of large bodies it reads only the first.
 func (r *Reading) bodiesFor(keys []bodyKey, streams []*stream) (map[bodyKey]versions, error) {
 	found := make(map[bodyKey]versions, len(keys))
 	for _, s := range streams {
@@ -140,7 +170,16 @@ func (r *Reading) bodiesFor(keys []bodyKey, streams []*stream) (map[bodyKey]vers
 		})
 	}
 	rest, err := r.bodies(keys, func() []bodyKey { return upcoming(streams) })
+	if err != nil {
+		return nil, err
+	}
 	maps.Copy(found, rest)
+	keys = slices.DeleteFunc(keys, func(key bodyKey) bool { _, read := found[key]; return read })
+	if len(keys) == 0 {
+		return found, nil
+	}
+	large, err := r.readLarge(keys, upcoming(streams))
+	maps.Copy(found, large)
 	return found, err
 }
 

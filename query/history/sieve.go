@@ -115,7 +115,7 @@ const byIndex = ` SETTINGS use_skip_indexes = 1, use_skip_indexes_on_data_read =
 	ignore_data_skipping_indices = 'by_mid,by_character,by_arrival',
 	max_threads = 2, merge_tree_min_rows_for_concurrent_read = 1, merge_tree_min_bytes_for_concurrent_read = 1`
 
-// sifted holds, in the order of reading, the messages within mids of which any version passes a filter.
+// sifted holds, in the order of reading, the messages within mids that may pass a filter.
 type sifted struct {
 	mids    schema.MidRange
 	passing []bodyKey
@@ -125,14 +125,15 @@ type sifted struct {
 func (r *Reading) scanStretch(s *stream, c schema.Course, filter Filter) (sifted, error) {
 	shown, single := s.single()
 	home := timelineKey{s.owner, shown}.conv()
-	if single {
+	guessing := single && !r.scansLarge()
+	if guessing {
 		s.guess.once.Do(func() { s.guess.passing = r.guessPassing(home, c, filter) })
 	}
 	next, err := r.survey(s.timeline, c, s.reach)
 	if err != nil || len(next.convs) == 0 {
 		return sifted{mids: next.mids}, err
 	}
-	if single && next.mids == c.MidRange && slices.Equal(next.convs, []uint64{home}) {
+	if guessing && next.mids == c.MidRange && slices.Equal(next.convs, []uint64{home}) {
 		if whole := s.guess.passing(); whole.mids == c.MidRange {
 			whole.passing = slices.DeleteFunc(slices.Clone(whole.passing), func(key bodyKey) bool { return !next.filled.Contains(key.mid) })
 			return whole, nil
@@ -145,9 +146,8 @@ func (r *Reading) scanStretch(s *stream, c schema.Course, filter Filter) (sifted
 	if s.crowded {
 		conditions += " AND mid IN (SELECT mid" + s.from(next.filled) + ")"
 	}
-	query := fmt.Sprintf("SELECT conv, mid FROM bodies PREWHERE %s AND %s WHERE true%s ORDER BY mid%s LIMIT %d%s",
-		homesIn(next.convs), midsIn(next.filled), conditions, c.Order(), maxPassing, settings)
-	passing, err := shareRead(r, query, func(row driver.Rows, key *bodyKey) error { return row.Scan(&key.conv, &key.mid) })
+	rest := fmt.Sprintf(" WHERE true%s ORDER BY mid%s LIMIT %d%s", conditions, c.Order(), maxPassing, settings)
+	passing, err := r.scanKeys(homesIn(next.convs)+" AND "+midsIn(next.filled), rest, s.reach)
 	if len(passing) == maxPassing {
 		s.crowded = true
 		return sifted{c.Through(passing[maxPassing-1].mid), passing}, err

@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"encoding/hex"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -51,8 +52,15 @@ var readSettings = clickhouse.Settings{
 	"query_plan_split_filter": 0, "query_plan_remove_unused_columns": 0, "optimize_extract_common_expressions": 0,
 }
 
+// readSettingsWith gives readSettings and some more.
+func readSettingsWith(further clickhouse.Settings) clickhouse.Settings {
+	settings := maps.Clone(readSettings)
+	maps.Copy(settings, further)
+	return settings
+}
+
 // collect runs a query, and gives each row to scan.
-func collect[T any](ctx context.Context, store *archive.Archive, query string, scan func(driver.Rows, *T) error) ([]T, error) {
+func collect[T any](ctx context.Context, store *archive.Archive, settings clickhouse.Settings, query string, scan func(driver.Rows, *T) error) ([]T, error) {
 	// A read may be shared, or outlast the request that no longer needs it.
 	// Cancelling it would fail the others, and cost the connection.
 	if deadline, bounded := ctx.Deadline(); bounded {
@@ -61,7 +69,7 @@ func collect[T any](ctx context.Context, store *archive.Archive, query string, s
 		defer cancel()
 	}
 	var values []T
-	err := store.EachUnlogged(ctx, readSettings, func(row driver.Rows) error {
+	err := store.EachUnlogged(ctx, settings, func(row driver.Rows) error {
 		values = append(values, *new(T))
 		return scan(row, &values[len(values)-1])
 	}, query)
@@ -71,12 +79,16 @@ func collect[T any](ctx context.Context, store *archive.Archive, query string, s
 // shareRead is collect, merged with any equal read under the same view. A read
 // begun under an older view may lack a change that this request must show.
 func shareRead[T any](r *Reading, query string, scan func(driver.Rows, *T) error) ([]T, error) {
+	return shareReadWith(r, readSettings, query, scan)
+}
+
+func shareReadWith[T any](r *Reading, settings clickhouse.Settings, query string, scan func(driver.Rows, *T) error) ([]T, error) {
 	r.Queries.Add(1)
 	if !r.cached {
-		return collect(r.ctx, r.store.archive, query, scan)
+		return collect(r.ctx, r.store.archive, settings, query, scan)
 	}
 	values, err, _ := r.store.reads.Do(signed(r.view.Stamp)+query, func() (any, error) {
-		return collect(r.ctx, r.store.archive, query, scan)
+		return collect(r.ctx, r.store.archive, settings, query, scan)
 	})
 	return values.([]T), err
 }

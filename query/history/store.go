@@ -48,13 +48,19 @@ type Store struct {
 	readers *otter.Cache[schema.Conversation, readers]
 	reads   singleflight.Group
 	guesses *semaphore.Weighted
+
+	// largeMids and largeScans remember where a plain read went over its limits, by conversation and by user.
+	largeMids  *otter.Cache[uint64, schema.MidRange]
+	largeScans *otter.Cache[string, struct{}]
+	hugeReads  *semaphore.Weighted
 }
 
 // New returns a Store.
 func New(options Options) *Store {
 	store := &Store{
 		archive: options.Archive, feed: options.Feed, im: options.IM, chatrooms: options.Chatrooms, shared: options.Shared,
-		guesses: semaphore.NewWeighted(maxGuesses),
+		guesses:   semaphore.NewWeighted(maxGuesses),
+		largeMids: newHints[uint64, schema.MidRange](), largeScans: newHints[string, struct{}](), hugeReads: semaphore.NewWeighted(maxHugeReads),
 	}
 	if options.Cached {
 		store.windows = cache.NewLocal[timelineKey, windows](maxWindowBytes)
@@ -88,9 +94,12 @@ type Reading struct {
 	floors map[string]int64
 	// removals are as of began.
 	removals schema.Removals
+	// overLimit is set once a plain read of bodies has gone over its limits.
+	overLimit atomic.Bool
+	readsHuge bool
 }
 
-// Read begins a request.
+// Read begins a request, which lasts until ctx ends.
 func (s *Store) Read(ctx context.Context, user string) (*Reading, error) {
 	if user == "" {
 		return nil, errors.New("the empty user id owns the rows of all super groups, and may not read")

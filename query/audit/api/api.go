@@ -55,6 +55,7 @@ func Mount(ctx context.Context, server *web.App, reader *audit.Reader) error {
 	s := &service{ctx, reader, semaphore.NewWeighted(maxReads), semaphore.NewWeighted(maxDownloads)}
 	server.Audit.Post("/search", replying(s, reader.Search))
 	server.Audit.Post("/context", replying(s, reader.Around))
+	server.Audit.Post("/versions", replying(s, reader.Versions))
 	server.Audit.Post("/log", replying(s, func(ctx context.Context, filter auditlog.Filter) (auditlog.Page, error) {
 		return auditlog.Read(ctx, reader.Archive, filter)
 	}))

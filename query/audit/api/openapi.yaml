@@ -92,6 +92,36 @@ paths:
                       moreBefore: {type: boolean}
                       moreAfter: {type: boolean}
         default: {$ref: "#/components/responses/Error"}
+  /api/audit/versions:
+    post:
+      summary: A page of all the versions of one message, oldest first
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [mid]
+              properties:
+                mid: {type: string}
+                cursor: {type: string, description: The next of the page before}
+      responses:
+        "200":
+          description: The page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                properties:
+                  data:
+                    type: object
+                    additionalProperties: false
+                    required: [versions]
+                    properties:
+                      versions: {type: array, items: {$ref: "#/components/schemas/Version"}}
+                      next: {type: string, description: Left out on the last page}
+        default: {$ref: "#/components/responses/Error"}
   /api/audit/export:
     post:
       summary: An export as one zip file, with its manifest
@@ -200,6 +230,7 @@ components:
               convTarget: {type: string, description: "alice|bob in a private chat; empty while unknown"}
               convLine: {type: integer}
               earlier: {type: array, items: {$ref: "#/components/schemas/Version"}, description: Oldest first}
+              earlierOmitted: {type: integer, description: "How many are left out of earlier, where they are many or large. /api/audit/versions gives all."}
               edited: {type: boolean}
               recalled: {type: boolean}
               hidden: {type: boolean, description: Deleted for everyone}

@@ -114,10 +114,16 @@ func (e *Export) write(ctx context.Context, to destination, after *audit.Key) er
 				return err
 			}
 		}
-		if err := e.format.message(open, m, open.Messages == 0 || key.Conv != last.Conv); err != nil {
+		earlier := func(visit func(audit.Version) error) error {
+			return e.selection.EachEarlier(ctx, key, m, func(v audit.Version) error {
+				open.Versions++
+				return visit(v)
+			})
+		}
+		if err := e.format.message(open, m, earlier, open.Messages == 0 || key.Conv != last.Conv); err != nil {
 			return err
 		}
-		open.Messages, open.Versions, last = open.Messages+1, open.Versions+1+int64(len(m.Earlier)), &key
+		open.Messages, open.Versions, last = open.Messages+1, open.Versions+1, &key
 		e.Progress(e.manifest.Messages + open.Messages)
 		if open.Messages == e.PerFile {
 			err, open = e.end(to, open, last), nil

@@ -134,7 +134,7 @@ func FuzzTextStaysText(f *testing.F) {
 		version.Payload.RemoteMediaURL = text
 		m := &audit.Message{SenderID: text, ConvType: schema.Group, ConvTarget: text, Recipient: text, Version: version, Earlier: []audit.Version{version}}
 		var out strings.Builder
-		require.NoError(t, formats[format].message(&out, m, true))
+		require.NoError(t, formats[format].message(&out, m, func(visit func(audit.Version) error) error { return visit(version) }, true))
 		return out.String()
 	}
 	f.Fuzz(func(t *testing.T, text string) {

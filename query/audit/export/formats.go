@@ -1,23 +1,26 @@
 package export
 
 import (
+	"bytes"
 	_ "embed"
 	"encoding/json"
 	"fmt"
 	"html/template"
 	"io"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"wfarchive/query/audit"
 )
 
+// eachEarlier visits all of a message's earlier versions, which need not fit in memory together.
+type eachEarlier func(visit func(audit.Version) error) error
+
 type format struct {
 	head, foot string
 	// message is told when m is the first of its file or of its conversation.
-	message func(to io.Writer, m *audit.Message, first bool) error
+	message func(to io.Writer, m *audit.Message, earlier eachEarlier, first bool) error
 	// perFile is what the format's usual reader opens with ease.
 	perFile int64
 }
@@ -35,27 +38,64 @@ var formats = map[string]format{
 	"html": {head: transcriptHead, foot: "</body>\n</html>\n", message: writeArticle, perFile: 10_000},
 }
 
-func writeLine(to io.Writer, m *audit.Message, _ bool) error {
-	encoder := json.NewEncoder(to)
+// writeLine writes the message with no earlier versions, and those into its empty list.
+func writeLine(to io.Writer, m *audit.Message, earlier eachEarlier, _ bool) error {
+	// Inside a string the quotes would be escaped, so this can only be the field.
+	const list = `"earlier":[`
+	alone := *m
+	alone.Earlier, alone.Omitted = []audit.Version{}, 0
+	line, err := encodeLine(&alone)
+	if err != nil {
+		return err
+	}
+	inList := bytes.LastIndex(line, []byte(list)) + len(list)
+	if _, err := to.Write(line[:inList]); err != nil {
+		return err
+	}
+	separator := ""
+	err = earlier(func(v audit.Version) error {
+		encoded, err := encodeLine(v)
+		if err == nil {
+			_, err = fmt.Fprintf(to, "%s%s", separator, bytes.TrimSpace(encoded))
+		}
+		separator = ","
+		return err
+	})
+	if err == nil {
+		_, err = to.Write(line[inList:])
+	}
+	return err
+}
+
+func encodeLine(value any) ([]byte, error) {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(m)
+	err := encoder.Encode(value)
+	return line.Bytes(), err
 }
 
 // writeRows gives each version a row.
-func writeRows(to io.Writer, m *audit.Message, _ bool) error {
-	var rows strings.Builder
-	for i, v := range append(slices.Clip(m.Earlier), m.Version) {
+func writeRows(to io.Writer, m *audit.Message, earlier eachEarlier, _ bool) error {
+	number := 0
+	writeRow := func(v audit.Version, current bool) error {
+		number++
+		var row strings.Builder
 		for _, text := range []string{
 			strconv.FormatInt(m.Mid, 10), m.MessageDt, m.Where(), strconv.Itoa(int(m.ConvLine)), m.SenderID,
-			strconv.Itoa(i + 1), strconv.FormatBool(i == len(m.Earlier)), strings.Join(m.Marks(), ", "),
+			strconv.Itoa(number), strconv.FormatBool(current), strings.Join(m.Marks(), ", "),
 			strconv.Itoa(int(v.ContentType)), v.Text(),
 		} {
-			rows.WriteString(cell(text) + ",")
+			row.WriteString(cell(text) + ",")
 		}
-		rows.WriteString(cell(v.Payload.RemoteMediaURL) + "\r\n")
+		row.WriteString(cell(v.Payload.RemoteMediaURL) + "\r\n")
+		_, err := io.WriteString(to, row.String())
+		return err
 	}
-	_, err := io.WriteString(to, rows.String())
-	return err
+	if err := earlier(func(v audit.Version) error { return writeRow(v, false) }); err != nil {
+		return err
+	}
+	return writeRow(m.Version, true)
 }
 
 // A spreadsheet would run the first kind of text, and round the second or drop its zeros.
@@ -80,6 +120,12 @@ func (h *markup) add(before, text, after string) {
 	h.WriteString(after)
 }
 
+func (h *markup) flush(to io.Writer) error {
+	_, err := io.WriteString(to, h.String())
+	h.Reset()
+	return err
+}
+
 // Addresses are shown as text: a transcript has no link, and loads nothing.
 func (h *markup) version(v audit.Version) {
 	if text := v.Text(); text != "" {
@@ -90,7 +136,7 @@ func (h *markup) version(v audit.Version) {
 	}
 }
 
-func writeArticle(to io.Writer, m *audit.Message, first bool) error {
+func writeArticle(to io.Writer, m *audit.Message, earlier eachEarlier, first bool) error {
 	var h markup
 	if first {
 		heading := m.Where()
@@ -107,12 +153,15 @@ func writeArticle(to io.Writer, m *audit.Message, first bool) error {
 	}
 	h.WriteString("</header>")
 	h.version(m.Version)
-	for _, earlier := range m.Earlier {
+	err := earlier(func(v audit.Version) error {
 		h.WriteString("<blockquote><span>earlier</span>")
-		h.version(earlier)
+		h.version(v)
 		h.WriteString("</blockquote>")
+		return h.flush(to)
+	})
+	if err != nil {
+		return err
 	}
 	h.WriteString("</article>\n")
-	_, err := io.WriteString(to, h.String())
-	return err
+	return h.flush(to)
 }

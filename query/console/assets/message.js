@@ -14,7 +14,7 @@ import { dateTime, t } from "./language.js";
  * @typedef {Version & {
  *   midStr: string, messageDt: string, senderId: string, recipient?: string, convType: number, convTarget: string,
  *   earlier: Version[], edited: boolean, recalled: boolean, hidden: boolean, expired: boolean,
- *   hiddenFor?: string[], flags?: string[],
+ *   earlierOmitted?: number, hiddenFor?: string[], flags?: string[],
  * }} Message
  */
 
@@ -42,21 +42,22 @@ export function hit(message, signal) {
     try {
       /** @type {{ messages: Message[] }} */
       const around = await call("/api/audit/context", { body: { convType, convTarget, mid }, signal });
-      neighbours.replaceChildren(...around.messages.map((m) => Object.assign(article(m), m.midStr === mid && { ariaCurrent: "true" })));
+      neighbours.replaceChildren(...around.messages.map((m) => Object.assign(article(m, signal), m.midStr === mid && { ariaCurrent: "true" })));
     } catch (error) {
       neighbours.replaceChildren(failure(error));
     }
   }
-  const shown = article(message, convTarget !== "" && el("button", { className: "context", onclick: toggle }, t("Context", "上下文")));
+  const shown = article(message, signal, convTarget !== "" && el("button", { className: "context", onclick: toggle }, t("Context", "上下文")));
   shown.append(neighbours);
   return shown;
 }
 
 /**
  * @param {Message} message
+ * @param {AbortSignal} signal
  * @param {import("./dom.js").Child} [action]
  */
-function article(message, action) {
+function article(message, signal, action) {
   const { recipient, hiddenFor = [], flags = [] } = message;
   const where = `${Object.values(kinds())[message.convType] ?? ""} ${message.convTarget.replaceAll("|", ", ")}`;
   return el("article", { className: "message" },
@@ -73,8 +74,49 @@ function article(message, action) {
       ...flags.map((word) => badge("bad", word)),
       action),
     content(message),
-    ...message.earlier.map((version) =>
-      el("div", { className: "earlier" }, el("span", { className: "muted" }, t("Earlier", "较早版本")), content(version))));
+    ...message.earlier.map((version) => labelled(t("Earlier", "较早版本"), version)),
+    message.earlierOmitted !== undefined && allVersions(message.midStr, 1 + message.earlier.length + message.earlierOmitted, signal));
+}
+
+/**
+ * @param {string} label
+ * @param {Version} version
+ */
+function labelled(label, version) {
+  return el("div", { className: "earlier" }, el("span", { className: "muted" }, label), content(version));
+}
+
+/**
+ * Unfolds the versions of a message that has too many to come with it, a page for each click.
+ * @param {string} mid
+ * @param {number} count
+ * @param {AbortSignal} signal
+ */
+function allVersions(mid, count, signal) {
+  const shown = el("div", {});
+  const trouble = el("div", {});
+  const more = el("button", { className: "versions", onclick: unfold }, t(`Show all ${count} versions`, `查看全部 ${count} 个版本`));
+  /** @type {string | undefined} */
+  let cursor;
+  async function unfold() {
+    more.disabled = true;
+    trouble.replaceChildren();
+    try {
+      /** @type {{ versions: Version[], next?: string }} */
+      const page = await call("/api/audit/versions", { body: { mid, cursor }, signal });
+      for (const version of page.versions) {
+        const number = shown.childElementCount + 1;
+        shown.append(labelled(t(`Version ${number}`, `第 ${number} 版`), version));
+      }
+      cursor = page.next;
+      more.textContent = t("More versions", "更多版本");
+      if (cursor === undefined) more.remove();
+    } catch (error) {
+      trouble.append(failure(error));
+    }
+    more.disabled = false;
+  }
+  return el("div", {}, shown, trouble, more);
 }
 
 /** @param {Version} version */
