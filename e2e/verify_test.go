@@ -18,7 +18,7 @@ func TestVerifyNamesEachDamagedRowAndRepairMendsIt(t *testing.T) {
 		s := newSite(t, sourceURL, options)
 		damages := []struct{ mutation, finding string }{
 			{"bodies DELETE", "body: missing"},
-			{"bodies UPDATE data = 'forged'", "body: differs in content"},
+			{"bodies UPDATE expire_seconds = 1", "body: differs in content"},
 			{"bodies UPDATE content_type = 80", "body: differs in content"},
 			{"bodies UPDATE sender = 'mallory'", "body: differs in sender"},
 			{"bodies UPDATE folded_key = ''", "body: differs in searchable text"},
@@ -108,7 +108,7 @@ func TestVerifyLooksForBodiesThatOnlyAuditorsSee(t *testing.T) {
 	s.awaitCount(3, texts)
 
 	// The archive has a recall, and the source the original that overtook it.
-	s.exec(fmt.Sprintf(`INSERT INTO bodies SELECT * REPLACE (2 AS digest, 80 AS content_type, 'recall' AS data, '' AS searchable_key)
+	s.exec(fmt.Sprintf(`INSERT INTO bodies SELECT * REPLACE (80 AS content_type, 'recall' AS data, '' AS searchable_key)
 		FROM bodies WHERE mid = %d`, recalled))
 	s.run(0, "verify")
 	s.exec("ALTER TABLE bodies DELETE WHERE searchable_key IN ('draft', 'regretted') SETTINGS mutations_sync = 2")

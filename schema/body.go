@@ -1,6 +1,9 @@
 package schema
 
 import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -44,12 +47,16 @@ func (b *Body) Normalize() {
 	}
 }
 
-// Digest tells the versions of one message apart. It is 0 for a deletion.
-func (b *Body) Digest() uint64 {
-	if b.DeletedAt != 0 {
-		return 0
-	}
-	return xxhash.Sum64(b.Data) | 1
+// Hash is a SHA-256. It stands for a text where the text itself is not at hand.
+type Hash = [sha256.Size]byte
+
+// ContentHash tells the versions of one message apart, as their Data does.
+func (b *Body) ContentHash() Hash { return sha256.Sum256(b.Data) }
+
+// winsTie orders two contents of one version, as imported ones are. Readers of stored
+// archives have seen the order of xxHash, which the views in SQL also use.
+func (b *Body) winsTie(other *Body) bool {
+	return cmp.Or(cmp.Compare(xxhash.Sum64(b.Data)|1, xxhash.Sum64(other.Data)|1), bytes.Compare(b.Data, other.Data)) > 0
 }
 
 // Expired reports whether the message's own lifetime has run out.

@@ -29,7 +29,7 @@ func (b *Body) outranks(other *Body) bool {
 		return b.Version > other.Version
 	default:
 		// Imports share a version; every reader must still agree.
-		return b.Digest() > other.Digest()
+		return b.winsTie(other)
 	}
 }
 

@@ -90,8 +90,6 @@ func (a *App) Archive(ctx context.Context) (*archive.Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, openTimeout)
-	defer cancel()
 	if a.archive, err = archive.Open(ctx, url); err != nil {
 		return nil, err
 	}

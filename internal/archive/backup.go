@@ -82,7 +82,7 @@ func (a *Archive) Backup(ctx context.Context, to Location, status func(format st
 	m := manifest{Weights: weightsOf(shards), Shards: uint32(len(shards))}
 	// Only running caches have a use for changes.
 	err = a.conn.QueryRow(ctx, `SELECT assumeNotNull((SELECT max(version_id) FROM migrations)), groupArray(name) FROM system.tables
-		WHERE database = currentDatabase() AND name NOT IN ('changes', 'migrations') AND NOT endsWith(name, ?)
+		WHERE database = currentDatabase() AND name NOT IN ('changes', 'old_bodies', 'migrations') AND NOT endsWith(name, ?)
 		AND (engine LIKE '%MergeTree' OR engine = 'Distributed')`, localSuffix).Scan(&m.Version, &m.Tables)
 	if err != nil {
 		return fmt.Errorf("list the tables of %s: %w", a, err)

@@ -69,10 +69,14 @@ func (a *Archive) adoptPolicy(ctx context.Context, conn driver.Conn, rule coldRu
 	if strings.Contains(rule.definition, "storage_policy = '"+rule.policy+"'") {
 		return nil
 	}
+	return setStoragePolicy(ctx, conn, a.Local("bodies"), rule.policy)
+}
+
+func setStoragePolicy(ctx context.Context, conn driver.Conn, table, policy string) error {
 	// A new age must cost no rewrite of the files. Parts that S3 refuses, as with
 	// a wrong key, must stop the table from loading rather than be set aside.
-	return conn.Exec(ctx, "ALTER TABLE "+a.Local("bodies")+` MODIFY SETTING storage_policy = ?,
-		materialize_ttl_recalculate_only = 1, max_suspicious_broken_parts = 0`, rule.policy)
+	return conn.Exec(ctx, "ALTER TABLE "+table+` MODIFY SETTING storage_policy = ?,
+		materialize_ttl_recalculate_only = 1, max_suspicious_broken_parts = 0`, policy)
 }
 
 func (a *Archive) setColdAge(ctx context.Context, conn driver.Conn, rule coldRule) error {

@@ -8,6 +8,8 @@ import (
 	"testing/fstest"
 )
 
+const midShardKey = "intHash64(mid)"
+
 var (
 	tableStatement = regexp.MustCompile(`(?ms)^(CREATE TABLE IF NOT EXISTS|ALTER TABLE) (\w+)(.*?);[ \t]*$`)
 	tableEngine    = regexp.MustCompile(`ENGINE = (\w*MergeTree)(?:\((.*?)\))?`)
@@ -53,10 +55,14 @@ func (m member) distribute(statement string) string {
 	// about one message. The small tables stay whole on the first shard.
 	key := "toUInt8(0)"
 	if keyedByMid.MatchString(rest) {
-		key = "intHash64(mid)"
+		key = midShardKey
 	}
-	return fmt.Sprintf("%s\n%s %s AS %s ENGINE = Distributed('%s', currentDatabase(), '%[4]s', %[6]s);",
-		local, verb, table, table+localSuffix, m.Cluster, key)
+	return local + "\n" + verb + " " + distributed(table, m.Cluster, key) + ";"
+}
+
+// distributed defines the table that stands for a local one on every shard.
+func distributed(table, cluster, shardKey string) string {
+	return fmt.Sprintf("%s AS %s ENGINE = Distributed('%s', currentDatabase(), '%[2]s', %[4]s)", table, table+localSuffix, cluster, shardKey)
 }
 
 // replicate names the table in Keeper by the archive's id, so that servers need

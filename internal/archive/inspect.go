@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // neededGrants is what the roles and commands use on the archive's database.
-const neededGrants = "SELECT, INSERT, ALTER, CREATE DATABASE, CREATE TABLE, CREATE VIEW, DROP VIEW"
+const neededGrants = "SELECT, INSERT, ALTER, CREATE DATABASE, CREATE TABLE, DROP TABLE, CREATE VIEW, DROP VIEW"
 
 // Inspect checks the servers and the account, and changes nothing. inUse says
 // whether the tables exist.
@@ -24,6 +25,9 @@ func (a *Archive) Inspect(ctx context.Context) (detail string, inUse bool, err e
 	}
 	if err := a.refuseHalfRestored(servers); err != nil {
 		return "", false, err
+	}
+	if slices.ContainsFunc(servers, server.upgrading) {
+		return "", false, fault.ClickHouseSetup.Haltf("start wfarchive on it, and wait until its log says that the messages are upgraded", "the upgrade of %s has not finished", a)
 	}
 	var version string
 	for _, s := range servers {

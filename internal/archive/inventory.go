@@ -15,12 +15,12 @@ import (
 const inMidOrder = ` WHERE mid >= ? AND mid < ? ORDER BY mid
 	SETTINGS max_bytes_before_external_sort = 200000000, max_bytes_ratio_before_external_sort = 0, send_timeout = 3600`
 
-// BodyPrint is a stored body with xxHash64 fingerprints in place of its texts.
+// BodyPrint is a stored body with hashes in place of its texts.
 // The server computes them from what it holds now.
 type BodyPrint struct {
 	*schema.Body
-	Conv, StoredDigest            uint64
-	DataHash, KeyHash, FoldedHash uint64
+	Conv                          uint64
+	DataHash, KeyHash, FoldedHash schema.Hash
 }
 
 // TimelinePrint is a stored timeline row with the hash of its body's conversation.
@@ -36,13 +36,13 @@ func (a *Archive) BodyPrints(ctx context.Context, mids schema.MidRange, visit fu
 	return a.Each(ctx, func(row driver.Rows) error {
 		b := BodyPrint{Body: new(schema.Body)}
 		err := row.Scan(&b.Mid, &b.Version, &b.DeletedAt, &b.ConvType, &b.ConvTarget, &b.ConvLine, &b.Sender, &b.Recipient,
-			&b.ContentType, &b.ExpireSeconds, &b.Conv, &b.StoredDigest, &b.DataHash, &b.KeyHash, &b.FoldedHash)
+			&b.ContentType, &b.ExpireSeconds, &b.Conv, &b.DataHash, &b.KeyHash, &b.FoldedHash)
 		if err != nil {
 			return err
 		}
 		return visit(b)
 	}, `SELECT mid, version, deleted_at, conv_type, conv_target, conv_line, sender, recipient, content_type, expire_seconds,
-		conv, digest, xxHash64(data), xxHash64(searchable_key), xxHash64(folded_key) FROM bodies`+inMidOrder, mids.From, mids.To)
+		conv, SHA256(data), SHA256(searchable_key), SHA256(folded_key) FROM bodies`+inMidOrder, mids.From, mids.To)
 }
 
 // TimelinePrints visits every stored timeline row in a range, in mid order.
@@ -75,7 +75,7 @@ func (a *Archive) CountRows(ctx context.Context, mids schema.MidRange, exactUpTo
 			" UNION ALL SELECT count() FROM "+bodies+")", mids.From, mids.To).Scan(&count)
 	}
 	const inRange = " PREWHERE mid >= $1 AND mid < $2"
-	const contents = "bodies" + inRange + " AND digest != 0"
+	const contents = "bodies" + inRange + " AND deleted_at = 0"
 	err = sum("timelines"+inRange, contents)
 	if exact = count <= exactUpTo; err == nil && exact && count > 0 {
 		err = sum("timelines FINAL"+inRange, "(SELECT DISTINCT conv, mid FROM "+contents+" ORDER BY conv, mid)")
@@ -89,14 +89,17 @@ func (a *Archive) CountRows(ctx context.Context, mids schema.MidRange, exactUpTo
 // RemoveSuperseded does at once what a merge would: it removes the rows that
 // these stored bodies replace. A damaged row may outrank its repair until then.
 func (a *Archive) RemoveSuperseded(ctx context.Context, bodies []*schema.Body) error {
-	for page := range slices.Chunk(bodies, 2000) {
+	for page := range slices.Chunk(bodies, 1000) {
 		var mids []int64
-		var digests, versions []uint64
+		var hashes []string
+		var versions []uint64
 		for _, body := range page {
-			mids, digests, versions = append(mids, body.Mid), append(digests, body.Digest()), append(versions, body.Version)
+			mids = append(mids, body.Mid)
+			hashes = append(hashes, fmt.Sprintf("%X", body.ContentHash()))
+			versions = append(versions, body.Version)
 		}
-		err := a.Mutate(ctx, "bodies", `DELETE WHERE mid IN $1
-			AND digest = arrayElement($2, indexOf($1, mid)) AND version < arrayElement($3, indexOf($1, mid))`, mids, digests, versions)
+		err := a.Mutate(ctx, "bodies", `DELETE WHERE mid IN $1 AND deleted_at = 0
+			AND hex(SHA256(data)) = arrayElement($2, indexOf($1, mid)) AND version < arrayElement($3, indexOf($1, mid))`, mids, hashes, versions)
 		if err != nil {
 			return fmt.Errorf("remove damaged bodies: %w", err)
 		}

@@ -15,6 +15,8 @@ const (
 	// The rows of one move are named in one statement, which may be 256 KB long.
 	moveRows  = 10_000
 	moveBytes = 16 << 20
+	// looseRowKey names a row in few bytes.
+	looseRowKey = "reinterpretAsUInt64(SHA256(concat(toString((mid, version, deleted_at)), data)))"
 )
 
 // MoveLooseBodies files bodies that came with no conversation under the one
@@ -83,7 +85,7 @@ func (a *Archive) moveHome(ctx context.Context, mids []int64) error {
 			return err
 		}
 		// Only the very rows that were read go, whatever has arrived since.
-		return a.Mutate(ctx, "bodies", "DELETE IN PARTITION 0 WHERE cityHash64(mid, digest, version) IN ?", keys)
+		return a.Mutate(ctx, "bodies", "DELETE IN PARTITION 0 WHERE "+looseRowKey+" IN ?", keys)
 	}
 	err = eachWanted(ctx, a, slices.Collect(maps.Keys(homes)), func(row driver.Rows) error {
 		var key uint64
@@ -98,7 +100,7 @@ func (a *Archive) moveHome(ctx context.Context, mids []int64) error {
 			return nil
 		}
 		return move()
-	}, "SELECT "+BodyFields+", cityHash64(mid, digest, version) FROM bodies WHERE conv = 0 AND mid IN wanted")
+	}, "SELECT "+BodyFields+", "+looseRowKey+" FROM bodies WHERE conv = 0 AND mid IN wanted")
 	if err != nil {
 		return err
 	}

@@ -24,25 +24,29 @@ const (
 	// systemDatabase lets a connection open whether or not the archive's database exists.
 	systemDatabase = "system"
 	latestVersion  = math.MaxInt64
+	// lookTimeout bounds the wait for the servers. A migration takes as long as the archive's size needs.
+	lookTimeout = time.Minute
 )
 
 // Migrate creates the database and brings its tables up to date, on every server of a cluster.
 func (a *Archive) Migrate(ctx context.Context) error {
-	shards, err := a.shards(ctx)
-	if err != nil {
-		return err
-	}
 	// Roles that start together can meet each other's work half done.
-	_, err = backoff.Retry(ctx, func() (struct{}, error) {
-		servers, err := a.survey(ctx, shards)
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		brief, cancel := context.WithTimeout(ctx, lookTimeout)
+		defer cancel()
+		shards, servers, err := a.look(brief)
 		if err == nil {
 			err = a.refuseHalfRestored(servers)
 		}
 		if err != nil {
 			return struct{}{}, backoff.Permanent(err)
 		}
-		return struct{}{}, a.migrate(ctx, shards, servers, latestVersion)
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(200*time.Millisecond)), backoff.WithMaxTries(5))
+		err = a.migrate(ctx, shards, servers, latestVersion)
+		if fault.IsHalt(err) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(200*time.Millisecond)), backoff.WithMaxTries(8), backoff.WithMaxElapsedTime(0))
 	return err
 }
 
@@ -51,16 +55,31 @@ func (a *Archive) migrate(ctx context.Context, shards []shard, servers []server,
 	if err != nil {
 		return err
 	}
+	if version >= newBodiesVersion && slices.ContainsFunc(servers, a.needsUpgrade) {
+		if err := a.checkUpgrade(ctx, shards, servers); err != nil {
+			return err
+		}
+		if err := a.migrateServers(ctx, shards, servers, &agreed, newBodiesVersion); err != nil {
+			return err
+		}
+		if err := a.upgradeBodies(ctx, servers); err != nil {
+			return err
+		}
+	}
+	return a.migrateServers(ctx, shards, servers, &agreed, version)
+}
+
+func (a *Archive) migrateServers(ctx context.Context, shards []shard, servers []server, agreed *layout, version int64) error {
 	for _, s := range servers {
 		files, err := fs.Sub(schema.Migrations, "migrations")
 		if err == nil && len(s.tables) == 0 {
 			err = a.createDatabase(ctx, s)
 		}
 		if err == nil && a.cluster != "" && s.layout.ID == "" {
-			err = a.onServer(s.addresses, a.options.Auth.Database, func(conn driver.Conn) error { return a.spread(ctx, conn, &agreed, shards, s.shard) })
+			err = a.onServer(s.addresses, a.options.Auth.Database, func(conn driver.Conn) error { return a.spread(ctx, conn, agreed, shards, s.shard) })
 		}
 		if err == nil && a.cluster != "" {
-			place := member{layout: agreed, shard: s.shard}
+			place := member{layout: *agreed, shard: s.shard}
 			if len(shards[0].replicas) > 1 {
 				place.replica = s.addresses[0]
 			}
@@ -115,7 +134,7 @@ func (a *Archive) runMigrations(ctx context.Context, s server, files fs.FS, vers
 		current = version
 	}
 	if current > known {
-		return backoff.Permanent(fault.UpgradeNeeded.Haltf("upgrade wfarchive", "the tables are at version %d and this release knows %d", current, known))
+		return fault.UpgradeNeeded.Haltf("upgrade wfarchive", "the tables are at version %d and this release knows %d", current, known)
 	}
 	_, err = migrator.UpTo(ctx, version)
 	return err

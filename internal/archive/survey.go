@@ -17,6 +17,8 @@ type server struct {
 	shard     int
 	tables    []string
 	rows      uint64
+	// oldBodies counts the rows that an upgrade has yet to move.
+	oldBodies uint64
 	layout    layout
 }
 
@@ -49,10 +51,10 @@ func (a *Archive) lookAt(ctx context.Context, conn driver.Conn, found *server) e
 	database := a.options.Auth.Database
 	var original uint64
 	var madeAs int64
-	err := conn.QueryRow(ctx, `SELECT groupArray(name), sumIf(ifNull(total_rows, 0), endsWith(name, ?)), countIf(
+	err := conn.QueryRow(ctx, `SELECT groupArray(name), sumIf(ifNull(total_rows, 0), endsWith(name, ?)), sumIf(ifNull(total_rows, 0), name = ?), countIf(
 			name IN ('message_archive', 'group_message_archive') AND engine != 'View'
 			OR name = 'archive_progress' AND position(create_table_query, 'next_offset') = 0)
-		FROM system.tables WHERE database = ?`, localSuffix, database).Scan(&found.tables, &found.rows, &original)
+		FROM system.tables WHERE database = ?`, localSuffix, a.Local(oldBodies), database).Scan(&found.tables, &found.rows, &found.oldBodies, &original)
 	if err == nil && slices.Contains(found.tables, "cluster_layout") {
 		err = conn.QueryRow(ctx, "SELECT id, cluster, weights, shard FROM "+quoted(database)+".cluster_layout").
 			Scan(&found.layout.ID, &found.layout.Cluster, &found.layout.Weights, &madeAs)

@@ -57,7 +57,7 @@ func (a *Archive) CountRemoved(ctx context.Context, each ...schema.Removals) ([]
 	}
 	var messages, rows []int64
 	err := a.conn.QueryRow(ctx, fmt.Sprintf(`SELECT sumForEach(removed) FROM (SELECT CAST([%s], 'Array(Int64)') AS removed
-		FROM bodies PREWHERE %s WHERE digest != 0 GROUP BY conv, mid) SETTINGS optimize_aggregation_in_order = 1`,
+		FROM bodies PREWHERE %s WHERE deleted_at = 0 GROUP BY conv, mid) SETTINGS optimize_aggregation_in_order = 1`,
 		strings.Join(ofMessage, ","), reach(ofBodies, each))).Scan(&messages)
 	if err == nil {
 		// PREWHERE comes before FINAL, which is sound because it reads only columns of the key.

@@ -130,7 +130,6 @@ func indexing(ctx context.Context, bodies int) context.Context {
 var bodyColumns = []Column[*schema.Body]{
 	Col("conv", func(b *schema.Body) uint64 { return b.Conversation().Hash() }),
 	Col("mid", (*schema.Body).GetMid),
-	Col("digest", (*schema.Body).Digest),
 	Col("version", (*schema.Body).GetVersion),
 	Col("deleted_at", (*schema.Body).GetDeletedAt),
 	Col("conv_type", (*schema.Body).GetConvType),

@@ -15,9 +15,9 @@ import (
 const horizonMargin = time.Hour
 
 type bodyKey struct {
-	conv   uint64
-	mid    int64
-	digest uint64
+	conv    uint64
+	mid     int64
+	content schema.Hash
 }
 
 // A load is the rows of one insert, with each distinct body once.
@@ -40,7 +40,7 @@ func (l *load) add(table string, r *row, deliver bool) {
 		l.letters, l.bytes = append(l.letters, letter), l.bytes+len(letter.ID)+len(letter.Value)
 		return
 	}
-	if key := (bodyKey{body.Conversation().Hash(), body.Mid, body.Digest()}); l.bodies[key] == nil {
+	if key := (bodyKey{body.Conversation().Hash(), body.Mid, body.ContentHash()}); l.bodies[key] == nil {
 		l.bodies[key], l.bytes = body, l.bytes+body.Footprint()
 	}
 	if deliver {
@@ -87,8 +87,8 @@ func (l *load) dropStoredBodies(ctx context.Context, into *archive.Archive) erro
 	}
 	var key bodyKey
 	return into.EachWith(ctx, func(result driver.Rows) error {
-		err := result.Scan(&key.conv, &key.mid, &key.digest)
+		err := result.Scan(&key.conv, &key.mid, &key.content)
 		delete(l.bodies, key)
 		return err
-	}, "SELECT conv, mid, digest FROM bodies WHERE (conv, mid) IN wanted", archive.BodyKeys("wanted", convs, mids))
+	}, "SELECT conv, mid, SHA256(data) FROM bodies WHERE (conv, mid) IN wanted AND deleted_at = 0", archive.BodyKeys("wanted", convs, mids))
 }

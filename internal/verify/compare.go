@@ -1,11 +1,10 @@
 package verify
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"hash/maphash"
 	"slices"
-
-	"github.com/cespare/xxhash/v2"
 
 	"wfarchive/internal/archive"
 	"wfarchive/schema"
@@ -23,7 +22,7 @@ type Difference struct {
 	// One of these is the source's row, with a version above all that is stored.
 	body     *schema.Body
 	delivery *schema.Delivery
-	// damaged means that a row with the body's digest is stored wrong.
+	// damaged means that a row with the body's content is stored wrong.
 	damaged bool
 	// earlier holds the source's other bodies under this mid that the archive lacks.
 	earlier []*schema.Body
@@ -40,13 +39,13 @@ func (d Difference) String() string {
 // identity is equal for two findings only if the source's row did not change between them.
 func (d Difference) identity(seed maphash.Seed) uint64 {
 	type key struct {
-		mid    int64
-		row    string
-		digest uint64
+		mid     int64
+		row     string
+		content schema.Hash
 	}
 	k := key{mid: d.Mid, row: d.Row}
 	if d.body != nil {
-		k.digest = d.body.Digest()
+		k.content = d.body.ContentHash()
 	}
 	return maphash.Comparable(seed, k)
 }
@@ -61,7 +60,7 @@ type message struct {
 }
 
 func (m *message) stores(body *schema.Body) bool {
-	hash := xxhash.Sum64(body.Data)
+	hash := body.ContentHash()
 	return slices.ContainsFunc(m.storedBodies, func(b archive.BodyPrint) bool { return b.DeletedAt == 0 && b.DataHash == hash })
 }
 
@@ -113,13 +112,13 @@ func (c *comparer) compareBody(m *message) {
 		difference.Missing = true
 	} else {
 		got := m.storedBodies[slices.IndexFunc(m.storedBodies, func(b archive.BodyPrint) bool { return b.Body == current })]
-		sameDigest := got.StoredDigest == want.Digest()
+		sameContent := got.DataHash == want.ContentHash()
 		recalled := schema.IsPlaceholder(got.ContentType) && !schema.IsPlaceholder(want.ContentType)
-		if recalled && !sameDigest {
+		if recalled && !sameContent {
 			// The original's write overtook its recall in the source.
 			difference.Missing = !m.stores(want)
 		} else if difference.Detail = bodyMismatch(want, got); difference.Detail != "" {
-			difference.damaged = sameDigest
+			difference.damaged = sameContent
 		} else if hidden {
 			difference.Detail = "being hidden"
 		}
@@ -139,9 +138,9 @@ func (c *comparer) compareBody(m *message) {
 
 func bodyMismatch(want *schema.Body, got archive.BodyPrint) string {
 	switch {
-	case got.DataHash != xxhash.Sum64(want.Data) || got.ContentType != want.ContentType || got.ExpireSeconds != want.ExpireSeconds:
+	case got.DataHash != want.ContentHash() || got.ContentType != want.ContentType || got.ExpireSeconds != want.ExpireSeconds:
 		return "content"
-	case got.KeyHash != xxhash.Sum64String(want.SearchableKey) || got.FoldedHash != xxhash.Sum64String(schema.Fold(want.SearchableKey)):
+	case got.KeyHash != sha256.Sum256([]byte(want.SearchableKey)) || got.FoldedHash != sha256.Sum256([]byte(schema.Fold(want.SearchableKey))):
 		return "searchable text"
 	case got.Sender != want.Sender || got.Recipient != want.Recipient:
 		return "sender or recipient"

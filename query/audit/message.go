@@ -71,7 +71,7 @@ func newMessage(ledger *schema.Ledger, stored []*schema.Body, phrase string) *Me
 		Recalled: schema.IsPlaceholder(current.ContentType), Hidden: hidden, Expired: current.Expired(time.Now()), current: current,
 	}
 	slices.SortFunc(stored, func(a, b *schema.Body) int { return cmp.Compare(a.Version, b.Version) })
-	matched, listed, contents := phrase == "" || m.Matches != nil, map[uint64]bool{0: true, current.Digest(): true}, 0
+	matched, listed, contents := phrase == "" || m.Matches != nil, map[string]bool{string(current.Data): true}, 0
 	if !m.Recalled {
 		contents++
 	}
@@ -82,9 +82,9 @@ func newMessage(ledger *schema.Ledger, stored []*schema.Body, phrase string) *Me
 		if body.ConvTarget != "" {
 			m.ConvType, m.ConvTarget, m.ConvLine = body.ConvType, body.ConvTarget, body.ConvLine
 		}
-		if digest := body.Digest(); !listed[digest] {
+		if body.DeletedAt == 0 && !listed[string(body.Data)] {
 			earlier := newVersion(body, phrase)
-			m.Earlier, listed[digest], matched = append(m.Earlier, earlier), true, matched || earlier.Matches != nil
+			m.Earlier, listed[string(body.Data)], matched = append(m.Earlier, earlier), true, matched || earlier.Matches != nil
 			if !schema.IsPlaceholder(body.ContentType) {
 				contents++
 			}

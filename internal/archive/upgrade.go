@@ -1,0 +1,193 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"wfarchive/internal/fault"
+)
+
+// The first release's table of bodies has another key, so its rows are written anew:
+//
+//  1. A migration makes new_bodies.
+//  2. bodies is renamed old_bodies. With no table of that name, no process of either
+//     release can show a part of the archive, add to it, or erase what is being copied.
+//  3. Each part of old_bodies is copied and then dropped, so little room is needed.
+//  4. new_bodies is renamed bodies.
+//
+// The tables that exist say which step is next, so any process can go on after a kill.
+// old_bodies stays, empty. Its name makes step 2 fail for a slow role that tries it
+// again, and it catches an insert of the old release that outlasts step 3.
+const (
+	newBodiesVersion = 5
+	newBodies        = "new_bodies"
+	oldBodies        = "old_bodies"
+)
+
+var moveRule = regexp.MustCompile(` TTL (.*) SETTINGS `)
+
+func (s server) has(table string) bool { return slices.Contains(s.tables, table) }
+
+func (s server) upgrading() bool { return s.has(newBodies) }
+
+func (a *Archive) needsUpgrade(s server) bool {
+	return s.upgrading() || !s.has(a.Local(oldBodies)) || s.oldBodies > 0
+}
+
+// upgrade is the work on one server.
+type upgrade struct {
+	// archive keeps the position, and local is the one server.
+	archive, local *Archive
+	// The names of the tables that hold rows there.
+	bodies, old, next string
+}
+
+// eachUpgrade takes a step on one server after the other.
+func (a *Archive) eachUpgrade(ctx context.Context, servers []server, step func(*upgrade, context.Context) error) error {
+	for _, s := range servers {
+		err := a.patientlyOn(s.addresses, func(conn driver.Conn) error {
+			return step(&upgrade{
+				archive: a, local: &Archive{conn: conn, options: a.options},
+				bodies: a.Local("bodies"), old: a.Local(oldBodies), next: a.Local(newBodies),
+			}, ctx)
+		})
+		if err != nil {
+			return fmt.Errorf("upgrade the messages at %s/%s: %w", s.addresses[0], a.options.Auth.Database, err)
+		}
+	}
+	return nil
+}
+
+// checkUpgrade comes before any change, so that the old release still runs after a refusal.
+func (a *Archive) checkUpgrade(ctx context.Context, shards []shard, servers []server) error {
+	inUse := slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return !s.has(a.Local("bodies")) || s.has(a.Local(oldBodies)) })
+	if len(inUse) == 0 {
+		return nil
+	}
+	if len(servers) < len(shards)*len(shards[0].replicas) {
+		return fault.ClickHouseSetup.Haltf("start them all", "some servers of cluster %s do not answer, and its tables need an upgrade", a.cluster)
+	}
+	return a.eachUpgrade(ctx, inUse, (*upgrade).check)
+}
+
+func (u *upgrade) check(ctx context.Context) error {
+	// A rename needs it.
+	grant := "DROP TABLE ON " + quoted(u.local.options.Auth.Database) + ".*"
+	var granted uint8
+	if err := u.local.conn.QueryRow(ctx, "CHECK GRANT "+grant).Scan(&granted); err != nil {
+		return err
+	}
+	if granted == 0 {
+		return fault.ClickHouseSetup.Haltf("GRANT "+grant+" TO "+quoted(u.local.options.Auth.Username), "the account lacks a grant that the upgrade needs")
+	}
+	rows, err := u.rowCounts(ctx)
+	if err != nil || rows[u.bodies] == 0 {
+		return err
+	}
+	parts, err := u.parts(ctx, u.bodies)
+	if err != nil {
+		return err
+	}
+	var largest uint64
+	for _, part := range parts {
+		largest = max(largest, part.LocalBytes)
+	}
+	return u.requireRoom(ctx, largest)
+}
+
+// upgradeBodies takes each step on every server before the next, since replicas share their parts.
+func (a *Archive) upgradeBodies(ctx context.Context, servers []server) error {
+	for _, step := range []func(*upgrade, context.Context) error{(*upgrade).setAside, (*upgrade).copyParts, (*upgrade).finish} {
+		if err := a.eachUpgrade(ctx, servers, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rowCounts has an entry for each table.
+func (u *upgrade) rowCounts(ctx context.Context) (rows map[string]uint64, err error) {
+	err = u.local.conn.QueryRow(ctx, `SELECT mapFromArrays(groupArray(name), groupArray(ifNull(total_rows, 0)))
+		FROM system.tables WHERE database = currentDatabase() AND engine != 'Distributed'`).Scan(&rows)
+	return rows, err
+}
+
+func (u *upgrade) setAside(ctx context.Context) error {
+	rows, err := u.rowCounts(ctx)
+	if err != nil {
+		return err
+	}
+	if _, done := rows[u.old]; done {
+		return nil
+	}
+	if err := u.adoptStorage(ctx); err != nil {
+		return err
+	}
+	rename := "RENAME TABLE " + u.bodies + " TO " + u.old
+	if rows[u.bodies] == 0 {
+		// In a new archive, a slower role's first migration would take the free name.
+		rename += ", " + u.next + " TO " + u.bodies
+	}
+	return u.local.conn.Exec(ctx, rename)
+}
+
+// adoptStorage keeps cold bodies from filling the local disk.
+func (u *upgrade) adoptStorage(ctx context.Context) error {
+	var policy, definition string
+	err := u.local.conn.QueryRow(ctx, "SELECT storage_policy, engine_full FROM system.tables WHERE database = currentDatabase() AND name = ?", u.bodies).
+		Scan(&policy, &definition)
+	if err != nil || policy == "default" {
+		return err
+	}
+	if err := setStoragePolicy(ctx, u.local.conn, u.next, policy); err != nil {
+		return err
+	}
+	if rule := moveRule.FindStringSubmatch(definition); rule != nil {
+		return u.local.conn.Exec(ctx, "ALTER TABLE "+u.next+" MODIFY TTL "+rule[1]+" SETTINGS materialize_ttl_after_modify = 0, alter_sync = 0")
+	}
+	return nil
+}
+
+// destination is bodies once the new table has that name.
+func (u *upgrade) destination(ctx context.Context) (string, error) {
+	rows, err := u.rowCounts(ctx)
+	if _, renamed := rows[u.bodies]; renamed {
+		return u.bodies, err
+	}
+	return u.next, err
+}
+
+func (u *upgrade) finish(ctx context.Context) error {
+	into, err := u.destination(ctx)
+	if err != nil {
+		return err
+	}
+	var statements []string
+	if into == u.next {
+		if err := u.syncReplica(ctx, u.next); err != nil {
+			return err
+		}
+		statements = append(statements, "RENAME TABLE "+u.next+" TO "+u.bodies)
+	}
+	// A slower role may have run the migration again.
+	statements = append(statements, "DROP TABLE IF EXISTS IF EMPTY "+u.next+" SYNC")
+	if cluster := u.archive.cluster; cluster != "" {
+		statements = append(statements, "CREATE OR REPLACE TABLE "+distributed("bodies", cluster, midShardKey), "DROP TABLE IF EXISTS "+newBodies)
+	}
+	return execAll(ctx, u.local.conn, statements...)
+}
+
+// syncReplica waits for what other replicas have written to a table.
+func (u *upgrade) syncReplica(ctx context.Context, table string) error {
+	var replicated bool
+	err := u.local.conn.QueryRow(ctx, `SELECT toBool(count()) FROM system.tables
+		WHERE database = currentDatabase() AND name = ? AND startsWith(engine, 'Replicated')`, table).Scan(&replicated)
+	if err != nil || !replicated {
+		return err
+	}
+	return u.local.conn.Exec(ctx, "SYSTEM SYNC REPLICA "+table+" LIGHTWEIGHT")
+}
