@@ -29,7 +29,8 @@ spec:
             - name: WFARCHIVE_SOURCE_URL
               valueFrom: {secretKeyRef: {name: wfarchive, key: source_url}}
           ports: [{name: http, containerPort: 8088}]
-          startupProbe: {httpGet: {path: /api/health/live, port: http}, periodSeconds: 2, failureThreshold: 150}
+          # A role listens only after the tables are migrated, which can take hours. It exits by itself if it cannot start.
+          startupProbe: {httpGet: {path: /api/health/live, port: http}, periodSeconds: 2, failureThreshold: 302400}
           livenessProbe: {httpGet: {path: /api/health/live, port: http}, timeoutSeconds: 5, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /api/health/ready, port: http}, timeoutSeconds: 5}
           resources:
