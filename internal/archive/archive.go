@@ -28,6 +28,7 @@ var clusterName = regexp.MustCompile(`^[\w.-]+$`)
 // Archive is one ClickHouse database, on a server or a cluster. It is safe for concurrent use.
 type Archive struct {
 	waiting waiting
+	room    room
 
 	conn    driver.Conn
 	options clickhouse.Options

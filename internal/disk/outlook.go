@@ -1,0 +1,129 @@
+package disk
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"wfarchive/internal/archive"
+	"wfarchive/internal/fault"
+)
+
+const (
+	historyKey     = "disk_history"
+	sampleInterval = time.Hour
+	// A whole week evens out weekends. Under minHistory, one large file would look like a trend.
+	maxHistory = 7 * day
+	minHistory = 6 * time.Hour
+
+	warningDays = 30
+	day         = 24 * time.Hour
+)
+
+// Outlook is one server's disk, and how long it will last.
+type Outlook struct {
+	archive.Space
+	// DaysLeft is the time until the reserve is reached. It is nil unless the disk is seen to be filling.
+	DaysLeft *float64 `json:"daysLeft,omitempty"`
+}
+
+// sample is what a server's disk held at one time, whichever program put it there.
+type sample struct {
+	Server      string
+	At          time.Time
+	Total, Used int64
+}
+
+func used(s archive.Space) int64 { return s.Total - s.Free - s.Borrowed }
+
+// Outlooks measures each server's disk.
+func Outlooks(ctx context.Context, a *archive.Archive) ([]Outlook, error) {
+	all, err := a.Space(ctx)
+	if err != nil {
+		return nil, err
+	}
+	history, err := readState[sample](ctx, a, historyKey)
+	if err != nil {
+		return nil, err
+	}
+	var outlooks []Outlook
+	for _, s := range all {
+		outlooks = append(outlooks, Outlook{Space: s, DaysLeft: daysLeft(s, history, time.Now())})
+	}
+	return outlooks, nil
+}
+
+func daysLeft(s archive.Space, history []sample, now time.Time) *float64 {
+	if s.Full() {
+		return new(0.0)
+	}
+	// Samples of a disk of quite another size came with a backup from elsewhere, or were taken before it was enlarged.
+	oldest := slices.IndexFunc(history, func(old sample) bool {
+		return old.Server == s.Server && max(old.Total-s.Total, s.Total-old.Total) < s.Total/10
+	})
+	if oldest < 0 {
+		return nil
+	}
+	growth, span := used(s)-history[oldest].Used, now.Sub(history[oldest].At)
+	if growth <= 0 || span < minHistory {
+		return nil
+	}
+	perDay := float64(growth) / (span.Hours() / day.Hours())
+	return new(float64(s.Free-s.Reserve) / perDay)
+}
+
+func noteSpace(ctx context.Context, a *archive.Archive, all []archive.Space, now time.Time) error {
+	history, err := readState[sample](ctx, a, historyKey)
+	if err != nil || len(all) == 0 || len(history) > 0 && now.Sub(history[len(history)-1].At).Abs() < sampleInterval {
+		return err
+	}
+	history = slices.DeleteFunc(history, func(old sample) bool { return now.Sub(old.At) > maxHistory || old.At.After(now) })
+	for _, s := range all {
+		history = append(history, sample{Server: s.Server, At: now.Truncate(time.Second), Total: s.Total, Used: used(s)})
+	}
+	return writeState(ctx, a, historyKey, history)
+}
+
+// Trouble is nil while the disk has room.
+func (o Outlook) Trouble() *fault.Trouble {
+	if o.Full() {
+		halt := o.Halt()
+		return &fault.Trouble{
+			Code: halt.Code, Stage: fault.ClickHouse, Severity: fault.SeverityFailure, Message: halt.Cause, Remedy: halt.Remedy, Values: halt.Values,
+		}
+	}
+	soon := o.DaysLeft != nil && *o.DaysLeft < warningDays
+	if !soon && o.Free-o.Reserve > max(o.Reserve, o.Total/20) {
+		return nil
+	}
+	trouble := &fault.Trouble{
+		Code: fault.DiskLow, Stage: fault.ClickHouse, Severity: fault.SeverityWarning, Remedy: archive.MoreSpace, Values: o.Values(),
+		Message: fmt.Sprintf("%s has %s free, and archiving will stop at %s", o.Disk(), archive.Gigabytes(o.Free), archive.Gigabytes(o.Reserve)),
+	}
+	if o.DaysLeft != nil {
+		trouble.Values["daysLeft"] = fmt.Sprintf("%.0f", *o.DaysLeft)
+		trouble.Message += ", in about " + trouble.Values["daysLeft"] + " days"
+	}
+	return trouble
+}
+
+func readState[T any](ctx context.Context, a *archive.Archive, key string) (list []T, err error) {
+	saved, err := a.State(ctx, key)
+	if err != nil || len(saved) == 0 {
+		return nil, err
+	}
+	if err := json.Unmarshal(saved, &list); err != nil {
+		return nil, fmt.Errorf("read state %s: %w", key, err)
+	}
+	return list, nil
+}
+
+func writeState[T any](ctx context.Context, a *archive.Archive, key string, list []T) error {
+	text, err := json.Marshal(list)
+	if err != nil {
+		return err
+	}
+	return a.SetState(ctx, key, text)
+}
