@@ -42,7 +42,7 @@ type batch struct {
 
 // extent is what is stored under one mid.
 type extent struct {
-	// versions are distinct, and contents are those that are no placeholders.
+	// contents are the versions that are no placeholders.
 	versions, contents uint64
 	bytes, largest     uint64
 }
@@ -163,18 +163,34 @@ func (k keyed) among(mids []int64) string {
 	return "mid IN " + history.List(mids, number) + " AND " + k.condition
 }
 
+// measure tells versions apart by their numbers, which takes no text. Until a merge, one content may be
+// stored under two, so where that could make a huge message pass for an edited one, it compares the contents.
 func (s *Selection) measure(ctx context.Context, rows keyed) (map[int64]extent, error) {
-	query := fmt.Sprintf(`SELECT mid, uniqExactIf(digest, deleted_at = 0), uniqExactIf(digest, deleted_at = 0 AND content_type NOT IN (%d, %d)),
-		sum(%[3]s), max(%[3]s)%s GROUP BY mid`, schema.RecallType, schema.DeleteType, history.BodyBytes, rows.from(""))
 	extents := map[int64]extent{}
-	err := s.reader.each(ctx, query, byKey, func(row driver.Rows) error {
-		var mid int64
-		var e extent
-		err := row.Scan(&mid, &e.versions, &e.contents, &e.bytes, &e.largest)
-		extents[mid] = e
-		return err
-	}, rows.tables...)
-	return extents, err
+	count := func(identity, further string) error {
+		query := fmt.Sprintf(`SELECT mid, uniqExactIf(%[1]s, deleted_at = 0), uniqExactIf(%[1]s, deleted_at = 0 AND content_type NOT IN (%d, %d)),
+			sum(%[4]s), max(%[4]s)%s GROUP BY mid`, identity, schema.RecallType, schema.DeleteType, history.BodyBytes, rows.from(further))
+		return s.reader.each(ctx, query, largeRead, func(row driver.Rows) error {
+			var mid int64
+			var e extent
+			err := row.Scan(&mid, &e.versions, &e.contents, &e.bytes, &e.largest)
+			extents[mid] = e
+			return err
+		}, rows.tables...)
+	}
+	if err := count("(version, data.size)", ""); err != nil {
+		return nil, err
+	}
+	var doubtful []int64
+	for mid, e := range extents {
+		if e.tooLarge() && e.versions <= maxListed {
+			doubtful = append(doubtful, mid)
+		}
+	}
+	if len(doubtful) == 0 {
+		return extents, nil
+	}
+	return extents, count("SHA256(data)", " AND mid IN "+history.List(doubtful, number))
 }
 
 func (s *Selection) readRows(ctx context.Context, rows keyed, further string) (bodies []*schema.Body, err error) {

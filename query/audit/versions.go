@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"fmt"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -112,12 +113,18 @@ func (s *Selection) eachVersion(ctx context.Context, rows keyed, further string,
 		"use_skip_indexes": 0, "max_threads": 1, "max_block_size": blockRows,
 		"max_bytes_before_external_sort": 4 * batchBytes, "max_bytes_ratio_before_external_sort": 0,
 	}
-	query := "SELECT " + archive.BodyFields + rows.from(" AND deleted_at = 0"+further) + " ORDER BY version, digest LIMIT 1 BY digest"
+	query := "SELECT " + archive.BodyFields + rows.from(" AND deleted_at = 0"+further) + " ORDER BY version"
+	visited := map[[sha256.Size]byte]bool{}
 	return s.reader.each(ctx, query, settings, func(row driver.Rows) error {
 		body, err := archive.ScanBody(row)
 		if err != nil {
 			return err
 		}
+		content := sha256.Sum256(body.Data)
+		if visited[content] {
+			return nil
+		}
+		visited[content] = true
 		return visit(body)
 	}, rows.tables...)
 }

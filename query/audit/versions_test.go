@@ -124,9 +124,12 @@ func TestHugeBodiesGiveAuditorsShorterPages(t *testing.T) {
 		mids = append(mids, bodies[n-1].Mid)
 	}
 	require.NoError(t, r.Archive.Write(t.Context(), &schema.Batch{Bodies: bodies}))
+	bodies[5].Version++
+	require.NoError(t, r.Archive.Write(t.Context(), &schema.Batch{Bodies: bodies[5:]}))
 	page, err := r.Search(t.Context(), audit.Search{})
 	require.NoError(t, err)
 	require.Equal(t, []any{1, audit.Mid(mids[5])}, []any{len(page.Messages), page.Next})
+	require.False(t, page.Messages[0].Edited, "it was only stored twice")
 	require.Equal(t, mids, paged(t, r, audit.Search{OldestFirst: true}))
 	require.Len(t, walked(t, r, audit.Query{}), len(mids))
 	around, err := r.Around(t.Context(), audit.Around{ConvType: schema.Group, ConvTarget: "g", Mid: audit.Mid(mids[2])})
