@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/fault"
 	"wfarchive/internal/sim"
 	"wfarchive/internal/stack"
 	"wfarchive/internal/testenv"
@@ -38,6 +39,11 @@ func TestAPurgedBinlogStopsIngestUntilARepair(t *testing.T) {
 	s.eventually(func() error { return purgeBinlogs(t, server) })
 	require.NoError(t, s.sim.DeleteForUser(t.Context(), "bob", deleted))
 
+	require.Equal(t, []fault.Code{fault.SourceGap}, troubleCodes(s.snapshot()), "with no role running")
+	query, ingest := s.start("query"), s.start("ingest")
+	s.awaitTroubles(query, fault.SourceGap)
+	require.NoError(t, ingest.Stop())
+
 	require.NoError(t, node.Restart(t.Context()))
 	require.Contains(t, s.awaitStage(node, "ingest", "halted"), "wfarchive verify --repair")
 	require.Regexp(t, `FAIL +Ingest position`, s.run(1, "doctor").Stdout)
@@ -45,6 +51,7 @@ func TestAPurgedBinlogStopsIngestUntilARepair(t *testing.T) {
 	s.awaitStage(node, "ingest", "active")
 	s.say("alice", "bob", "after the repair")
 	s.awaitViews(node)
+	s.awaitTroubles(query)
 }
 
 // purgeBinlogs fails while a closed reader's thread still holds an old file.

@@ -158,6 +158,7 @@ func TestConsole(t *testing.T) {
 		{ID: "b/0/9", Key: "private key", Value: []byte("private text"), Error: markup},
 	}))
 	b.await("#archive", `2\s+dead letters`)
+	b.await("#verdict", "needs attention")
 	b.click(`nav a[href="#dead-letters"]`)
 	b.await("#letters", regexp.QuoteMeta(markup))
 	listed, err := node.Get(t.Context(), "/api/admin/dead-letters", adminToken)

@@ -136,8 +136,8 @@ func TestExpiryByTTLIsAPurge(t *testing.T) {
 	s.say("alice", "bob", "outlives the source")
 	s.awaitViews(node)
 	s.eventually(func() error {
-		if outcome := s.run(0, "verify"); !containsAll(outcome.Stdout, "Compared 0 rows", "3 rows are only in the archive") {
-			return errors.New(outcome.Stdout)
+		if outcome, _ := s.Run(t.Context(), "verify"); !containsAll(outcome.Stdout, "Compared 0 rows", "3 rows are only in the archive") {
+			return errors.New(outcome.String())
 		}
 		return nil
 	})

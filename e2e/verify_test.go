@@ -91,7 +91,7 @@ func TestReleasedRowsAreFreeToPurgeButEarlierDeletesStand(t *testing.T) {
 
 	_, err = source.ExecContext(t.Context(), release.Stdout)
 	require.NoError(t, err, release.Stdout)
-	require.Contains(t, s.run(0, "verify", "--to", lastYear.Format(time.DateOnly)).Stdout, "Compared 0 rows")
+	require.Contains(t, s.run(2, "verify", "--to", lastYear.Format(time.DateOnly)).Stdout, "nothing was verified")
 	s.awaitViews(node)
 }
 

@@ -44,7 +44,7 @@ func mountAdmin(app *web.App, store *archive.Archive, timeout time.Duration) err
 }
 
 func (a *admin) running(context.Context) (fiber.Map, error) {
-	return fiber.Map{"running": a.app.Sync().Running}, nil
+	return fiber.Map{"running": a.app.Local().Running}, nil
 }
 
 func (a *admin) status(ctx context.Context) (fiber.Map, error) {
@@ -52,15 +52,7 @@ func (a *admin) status(ctx context.Context) (fiber.Map, error) {
 	if err != nil {
 		return nil, err
 	}
-	progress, err := a.archive.Progress(ctx)
-	if err != nil {
-		return nil, err
-	}
-	// The archive's own position also tells a node with no stages how far behind it is.
 	sync := a.app.Sync()
-	if through := archive.Slowest(progress).ReadThrough; through > 0 {
-		sync.LagMillis = max(sync.LagMillis, time.Now().UnixMilli()-through)
-	}
 	return fiber.Map{
 		"nodeId": a.nodeID, "nodeType": a.app.NodeType(), "running": sync.Running, "shuttingDown": a.app.Stopping(),
 		"syncGroupEnabled":    true,
@@ -69,7 +61,7 @@ func (a *admin) status(ctx context.Context) (fiber.Map, error) {
 		"missingSince": missing.since.Format(web.TimeLayout),
 		"metrics": fiber.Map{
 			"totalProcessed": sync.Processed, "totalFailed": sync.Failed, "currentLagMs": sync.LagMillis,
-			"healthy": sync.Healthy && sync.LagMillis < web.MaxHealthyLag.Milliseconds() && !web.Troubled(),
+			"healthy": sync.Healthy,
 		},
 	}, nil
 }
@@ -99,6 +91,6 @@ func (a *admin) deployment(ctx context.Context) (fiber.Map, error) {
 		"warning":    "nodes with the same archiveId serve the same archive",
 		"syncNode":   "wfarchive ingest and wfarchive sink, or wfarchive run",
 		"queryNodes": "any number of wfarchive query",
-		"archiveId":  id, "nodeId": a.nodeID, "nodeType": a.app.NodeType(), "stages": a.app.Sync().Stages,
+		"archiveId":  id, "nodeId": a.nodeID, "nodeType": a.app.NodeType(), "stages": a.app.Local().Stages,
 	}, err
 }

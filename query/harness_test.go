@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/monitor"
 	"wfarchive/internal/sim/imapi"
 	"wfarchive/internal/testenv"
 	"wfarchive/internal/web"
@@ -201,6 +202,7 @@ func (s *site) node(options query.Options) *node {
 	}
 	app, err := web.New(ctx, web.Options{Listen: "127.0.0.1:0", AdminToken: adminToken, Archive: options.Archive})
 	require.NoError(s.t, err)
+	app.ReportHealth((&monitor.Monitor{Archive: options.Archive, Timeout: time.Minute}).Health)
 	require.NoError(s.t, query.New(ctx, app, options))
 	served := make(chan error)
 	go func() { served <- app.Serve(ctx) }()

@@ -608,6 +608,7 @@ components:
         lagRecords: { $ref: "#/components/schemas/Count" }
         backfillLeft: { type: number, minimum: 0, maximum: 1 }
         deadLetters: { $ref: "#/components/schemas/Count" }
+        openDifferences: { $ref: "#/components/schemas/Count" }
         servers:
           type: array
           items:

@@ -23,7 +23,7 @@ func statusCommands(a *app.App) []*cobra.Command {
 		Long: `Show how far behind the archive is, and why.
 
 It reads the servers themselves, so it works while every role is down.
-It exits with 1 if a server is down, a stage is halted or the lag is over 5 minutes.`,
+It exits with 1 if there is any trouble, and prints each with its code and remedy.`,
 		Example: "  wfarchive status\n  wfarchive status --json | jq .lagMs",
 		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
 			snapshot, err := a.Status(ctx)

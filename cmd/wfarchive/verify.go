@@ -18,7 +18,7 @@ const listedByDefault = 1000
 
 func verifyCommand(a *app.App) *cobra.Command {
 	var from, to config.Time
-	var repair bool
+	var repair, acceptLoss bool
 	var limit uint
 	cmd := &cobra.Command{
 		Use:   "verify",
@@ -51,25 +51,41 @@ The exit code is 1 if rows are missing or differ, and 2 if the check could not b
 				return err
 			}
 			report.summarize(summary)
+			accepted := acceptLoss && summary.Lost.Count > 0
+			if accepted {
+				if err := a.AcceptLoss(ctx, mids, summary.Lost); err != nil {
+					return err
+				}
+				report.note("Their loss is accepted, and recorded in the audit log.")
+			}
 			switch {
-			case summary.Unmended() == 0:
-				return nil
-			case repair:
+			case summary.Unmended() > 0 && repair:
 				return fmt.Errorf("%w in rows that can never be stored", app.ErrDiffers)
-			default:
+			case summary.Unmended() > 0:
 				return fmt.Errorf("%w: run `wfarchive verify --repair`", app.ErrDiffers)
+			case summary.Lost.Count > 0 && !accepted:
+				return fmt.Errorf("%w as it was: %s", app.ErrDiffers, verify.LossRemedy)
+			case summary.Rows == 0 && summary.OnlyArchived > 0 && !repair && !accepted:
+				return errors.New("the source no longer has any row of these dates to check the archive against")
+			default:
+				return nil
 			}
 		}),
 	}
 	cmd.Flags().Var(&from, "from", "only messages sent at or after this `time`")
 	cmd.Flags().Var(&to, "to", "only messages sent before this `time`")
 	cmd.Flags().BoolVar(&repair, "repair", false, "mend each difference, and let a halted ingest or sink go on")
+	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "close earlier differences whose rows the source no longer has")
 	cmd.Flags().UintVar(&limit, "list", listedByDefault, "list at most this many `differences`; 0 lists all")
 	return cmd
 }
 
 func (r *reporter) summarize(s *verify.Summary) {
-	r.note("Compared %d rows: %d missing, %d differing, %d repaired.", s.Rows, s.Missing, s.Differing, s.Repaired)
+	if s.Rows == 0 {
+		r.note("Compared 0 rows, so nothing was verified.")
+	} else {
+		r.note("Compared %d rows: %d missing, %d differing, %d repaired.", s.Rows, s.Missing, s.Differing, s.Repaired)
+	}
 	if s.OnlyArchived > 0 {
 		bound := ""
 		if s.RoughlyCounted > 0 {
@@ -88,6 +104,12 @@ func (r *reporter) summarize(s *verify.Summary) {
 	}
 	if s.Stalled {
 		r.note("Ingest or the sink is not running, so the archive is not taking new messages. `wfarchive doctor` may say why.")
+	}
+	if s.Elsewhere > 0 {
+		r.note("%d differences that an earlier verify found are still open; `wfarchive status` gives their dates.", s.Elsewhere)
+	}
+	if s.Lost.Count > 0 {
+		r.note("Up to %d rows that an earlier verify found missing or different are no longer in the source.", s.Lost.Count)
 	}
 }
 

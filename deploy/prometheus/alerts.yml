@@ -61,7 +61,24 @@ groups:
         expr: max by (job) (wfarchive_verify_differences) > 0
         labels: {severity: critical}
         annotations:
-          summary: "The last verify left {{ $value }} differences. Run `wfarchive verify --repair`."
+          summary: "{{ $value }} differences that verify found are still open. `wfarchive status` gives the repair."
+
+      # These two take every trouble that has no alert of its own, codes of later releases included.
+      - alert: WfarchiveFailure
+        expr: |
+          max by (job, stage, code) (wfarchive_troubles{severity="failure", code!~"server_down|verify_differences|rows_lost"})
+            unless on (job, stage) wfarchive_halted == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stage }} reports {{ $labels.code }}. `wfarchive status` gives the remedy."
+
+      - alert: WfarchiveWarning
+        expr: max by (job, stage, code) (wfarchive_troubles{severity="warning", code!~"lagging|log_headroom|dead_letters"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stage }} reports {{ $labels.code }}. `wfarchive status` gives the remedy."
 
       - alert: WfarchiveRequestsFailing
         expr: |

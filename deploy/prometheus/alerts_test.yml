@@ -127,7 +127,31 @@ tests:
         exp_alerts:
           - exp_labels: {job: wfarchive, severity: critical}
             exp_annotations:
-              summary: "The last verify left 7 differences. Run `wfarchive verify --repair`."
+              summary: "7 differences that verify found are still open. `wfarchive status` gives the repair."
+
+  - name: any other trouble fires once, and one with its own alert does not
+    interval: 1m
+    input_series:
+      - {series: 'wfarchive_troubles{job="wfarchive", instance="query", stage="clickhouse", code="new", severity="failure"}', values: 1+0x6}
+      - {series: 'wfarchive_troubles{job="wfarchive", instance="sink", stage="clickhouse", code="new", severity="failure"}', values: 1+0x6}
+      - {series: 'wfarchive_troubles{job="wfarchive", instance="query", stage="ingest", code="source_gap", severity="failure"}', values: 1+0x6}
+      - {series: 'wfarchive_halted{job="wfarchive", instance="query", stage="ingest"}', values: 1+0x6}
+      - {series: 'wfarchive_troubles{job="wfarchive", instance="query", stage="sink", code="job_failing", severity="warning"}', values: 2+0x6}
+      - {series: 'wfarchive_troubles{job="wfarchive", instance="query", stage="sink", code="dead_letters", severity="warning"}', values: 1+0x6}
+    alert_rule_test:
+      - alertname: WfarchiveFailure
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {job: wfarchive, severity: critical, stage: clickhouse, code: new}
+            exp_annotations:
+              summary: "clickhouse reports new. `wfarchive status` gives the remedy."
+      - {alertname: WfarchiveWarning, eval_time: 4m}
+      - alertname: WfarchiveWarning
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: wfarchive, severity: warning, stage: sink, code: job_failing}
+            exp_annotations:
+              summary: "sink reports job_failing. `wfarchive status` gives the remedy."
 
   - name: failing requests, which probes do not dilute
     interval: 1m

@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"wfarchive/ingest"
@@ -35,6 +34,7 @@ func (a *App) Doctor(ctx context.Context, found func(fault.Finding)) {
 		},
 		func(ctx context.Context) []fault.Finding { return a.checkSite(ctx, from, into) },
 		func(ctx context.Context) []fault.Finding { return a.checkPositions(ctx, from, into) },
+		func(ctx context.Context) []fault.Finding { return a.checkHealth(ctx, from, into) },
 		func(ctx context.Context) []fault.Finding { return query.CheckRedis(ctx, a.Config.RedisURL) },
 		func(ctx context.Context) []fault.Finding {
 			return query.CheckIM(ctx, a.Config.IMAdminURL, a.Config.IMSecret)
@@ -129,10 +129,6 @@ func (a *App) checkArchive(ctx context.Context) (*archive.Archive, []fault.Findi
 	findings := []fault.Finding{{Check: "ClickHouse", Detail: detail}}
 	if !inUse {
 		return nil, findings
-	}
-	if letters, err := into.CountDeadLetters(ctx); err == nil && letters > 0 {
-		findings = append(findings, fault.Finding{Check: "Dead letters", Verdict: fault.Warning,
-			Detail: fmt.Sprintf("%d records could not be stored", letters), Fix: "wfarchive dlq list"})
 	}
 	return into, findings
 }

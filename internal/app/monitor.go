@@ -6,9 +6,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"wfarchive/ingest"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/fault"
 	"wfarchive/internal/monitor"
-	"wfarchive/internal/web"
 	"wfarchive/query/console"
 	"wfarchive/sink"
 )
@@ -36,16 +37,13 @@ func (a *App) mountMonitor(ctx context.Context, n *node) error {
 		return err
 	}
 	m.Archive, m.Stages, m.Board = a.archive, n.stages, a.board
-	if store := a.archive; store != nil {
-		n.workers = append(n.workers, func(ctx context.Context) { a.board.Publish(ctx, store.PostTrouble) })
-	}
 	if n.roles.Ingest {
 		m.SourceRetention = a.source.LogRetention
 	}
-	web.ReportPipeline(func() web.Pipeline {
-		s := m.Snapshot()
-		return web.Pipeline{Running: s.Running, LagMillis: s.SyncLag(), Troubles: s.Troubles, Detail: s}
-	})
+	n.server.ReportHealth(m.Health)
+	if err := a.publishTroubles(n); err != nil {
+		return err
+	}
 	if n.roles.Query {
 		console.Mount(ctx, n.server, console.Options{
 			Archive: a.archive, Snapshot: func() any { return m.Snapshot() }, Retry: sink.RetryDeadLetters,
@@ -54,6 +52,23 @@ func (a *App) mountMonitor(ctx context.Context, n *node) error {
 	// A first look learns the archive's id, in case ClickHouse fails before the first scrape.
 	n.workers = append(n.workers, func(ctx context.Context) { m.Take(ctx) })
 	return prometheus.Register(m)
+}
+
+// publishTroubles lets other processes see this one's. A lone ingest does so only
+// if its settings name ClickHouse, and does not need it to answer.
+func (a *App) publishTroubles(n *node) (err error) {
+	store := a.archive
+	if store == nil {
+		if a.Config.ClickHouseURL == "" {
+			return nil
+		}
+		if store, err = archive.Connect(a.Config.ClickHouseURL); err != nil {
+			return err
+		}
+		a.closers = append(a.closers, store.Close)
+	}
+	n.workers = append(n.workers, func(ctx context.Context) { a.board.Publish(ctx, store.PostTrouble) })
+	return nil
 }
 
 // Status reads the servers in the settings, whether or not any role is running.
@@ -74,16 +89,58 @@ func (a *App) Status(ctx context.Context) (*monitor.Snapshot, error) {
 		return nil, err
 	}
 	if a.Config.SourceURL != "" {
-		m.SourceRetention = func(ctx context.Context) (time.Duration, error) {
-			// An App of its own, since this call may outlast the snapshot.
-			own := &App{Config: a.Config}
-			defer own.Close()
-			source, err := own.Source(ctx)
-			if err != nil {
-				return 0, err
-			}
-			return source.LogRetention(ctx)
-		}
+		a.watchSource(m)
 	}
 	return m.Take(ctx), nil
+}
+
+// watchSource has a command's monitor read the source.
+func (a *App) watchSource(m *monitor.Monitor) {
+	withSource := func(ctx context.Context, use func(ingest.Source) error) error {
+		// An App of its own, since the call may outlast the snapshot.
+		own := &App{Config: a.Config}
+		defer own.Close()
+		source, err := own.Source(ctx)
+		if err != nil {
+			return err
+		}
+		return use(source)
+	}
+	m.SourceRetention = func(ctx context.Context) (retention time.Duration, err error) {
+		err = withSource(ctx, func(source ingest.Source) (err error) {
+			retention, err = source.LogRetention(ctx)
+			return err
+		})
+		return retention, err
+	}
+	m.SourceGap = func(ctx context.Context, position string) (gap string, err error) {
+		err = withSource(ctx, func(source ingest.Source) error {
+			resumption, err := source.Resume(ctx, position)
+			gap = resumption.Gap
+			return err
+		})
+		return gap, err
+	}
+}
+
+// checkHealth gives doctor the troubles that status has, from the servers that are in use.
+func (a *App) checkHealth(ctx context.Context, from Stream, into *archive.Archive) (findings []fault.Finding) {
+	if from == nil && into == nil {
+		return nil
+	}
+	m := &monitor.Monitor{Archive: into, Stream: from, Timeout: statusTimeout}
+	if a.source != nil {
+		a.watchSource(m)
+	}
+	for _, trouble := range m.Take(ctx).Details {
+		finding := fault.Finding{Check: "Health (" + string(trouble.Code) + ")", Verdict: fault.Warning, Detail: trouble.Message, Fix: trouble.Remedy}
+		if trouble.Severity == fault.SeverityFailure {
+			finding.Verdict = fault.Failed
+		}
+		findings = append(findings, finding)
+	}
+	if len(findings) == 0 {
+		return []fault.Finding{{Check: "Health", Detail: "no trouble is known"}}
+	}
+	return findings
 }

@@ -27,6 +27,7 @@ type readings struct {
 	stream     answer[streamReading]
 	checkpoint answer[*schema.Checkpoint]
 	gap        answer[string]
+	sourceGap  answer[string]
 	board      *stage.Board
 	// checked has an answer for each of checks.
 	checked []answer[[]fault.Trouble]
@@ -35,13 +36,15 @@ type readings struct {
 func (r *readings) snapshot() *Snapshot {
 	stored := r.archive.value
 	s := &Snapshot{
-		At: r.at.UTC(), Troubles: []string{}, Stages: []Stage{}, Logs: []Log{}, Verify: stored.verify,
+		At: r.at.UTC(), Troubles: []string{}, Stages: []Stage{}, Logs: []Log{}, Verify: stored.verify.Last,
 		Servers:    slices.Concat(r.source.server(sourceServer), r.stream.server(streamServer), r.archive.server(archiveServer)),
 		Partitions: r.partitions(),
 		LagMillis:  r.since(archive.Slowest(stored.progress).ReadThrough),
 	}
 	if r.archive.ok {
 		s.DeadLetters = &stored.deadLetters
+		mendable, lost := stored.verify.Open(schema.AllMids)
+		s.OpenDifferences = new(mendable.Count + lost.Count)
 	}
 	if s.LagMillis != nil {
 		s.BackfillLeft = new(0.0)
@@ -137,13 +140,19 @@ func (r *readings) advancing() bool {
 	return slices.ContainsFunc(r.archive.value.progress, func(p archive.Progress) bool { return r.at.Sub(p.UpdatedAt) < quietLimit })
 }
 
+func (r *readings) savedCheckpoint() *schema.Checkpoint {
+	return cmp.Or(r.checkpoint.value, r.archive.value.checkpoint)
+}
+
 // ingest judges by the checkpoint. Its state is empty if there is none to read.
 func (r *readings) ingest() Stage {
-	checkpoint := cmp.Or(r.checkpoint.value, r.archive.value.checkpoint)
+	checkpoint := r.savedCheckpoint()
 	stage := Stage{Name: ingestStage, LagMillis: r.since(checkpoint.GetMark().GetReadThrough())}
 	switch {
 	case checkpoint.GetHalt() != "":
 		stage.setHalt(fault.HaltTrouble(fault.Ingest, checkpoint.Halted()))
+	case r.sourceGap.value != "":
+		stage.setHalt(fault.HaltTrouble(fault.Ingest, fault.SourceGap.Haltf(fault.RepairCommand, "%s", r.sourceGap.value)))
 	case stage.LagMillis == nil:
 	case *stage.LagMillis < quietLimit.Milliseconds():
 		stage.State = telemetry.Active

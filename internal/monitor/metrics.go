@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"wfarchive/internal/fault"
 	"wfarchive/internal/telemetry"
 )
 
@@ -38,8 +39,10 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 	export(out, "wfarchive_backfill_left_ratio", "The share of existing history that is still to be archived.", s.BackfillLeft, nil)
 	if s.Verify != nil {
 		export(out, "wfarchive_verify_timestamp_seconds", "When the last verify finished.", new(s.Verify.Finished.Unix()), nil)
-		export(out, "wfarchive_verify_differences", "Differences that the last verify found and left.", new(s.Verify.Unmended()), nil)
+		export(out, "wfarchive_verify_rows", "Rows that the last verify compared.", &s.Verify.Rows, nil)
 	}
+	export(out, "wfarchive_verify_differences", "Differences that verify found and has not since seen mended.", s.OpenDifferences, nil)
+	out.troubles(s.Details)
 
 	// The names that the original archive server's documented alerts use.
 	health := func(component string, well bool) {
@@ -54,6 +57,18 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 }
 
 type exporter chan<- prometheus.Metric
+
+func (out exporter) troubles(troubles []fault.Trouble) {
+	type kind struct{ code, stage, severity string }
+	counts := map[kind]int64{}
+	for _, t := range troubles {
+		counts[kind{string(t.Code), string(t.Stage), string(t.Severity)}]++
+	}
+	for k, count := range counts {
+		export(out, "wfarchive_troubles", "Troubles of one code. Absent while all is well.", &count,
+			prometheus.Labels{"code": k.code, "stage": k.stage, "severity": k.severity})
+	}
+}
 
 func (out exporter) stage(stage Stage) {
 	name := prometheus.Labels{"stage": stage.Name}

@@ -42,6 +42,9 @@ type Monitor struct {
 	Archive         *archive.Archive
 	Stream          Stream
 	SourceRetention func(context.Context) (time.Duration, error)
+	// SourceGap, if set, says why the source's log no longer holds a position.
+	// It speaks for an ingest that is not running.
+	SourceGap func(ctx context.Context, position string) (string, error)
 	// Stages are those that run in this process.
 	Stages []*telemetry.Stage
 	// Board holds the troubles of this process's jobs.
@@ -94,6 +97,12 @@ func (m *Monitor) Take(ctx context.Context) *Snapshot {
 		})
 	}
 	asking.Wait()
+	saved := r.savedCheckpoint()
+	pardoned := saved.GetPardonedUntil() > saved.GetMark().GetReadThrough()
+	if m.SourceGap != nil && r.source.ok && saved.GetMark() != nil && !pardoned {
+		ask(ctx, &asking, &r.sourceGap, func(ctx context.Context) (string, error) { return m.SourceGap(ctx, saved.Mark.Position) })
+		asking.Wait()
+	}
 	return r.snapshot()
 }
 
@@ -126,7 +135,7 @@ func ask[T any](ctx context.Context, asking *sync.WaitGroup, into *answer[T], re
 type archiveReading struct {
 	progress    []archive.Progress
 	deadLetters uint64
-	verify      *verify.Summary
+	verify      verify.Record
 	// posted is what the jobs and stages of all processes report.
 	posted map[string]fault.Trouble
 	// checkpoint is set if there is no stream to keep it.
@@ -140,7 +149,7 @@ func (m *Monitor) readArchive(ctx context.Context) (r archiveReading, err error)
 	if r.deadLetters, err = m.Archive.CountDeadLetters(ctx); err != nil {
 		return r, err
 	}
-	if r.verify, err = verify.Last(ctx, m.Archive); err != nil {
+	if r.verify, err = verify.Load(ctx, m.Archive); err != nil {
 		return r, err
 	}
 	if r.posted, err = m.Archive.PostedTroubles(ctx, stage.PostLife); err != nil {

@@ -49,6 +49,8 @@ type Snapshot struct {
 	BackfillLeft *float64        `json:"backfillLeft,omitempty"`
 	DeadLetters  *uint64         `json:"deadLetters,omitempty"`
 	Verify       *verify.Summary `json:"verify,omitempty"`
+	// OpenDifferences counts what any verify found and none has since seen mended.
+	OpenDifferences *int64 `json:"openDifferences,omitempty"`
 }
 
 // Server says whether a server that this process uses has answered.

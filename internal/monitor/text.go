@@ -46,8 +46,8 @@ func (s *Snapshot) Text() string {
 		row()
 	}
 	_ = table.Flush() // A strings.Builder cannot fail.
-	for _, trouble := range s.Troubles {
-		fmt.Fprintln(&text, "!", strings.Join(strings.Fields(trouble), " "))
+	for _, trouble := range s.Details {
+		fmt.Fprintf(&text, "! %s [%s %s]\n", strings.Join(strings.Fields(trouble.String()), " "), trouble.Severity, trouble.Code)
 	}
 	return text.String()
 }
@@ -66,8 +66,10 @@ func (s *Snapshot) describe(server Server) string {
 
 func (s *Snapshot) lastVerify() string {
 	switch v := s.Verify; {
+	case v != nil && v.Rows == 0:
+		return v.Finished.Local().Format(time.DateTime) + ", compared nothing"
 	case v != nil:
-		return fmt.Sprintf("%s, %d rows compared, %d differences left", v.Finished.Local().Format(time.DateTime), v.Rows, v.Unmended())
+		return fmt.Sprintf("%s, %d rows compared, %d differences left", v.Finished.Local().Format(time.DateTime), v.Rows, *s.OpenDifferences)
 	case s.DeadLetters == nil:
 		return unknown
 	default:

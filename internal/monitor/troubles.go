@@ -9,6 +9,8 @@ import (
 
 	"wfarchive/internal/fault"
 	"wfarchive/internal/telemetry"
+	"wfarchive/internal/verify"
+	"wfarchive/schema"
 )
 
 // maxLag is how far behind its source a healthy archive may be.
@@ -16,7 +18,7 @@ const maxLag = 5 * time.Minute
 
 // troubles is the one definition of health. Failures come first.
 func (r *readings) troubles(s *Snapshot) []fault.Trouble {
-	troubles := slices.Concat(s.stageTroubles(), s.serverTroubles(), s.logTroubles(), s.lagTroubles(), s.contentTroubles())
+	troubles := slices.Concat(s.stageTroubles(), s.serverTroubles(), s.logTroubles(), s.lagTroubles(), s.deadLetterTroubles(), verifyTroubles(r.archive.value.verify))
 	// An outage of ClickHouse fails every job and check, and is one trouble.
 	if r.archive.ok {
 		troubles = append(troubles, r.jobTroubles()...)
@@ -124,8 +126,7 @@ func (s *Snapshot) lagTroubles() []fault.Trouble {
 	}}
 }
 
-// contentTroubles are what the archive is known to lack.
-func (s *Snapshot) contentTroubles() (troubles []fault.Trouble) {
+func (s *Snapshot) deadLetterTroubles() (troubles []fault.Trouble) {
 	if s.DeadLetters != nil && *s.DeadLetters > 0 {
 		count := strconv.FormatUint(*s.DeadLetters, 10)
 		troubles = append(troubles, fault.Trouble{
@@ -135,4 +136,33 @@ func (s *Snapshot) contentTroubles() (troubles []fault.Trouble) {
 		})
 	}
 	return troubles
+}
+
+func verifyTroubles(record verify.Record) (troubles []fault.Trouble) {
+	mendable, lost := record.Open(schema.AllMids)
+	if mendable.Count > 0 {
+		trouble := differenceTrouble(fault.VerifyDifferences, mendable, "verify found %d rows missing or different%s")
+		trouble.Remedy = fault.RepairCommand
+		if from := trouble.Values["from"]; from != "" {
+			trouble.Remedy = fmt.Sprintf("run `wfarchive verify --repair --from %s --to %s`", from, trouble.Values["to"])
+		}
+		troubles = append(troubles, trouble)
+	}
+	if lost.Count > 0 {
+		trouble := differenceTrouble(fault.RowsLost, lost, "up to %d rows that verify found missing or different%s have since left the source")
+		trouble.Remedy = verify.LossRemedy
+		troubles = append(troubles, trouble)
+	}
+	return troubles
+}
+
+// differenceTrouble fills a message with the count and, if they are known, the dates.
+func differenceTrouble(code fault.Code, tally verify.Tally, message string) fault.Trouble {
+	values, dates := fault.Values{"count": number(tally.Count)}, ""
+	if tally.Mids.From > 0 {
+		values["from"] = schema.MidTime(tally.Mids.From).Format(time.RFC3339)
+		values["to"] = schema.MidTime(tally.Mids.To).Add(time.Second).Format(time.RFC3339)
+		dates = fmt.Sprintf(" (sent from %s to %s)", values["from"], values["to"])
+	}
+	return fault.Trouble{Code: code, Stage: fault.ClickHouse, Severity: fault.SeverityFailure, Message: fmt.Sprintf(message, tally.Count, dates), Values: values}
 }

@@ -14,9 +14,9 @@ const (
 	renewInterval = time.Minute
 	// PostLife is how long a posted trouble counts unless it is renewed, so that
 	// one ends with a job that is no longer run anywhere.
-	PostLife    = 5 * renewInterval
-	postTimeout = 10 * time.Second
-	postRetry   = 3 * time.Second
+	PostLife       = 5 * renewInterval
+	postTimeout    = 10 * time.Second
+	firstPostRetry = time.Second
 )
 
 // Board holds the troubles of this process's jobs and stages, by name. A nil
@@ -109,11 +109,15 @@ func (b *Board) snapshot() map[string]entry {
 // Publish posts each change, and renews each trouble, until ctx ends. While all
 // is well it does nothing.
 func (b *Board) Publish(ctx context.Context, post func(ctx context.Context, name string, trouble *fault.Trouble) error) {
+	retry := firstPostRetry
 	for {
 		wait := renewInterval
 		if err := b.postDue(ctx, post); err != nil {
 			// The store's outage is reported by those who read it.
-			wait = postRetry
+			wait = retry
+			retry = min(2*retry, renewInterval)
+		} else {
+			retry = firstPostRetry
 		}
 		select {
 		case <-ctx.Done():

@@ -26,6 +26,8 @@ type Difference struct {
 	damaged bool
 	// earlier holds the source's other bodies under this mid that the archive lacks.
 	earlier []*schema.Body
+	// rows counts all the rows under this mid.
+	rows rowCounts
 }
 
 func (d Difference) String() string {

@@ -47,6 +47,17 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 		differ: func(d Difference) { differences = append(differences, d) }}
 	removed := newRemover(ledger.Removals(now), summary)
 	var m message
+	compareMessage := func(mid int64) {
+		first, onlyArchived := len(differences), summary.OnlyArchived
+		counts := rowCounts{inSource: int64(len(m.bodies) + len(m.rows))}
+		removed.setAside(mid, &m)
+		c.compare(&m)
+		counts.onlyArchived = summary.OnlyArchived - onlyArchived
+		v.findings.meet(mid, counts)
+		for i := first; i < len(differences); i++ {
+			differences[i].rows = counts
+		}
+	}
 	compareChunk := func(chunk ingest.Chunk) error {
 		differences = nil
 		slices.SortFunc(chunk.Deliveries, func(a, b *schema.Delivery) int { return cmp.Compare(a.Mid, b.Mid) })
@@ -62,8 +73,7 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 			m.storedRows = unplaced.take(rows.take(m.storedRows[:0], mid), mid)
 			m.notes = notes.take(m.notes[:0], mid)
 			if mid >= chunk.Mids.From {
-				removed.setAside(mid, &m)
-				c.compare(&m)
+				compareMessage(mid)
 			}
 		}
 		if err := errors.Join(bodies.err, rows.err, unplaced.err, notes.err); err != nil {

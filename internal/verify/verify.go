@@ -4,7 +4,6 @@ package verify
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"hash/maphash"
 	"time"
@@ -24,7 +23,8 @@ const (
 	// clockSlack covers IM servers whose clocks run ahead of the database's.
 	clockSlack      = 2 * time.Second
 	bodilessSamples = 10
-	lastSummaryKey  = "last_verify"
+	// saveTimeout lets an interrupted run record what it found.
+	saveTimeout = 10 * time.Second
 )
 
 // Summary is the outcome of one run.
@@ -51,6 +51,10 @@ type Summary struct {
 	Stalled bool `json:"stalled"`
 	// Reached is the mid below which all is compared.
 	Reached int64 `json:"-"`
+	// Elsewhere counts the differences of earlier runs that this one left open,
+	// and Lost those in its range whose rows the source no longer has.
+	Elsewhere int64 `json:"-"`
+	Lost      Tally `json:"-"`
 }
 
 // Unmended counts the differences that are still there.
@@ -60,16 +64,6 @@ func (s *Summary) noteBodiless(mid int64) {
 	if s.Bodiless++; len(s.BodilessMids) < bodilessSamples {
 		s.BodilessMids = append(s.BodilessMids, mid)
 	}
-}
-
-// Last returns the summary of the last run that finished, or nil.
-func Last(ctx context.Context, a *archive.Archive) (*Summary, error) {
-	state, err := a.State(ctx, lastSummaryKey)
-	if err != nil || len(state) == 0 {
-		return nil, err
-	}
-	summary := new(Summary)
-	return summary, json.Unmarshal(state, summary)
 }
 
 // Verifier holds what a run needs.
@@ -86,31 +80,62 @@ type Verifier struct {
 	// Status is told what the run is doing, often.
 	Status func(format string, args ...any)
 
-	summary Summary
+	summary  Summary
+	findings *findings
 }
 
 // Run compares a range of mids. The summary says how far it came, also after an error.
 func (v *Verifier) Run(ctx context.Context, mids schema.MidRange) (*Summary, error) {
 	v.summary = Summary{Mids: mids, Reached: mids.From, Stalled: v.Stalled}
+	before, err := Load(ctx, v.Archive)
+	if err != nil {
+		return &v.summary, err
+	}
+	v.findings = newFindings(before.open)
+	err = v.compareAll(ctx, mids)
+	if err == nil {
+		v.summary.Finished, v.summary.Reached = time.Now().UTC(), mids.To
+	} else if len(v.findings.found) == 0 && len(before.open) == 0 {
+		return &v.summary, err
+	}
+	return &v.summary, errors.Join(err, v.record(ctx))
+}
+
+// record stores the outcome, also of a run that was cut short.
+func (v *Verifier) record(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
+	defer cancel()
+	// Read again, since another run may have ended meanwhile.
+	record, err := Load(ctx, v.Archive)
+	if err != nil {
+		return err
+	}
+	s := &v.summary
+	record.open = v.findings.apply(record.open, schema.MidRange{From: s.Mids.From, To: s.Reached}, s.Rows)
+	if !s.Finished.IsZero() {
+		record.Last = s
+	}
+	_, s.Lost = record.Open(s.Mids)
+	mendable, lost := record.Open(schema.AllMids)
+	s.Elsewhere = mendable.Count + lost.Count - s.Lost.Count - s.Unmended()
+	return record.save(ctx, v.Archive)
+}
+
+func (v *Verifier) compareAll(ctx context.Context, mids schema.MidRange) error {
 	asked := time.Now()
 	began, err := v.catchUp(ctx, v.Mend == nil)
 	if err != nil {
-		return &v.summary, err
+		return err
 	}
 	// What is sent from now on cannot be in the archive as it is about to be read.
 	// Either clock may be slow, so now is the later of them.
 	present := min(max(schema.FirstMid(began.Add(clockSlack)), schema.FirstMid(asked), mids.From), mids.To)
 	if err := v.compare(ctx, schema.MidRange{From: mids.From, To: present}); err != nil {
-		return &v.summary, err
+		return err
 	}
 	// A server with a wrong clock may have dated messages in the future.
 	future := max(schema.FirstMid(time.Now().Add(time.Minute)), present)
-	if err := v.compare(ctx, schema.MidRange{From: future, To: mids.To}); err != nil {
-		return &v.summary, err
-	}
-	v.summary.Finished = time.Now().UTC()
-	state, err := json.Marshal(&v.summary)
-	return &v.summary, errors.Join(err, v.Archive.SetState(ctx, lastSummaryKey, state))
+	return v.compare(ctx, schema.MidRange{From: future, To: mids.To})
 }
 
 func (v *Verifier) compare(ctx context.Context, mids schema.MidRange) error {
@@ -213,8 +238,6 @@ func (v *Verifier) confirm(ctx context.Context, doubts *suspects) error {
 }
 
 func (v *Verifier) report(ctx context.Context, differences []Difference) error {
-	repairs := new(schema.Batch)
-	var damaged, earlier []*schema.Body
 	for _, difference := range differences {
 		v.Found(difference)
 		if difference.Missing {
@@ -222,26 +245,46 @@ func (v *Verifier) report(ctx context.Context, differences []Difference) error {
 		} else {
 			v.summary.Differing++
 		}
+	}
+	left, err := v.mend(ctx, differences)
+	v.summary.Repaired += int64(len(differences) - len(left))
+	v.findings.leave(left)
+	return err
+}
+
+// mend returns the differences that are still there.
+func (v *Verifier) mend(ctx context.Context, differences []Difference) (left []Difference, err error) {
+	if v.Mend == nil {
+		return differences, nil
+	}
+	repairs := new(schema.Batch)
+	var damaged []*schema.Body
+	for _, difference := range differences {
+		repair := new(schema.Batch)
 		if difference.body != nil {
-			repairs.Bodies = append(repairs.Bodies, difference.body)
+			repair.Bodies = []*schema.Body{difference.body}
 		} else {
-			repairs.Deliveries = append(repairs.Deliveries, difference.delivery)
+			repair.Deliveries = []*schema.Delivery{difference.delivery}
 		}
+		// A row that can never be stored stays a difference.
+		if _, flaw := repair.TakeInvalid(); flaw != nil {
+			left = append(left, difference)
+		}
+		repairs.Append(repair)
+		repairs.Bodies = append(repairs.Bodies, difference.earlier...)
 		if difference.damaged {
 			damaged = append(damaged, difference.body)
 		}
-		earlier = append(earlier, difference.earlier...)
 	}
-	// A row that can never be stored stays a difference.
-	if _, _ = repairs.TakeInvalid(); v.Mend == nil || repairs.Empty() {
-		return nil
-	}
-	mended := repairs.Rows()
-	repairs.Bodies = append(repairs.Bodies, earlier...)
 	_, _ = repairs.TakeInvalid()
-	if err := v.Mend(ctx, repairs); err != nil {
-		return err
+	if repairs.Empty() {
+		return left, nil
 	}
-	v.summary.Repaired += int64(mended)
-	return v.Archive.RemoveSuperseded(ctx, damaged)
+	if err := v.Mend(ctx, repairs); err != nil {
+		return differences, err
+	}
+	if err := v.Archive.RemoveSuperseded(ctx, damaged); err != nil {
+		return differences, err
+	}
+	return left, nil
 }

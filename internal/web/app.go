@@ -60,6 +60,7 @@ type App struct {
 	Audit fiber.Router
 
 	options  Options
+	health   func() Health
 	fiber    *fiber.App
 	listener net.Listener
 	log      *zerolog.Logger
@@ -68,7 +69,7 @@ type App struct {
 
 // New binds the port, so that a clash shows before any work starts.
 func New(ctx context.Context, options Options) (*App, error) {
-	app := &App{options: options, log: zerolog.Ctx(ctx), stopping: ctx.Done()}
+	app := &App{options: options, health: unmonitored, log: zerolog.Ctx(ctx), stopping: ctx.Done()}
 	app.fiber = fiber.New(fiber.Config{
 		DisableStartupMessage: true,
 		BodyLimit:             MaxBody,

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -138,10 +139,13 @@ func TestCORS(t *testing.T) {
 	}
 }
 
-func TestHaltedStageShowsButLeavesTheNodeReady(t *testing.T) {
+func TestATroubleShowsButLeavesTheNodeReady(t *testing.T) {
 	stage := telemetry.NewStage("ingest")
-	s := serve(t, web.Options{Stages: []*telemetry.Stage{stage}})
-	stage.Set(t.Context(), telemetry.Active)
+	var troubles atomic.Pointer[[]string]
+	troubles.Store(new([]string))
+	s := serve(t, web.Options{Stages: []*telemetry.Stage{stage}}, func(app *web.App) {
+		app.ReportHealth(func() web.Health { return web.Health{Troubles: *troubles.Load(), Running: true} })
+	})
 	require.NotContains(t, s.expect("/api/health/detail", 200, `"status":"UP"`, `"nodeType":"SYNC"`, `"running":true`), "clickhouse")
 
 	ctx, stop := context.WithCancel(t.Context())
@@ -152,7 +156,8 @@ func TestHaltedStageShowsButLeavesTheNodeReady(t *testing.T) {
 		return fault.Haltf("repair it", "mysql://root:hunter2@db/wfchat lost its log")
 	})
 	stop()
-	s.expect("/api/health/detail", 200, `"status":"WARN"`, "ingest is halted: mysql://db/wfchat lost its log: repair it", `"totalFailed":1`)
+	troubles.Store(&[]string{"one", "two"})
+	s.expect("/api/health/detail", 200, `"status":"WARN"`, `"reason":"one; two"`, `"healthy":false`, "mysql://db/wfchat lost its log: repair it", `"totalFailed":1`)
 	s.expect("/api/health/ready", 200, `"ready":true`)
 }
 

@@ -2,13 +2,12 @@ package web
 
 import (
 	"context"
-	"regexp"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
 
+	"wfarchive/internal/fault"
 	"wfarchive/internal/telemetry"
 )
 
@@ -17,20 +16,23 @@ const TimeLayout = "2006-01-02T15:04:05.000Z"
 
 const (
 	probeTimeout = 2 * time.Second
-	// MaxHealthyLag is how far behind its source a healthy pipeline may be.
-	MaxHealthyLag = 5 * time.Minute
-	storeDown     = "ClickHouse does not answer"
+	storeDown    = "ClickHouse does not answer"
 )
 
-// Sync sums up the stages of this process.
-type Sync struct {
-	Running   bool  `json:"running"`
-	Healthy   bool  `json:"healthy"`
-	LagMillis int64 `json:"lagMs"`
+// Local is the state of this process's stages.
+type Local struct {
+	Running bool `json:"running"`
 	// Processed counts the rows that left the last stage.
 	Processed int64         `json:"totalProcessed"`
 	Failed    int64         `json:"totalFailed"`
 	Stages    []StageHealth `json:"stages"`
+}
+
+// Sync is health in the shape that the original archive server gave it.
+type Sync struct {
+	Local
+	Healthy   bool  `json:"healthy"`
+	LagMillis int64 `json:"lagMs"`
 }
 
 // StageHealth is the state of one stage.
@@ -40,62 +42,43 @@ type StageHealth struct {
 	Reason string          `json:"reason,omitempty"`
 }
 
-var credentials = regexp.MustCompile(`://\S*@`)
-
-// Public makes a reason fit for probes, which anyone may read: a driver's error
-// may quote a URL with its password.
-func Public(reason string) string { return credentials.ReplaceAllString(reason, "://") }
-
-// Pipeline is what is known of the whole pipeline, beyond this process's stages.
-type Pipeline struct {
+// Health is the monitor's verdict on the whole pipeline. This package only reports it.
+type Health struct {
+	// Troubles is empty when all is well.
+	Troubles  []string
 	Running   bool
 	LagMillis *int64
-	Troubles  []string
 	// Detail is shown as it is.
 	Detail any
 }
 
-// Like its metrics, a process has one view of the pipeline.
-var pipeline atomic.Pointer[func() Pipeline]
+// ReportHealth makes the probes and the admin API report what look returns. Call it before Serve.
+func (a *App) ReportHealth(look func() Health) { a.health = look }
 
-// ReportPipeline makes /api/health/detail report what look returns.
-func ReportPipeline(look func() Pipeline) { pipeline.Store(&look) }
+func unmonitored() Health { return Health{Troubles: []string{"this node has no monitor"}} }
 
-// Troubled reports whether /api/health/detail would name a trouble of the pipeline.
-func Troubled() bool {
-	look := pipeline.Load()
-	return look != nil && len((*look)().Troubles) > 0
-}
-
-// Sync reports on the stages.
-func (a *App) Sync() Sync {
-	sync := Sync{Healthy: true, Stages: []StageHealth{}}
+// Local sums up the stages of this process, without asking any server.
+func (a *App) Local() Local {
+	local := Local{Stages: []StageHealth{}}
 	for _, stage := range a.options.Stages {
 		state, reason := stage.State()
-		sync.Stages = append(sync.Stages, StageHealth{stage.Name, state, Public(reason)})
-		sync.Running = sync.Running || state == telemetry.Active
-		sync.Healthy = sync.Healthy && (state == telemetry.Active || state == telemetry.Standby)
-		sync.Processed = stage.Rows.Load()
-		sync.Failed += stage.Failures.Load()
-		if through := stage.ReadThrough.Load(); through > 0 && state != telemetry.Standby {
-			sync.LagMillis = max(sync.LagMillis, time.Now().UnixMilli()-through)
-		}
+		local.Stages = append(local.Stages, StageHealth{stage.Name, state, fault.Public(reason)})
+		local.Running = local.Running || state == telemetry.Active
+		local.Processed = stage.Rows.Load()
+		local.Failed += stage.Failures.Load()
 	}
-	sync.Healthy = sync.Healthy && sync.LagMillis < MaxHealthyLag.Milliseconds()
-	return sync
+	return local
 }
 
-func (s Sync) trouble() string {
-	var reasons []string
-	for _, stage := range s.Stages {
-		if stage.State != telemetry.Active && stage.State != telemetry.Standby {
-			reasons = append(reasons, strings.TrimSuffix(stage.Name+" is "+string(stage.State)+": "+stage.Reason, ": "))
-		}
+// Sync adds the monitor's verdict to the stages.
+func (a *App) Sync() Sync { return a.sync(a.health()) }
+
+func (a *App) sync(health Health) Sync {
+	sync := Sync{Local: a.Local(), Healthy: len(health.Troubles) == 0}
+	if health.LagMillis != nil {
+		sync.LagMillis = *health.LagMillis
 	}
-	if len(reasons) == 0 {
-		return "the archive is more than " + MaxHealthyLag.String() + " behind its source"
-	}
-	return strings.Join(reasons, "; ")
+	return sync
 }
 
 // NodeType is SYNC on a node that runs a stage, and otherwise QUERY.
@@ -152,24 +135,20 @@ func (a *App) check() (report fiber.Map, up bool) {
 
 func (a *App) detail(c *fiber.Ctx) error {
 	report, up := a.check()
-	sync := a.Sync()
-	trouble, known := sync.trouble(), len(sync.Stages) > 0
-	if look := pipeline.Load(); look != nil {
-		whole := (*look)()
-		report["pipeline"], trouble = whole.Detail, strings.Join(whole.Troubles, "; ")
-		sync.Running, sync.Healthy = whole.Running, trouble == ""
-		if whole.LagMillis != nil {
-			sync.LagMillis, known = *whole.LagMillis, true
-		}
-	}
-	if known {
+	health := a.health()
+	sync := a.sync(health)
+	sync.Running = health.Running
+	if len(sync.Stages) > 0 || health.LagMillis != nil {
 		report["sync"] = sync
+	}
+	if health.Detail != nil {
+		report["pipeline"] = health.Detail
 	}
 	switch {
 	case !up:
 		report["reason"] = storeDown
 	case !sync.Healthy:
-		report["status"], report["reason"] = "WARN", trouble
+		report["status"], report["reason"] = "WARN", strings.Join(health.Troubles, "; ")
 	}
 	return sendProbe(c, up, report)
 }

@@ -5,7 +5,7 @@ import { dateTime, number, span, t } from "./language.js";
 import { named } from "./snapshot.js";
 import { lagCard, remember, throughputCard } from "./trends.js";
 
-/** @import { Snapshot } from "./snapshot.js" */
+/** @import { Snapshot, Trouble } from "./snapshot.js" */
 
 const pollMillis = 1000;
 const patienceMillis = 10_000;
@@ -26,7 +26,7 @@ export const pipeline = {
         /** @type {Snapshot} */
         const snapshot = await call("/api/admin/pipeline", { signal: AbortSignal.any([closed, AbortSignal.timeout(patienceMillis)]) });
         remember(snapshot);
-        fill(troubles, ...snapshot.troubles.map((trouble) => notice("bad", trouble)));
+        fill(troubles, ...snapshot.troubleDetails.map(banner));
         fill(headline, verdict(snapshot), el("span", { className: "muted" }, dateTime(snapshot.at)));
         fill(steps, flow(snapshot));
         fill(charts, lagCard(), throughputCard(snapshot));
@@ -43,11 +43,21 @@ export const pipeline = {
   },
 };
 
+/** @param {Trouble} trouble */
+const toneOf = ({ severity }) => (severity === "failure" ? "bad" : "warn");
+
+/** @param {Trouble} trouble */
+function banner(trouble) {
+  const stages = { source: t("Source", "源库"), ingest: t("Ingest", "采集"), stream: t("Stream", "消息流"), sink: t("Sink", "入库"), clickhouse: "ClickHouse" };
+  return notice(toneOf(trouble), `${stages[trouble.stage]} · ${trouble.message}. ${t("Remedy: ", "处理办法：")}${trouble.remedy}.`);
+}
+
 /** @param {Snapshot} snapshot */
-function verdict({ troubles, lagMs, backfillLeft }) {
+function verdict({ troubleDetails, lagMs, backfillLeft }) {
   /** @type {(tone: import("./dom.js").Tone, text: string) => HTMLElement} */
   const say = (tone, text) => el("h2", { id: "verdict", className: tone }, text);
-  if (troubles.length > 0) return say("bad", t("The pipeline needs attention", "管道需要处理"));
+  // Failures come first.
+  if (troubleDetails.length > 0) return say(toneOf(troubleDetails[0]), t("The pipeline needs attention", "管道需要处理"));
   if (lagMs === undefined) return say("plain", t("Nothing is archived yet", "尚未归档任何数据"));
   if (lagMs >= slowMillis) return say("warn", t(`The archive is ${span(lagMs)} behind`, `归档落后 ${span(lagMs)}`));
   if (backfillLeft) return say("good", t("New messages are archived while history is copied", "新消息已归档，历史消息回填中"));
@@ -76,17 +86,25 @@ function backfillCard({ backfillLeft, deadLetters }) {
 }
 
 /** @param {Snapshot} snapshot */
-function verifyCard({ verify, deadLetters }) {
+function verifyCard({ verify, deadLetters, openDifferences }) {
   const title = t("Last verify", "最近一次校验");
   if (deadLetters === undefined) return card(title, unreadable());
   if (!verify) return card(title, empty(t("None yet. Run wfarchive verify.", "尚未校验。请运行 wfarchive verify。")));
-  const left = verify.missing + verify.differing - verify.repaired;
-  const outcome = left === 0 ? badge("good", t("no differences left", "无遗留差异")) : badge("bad", t(`${number(left)} left to repair`, `${number(left)} 处差异待修复`));
   const result = card(title, el("dl", { id: "verify" },
     fact(t("Finished", "完成时间"), dateTime(verify.finished)),
     fact(t("Rows compared", "已比对行数"), number(verify.rows)),
     fact(t("Missing / differing / repaired", "缺失 / 不一致 / 已修复"), [verify.missing, verify.differing, verify.repaired].map(number).join(" / ")),
     fact(t("Only in the archive", "仅存于归档"), (verify.roughlyCounted ? "≤ " : "") + number(verify.onlyArchived))));
-  result.firstElementChild?.append(outcome);
+  result.firstElementChild?.append(verifyBadge(verify.rows, openDifferences));
   return result;
+}
+
+/**
+ * @param {number} compared The rows of the last run.
+ * @param {number} [open] The differences left by all runs.
+ */
+function verifyBadge(compared, open) {
+  if (open) return badge("bad", t(`${number(open)} left to repair`, `${number(open)} 处差异待修复`));
+  if (compared === 0) return badge("warn", t("compared nothing", "未比对任何数据"));
+  return badge("good", t("no differences left", "无遗留差异"));
 }

@@ -3,7 +3,7 @@
 /**
  * @typedef {object} Snapshot
  * @property {string} at
- * @property {string[]} troubles
+ * @property {Trouble[]} troubleDetails
  * @property {number} [lagMs]
  * @property {number} [lagRecords]
  * @property {{ name: string, up: boolean }[]} servers
@@ -12,7 +12,18 @@
  * @property {{ name: string, retentionMs: number, headroomMs?: number }[]} logs
  * @property {number} [backfillLeft]
  * @property {number} [deadLetters]
+ * @property {number} [openDifferences]
  * @property {{ finished: string, rows: number, missing: number, differing: number, repaired: number, onlyArchived: number, roughlyCounted?: number }} [verify]
+ */
+
+/**
+ * @typedef {object} Trouble
+ * @property {string} code
+ * @property {"source" | "ingest" | "stream" | "sink" | "clickhouse"} stage
+ * @property {"warning" | "failure"} severity
+ * @property {string} message
+ * @property {string} remedy
+ * @property {Record<string, string>} [values] The names and figures in the message.
  */
 
 /**

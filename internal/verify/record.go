@@ -1,0 +1,89 @@
+package verify
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"wfarchive/internal/archive"
+	"wfarchive/schema"
+)
+
+const recordKey = "last_verify"
+
+// LossRemedy is for differences whose rows have left the source.
+const LossRemedy = "put those rows back in the source from a backup and run `wfarchive verify --repair`, or give them up with `wfarchive verify --accept-loss`"
+
+// Record is what the runs so far have left in the archive.
+type Record struct {
+	// Last is the last run that finished, or nil.
+	Last *Summary
+	open []openRange
+}
+
+// storedRecord extends the summary that earlier releases stored, which has no Open.
+type storedRecord struct {
+	*Summary
+	Open []openRange `json:"open"`
+}
+
+// Load reads the record.
+func Load(ctx context.Context, a *archive.Archive) (Record, error) {
+	state, err := a.State(ctx, recordKey)
+	if err != nil || len(state) == 0 {
+		return Record{}, err
+	}
+	var stored storedRecord
+	if err := json.Unmarshal(state, &stored); err != nil {
+		return Record{}, fmt.Errorf("read the last verify: %w", err)
+	}
+	if stored.Open == nil && stored.Summary != nil && stored.Unmended() > 0 {
+		stored.Open = []openRange{{From: schema.AllMids.From, To: schema.AllMids.To, Count: stored.Unmended()}}
+	}
+	return Record{Last: stored.Summary, open: stored.Open}, nil
+}
+
+func (r Record) save(ctx context.Context, a *archive.Archive) error {
+	state, err := json.Marshal(storedRecord{r.Last, append([]openRange{}, r.open...)})
+	if err != nil {
+		return err
+	}
+	return a.SetState(ctx, recordKey, state)
+}
+
+// Tally counts open differences, and gives the least range that holds them.
+type Tally struct {
+	Count int64
+	Mids  schema.MidRange
+}
+
+// Open tallies the open differences that touch a range: those that a repair may
+// mend, and those whose rows the source no longer has.
+func (r Record) Open(mids schema.MidRange) (mendable, lost Tally) {
+	for _, open := range r.open {
+		if open.mids().Overlap(mids).Empty() {
+			continue
+		}
+		tally := &mendable
+		if open.Gone {
+			tally = &lost
+		}
+		if tally.Count == 0 {
+			tally.Mids = open.mids()
+		}
+		tally.Count += open.Count
+		tally.Mids = tally.Mids.Join(open.mids())
+	}
+	return mendable, lost
+}
+
+// AcceptLoss closes the differences that Open tallies as lost.
+func AcceptLoss(ctx context.Context, a *archive.Archive, mids schema.MidRange) error {
+	record, err := Load(ctx, a)
+	if err != nil {
+		return err
+	}
+	record.open = slices.DeleteFunc(record.open, func(r openRange) bool { return r.Gone && !r.mids().Overlap(mids).Empty() })
+	return record.save(ctx, a)
+}
