@@ -60,6 +60,9 @@ func (p *parser) create() {
 	if replaces {
 		p.affect(object, removed)
 	}
+	if isUntraceable, _ := p.scanDefinition(); isUntraceable {
+		p.affect(object, untraceable)
+	}
 	// A CREATE ... SELECT is logged like this only in statement format, with no rows.
 	selects := false
 	for ahead := p.lexer; ahead.more() && !selects; {
@@ -94,8 +97,15 @@ func (p *parser) alter() {
 		p.advance()
 	}
 	p.accept("NOWAIT")
+	isUntraceable, setsCharset := p.scanDefinition()
 	for more := true; more; more = p.seek(",") && p.accept(",") {
 		table = p.alterClause(table)
+	}
+	if isUntraceable {
+		p.affect(table, untraceable)
+	}
+	if setsCharset {
+		p.affect(table, converted)
 	}
 }
 

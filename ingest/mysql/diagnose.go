@@ -13,7 +13,6 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
 )
 
 // Long enough to outlast an outage over a holiday.
@@ -36,6 +35,8 @@ func (s *Source) requirements() []check {
 		{"MySQL binlog_row_image", requireSetting("binlog_row_image", "FULL")},
 		{"MySQL replica logging", s.checkReplica},
 		{"MySQL SELECT grant", func(ctx context.Context, _ *server) error { return s.checkSelect(ctx) }},
+		{"MySQL system versioning", func(ctx context.Context, srv *server) error { return s.checkVersioning(ctx, srv.conn, "") }},
+		{"MySQL foreign keys", s.checkCascades},
 	}
 }
 
@@ -61,8 +62,7 @@ func (s *Source) Diagnose(ctx context.Context) []fault.Finding {
 	}
 	run(fault.Failed, s.requirements()...)
 	run(fault.Failed, check{"MySQL replication grant", s.checkDump})
-	run(fault.Warning, check{"MySQL binary log retention", checkRetention}, check{"MySQL message tables", s.checkTables},
-		check{"MySQL foreign keys", s.checkCascades})
+	run(fault.Warning, check{"MySQL binary log retention", checkRetention}, check{"MySQL message tables", s.checkTables})
 	unindexed := fault.Warning
 	if _, err := s.rangeTables(ctx, nil); fault.IsHalt(err) {
 		unindexed = fault.Failed
@@ -140,7 +140,7 @@ func (s *Source) checkReplica(ctx context.Context, srv *server) error {
 		if srv.mariaDB {
 			privilege = "SLAVE MONITOR"
 		}
-		return s.missingGrant(ctx, privilege, "*.*", "see whether the server is a replica")
+		return s.missingGrants(ctx, "see whether the server is a replica", privilege+" ON *.*")
 	case err != nil:
 		return fmt.Errorf("see whether the server is a replica: %w", err)
 	case len(channels) > 0:
@@ -150,11 +150,23 @@ func (s *Source) checkReplica(ctx context.Context, srv *server) error {
 	return nil
 }
 
-func (s *Source) missingSelect(ctx context.Context, what string) error {
-	return s.missingGrant(ctx, "SELECT", quote(s.database)+".*", "read "+what)
+func (s *Source) selectGrant() string { return "SELECT ON " + quote(s.database) + ".*" }
+
+// noGrants names every grant, since a user who cannot see the database is a new one.
+func (s *Source) noGrants(ctx context.Context) error {
+	srv, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	srv.close()
+	grants := []string{s.selectGrant(), "REPLICATION SLAVE, REPLICATION CLIENT ON *.*"}
+	if srv.mariaDB {
+		grants = append(grants, "SLAVE MONITOR ON *.*")
+	}
+	return s.missingGrants(ctx, "read the database "+quote(s.database), grants...)
 }
 
-func (s *Source) missingGrant(ctx context.Context, privilege, on, action string) error {
+func (s *Source) missingGrants(ctx context.Context, action string, grants ...string) error {
 	var account string
 	if err := s.db.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&account); err != nil {
 		return fmt.Errorf("the MySQL user may not %s: %w", action, err)
@@ -163,8 +175,11 @@ func (s *Source) missingGrant(ctx context.Context, privilege, on, action string)
 	if at := strings.LastIndexByte(account, '@'); at >= 0 {
 		user, host = account[:at], account[at+1:]
 	}
-	return fault.SourceSetup.Haltf(fmt.Sprintf("run GRANT %s ON %s TO %s@%s;", privilege, on, literal(user), literal(host)),
-		"the MySQL user %s may not %s", account, action)
+	statements := make([]string, len(grants))
+	for i, grant := range grants {
+		statements[i] = fmt.Sprintf("GRANT %s TO %s@%s;", grant, literal(user), literal(host))
+	}
+	return fault.SourceSetup.Haltf("run "+strings.Join(statements, "\n"), "the MySQL user %s may not %s", account, action)
 }
 
 // LogRetention returns how long the server keeps its binary log; 0 means for ever.
@@ -204,25 +219,6 @@ func (s *Source) checkTables(ctx context.Context, _ *server) error {
 		return fault.SourceSetup.Haltf("name Wildfire's database in the source URL", "the database %s has no message tables", s.database)
 	}
 	return unchecked(err)
-}
-
-func (s *Source) checkCascades(ctx context.Context, srv *server) error {
-	// MariaDB shows a key's rules only to users who may do more than read, so an unknown rule counts.
-	keys, err := query(ctx, srv.conn, `SELECT DISTINCT k.table_name, k.constraint_name FROM information_schema.key_column_usage k
-		LEFT JOIN information_schema.referential_constraints r
-			ON r.constraint_schema = ? AND r.table_name = k.table_name AND r.constraint_name = k.constraint_name
-		WHERE k.table_schema = ? AND k.referenced_table_name IS NOT NULL
-			AND (r.delete_rule IN ('RESTRICT', 'NO ACTION') AND r.update_rule IN ('RESTRICT', 'NO ACTION')) IS NOT TRUE`, s.database, s.database)
-	var fixes []string
-	for _, key := range keys {
-		if schema.KindOf(key[0]) != schema.OtherTable {
-			fixes = append(fixes, fmt.Sprintf("ALTER TABLE %s DROP FOREIGN KEY %s;", s.qualified(key[0]), quote(key[1])))
-		}
-	}
-	if len(fixes) > 0 {
-		return fault.SourceSetup.Haltf(strings.Join(fixes, "\n"), "foreign keys can cascade into message tables, and the binary log does not show such changes")
-	}
-	return err
 }
 
 func (s *Source) checkIndexes(ctx context.Context, _ *server) error {

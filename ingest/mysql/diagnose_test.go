@@ -40,6 +40,17 @@ func grants(s *site, _ testbed) {
 	assert.Equal(s.t, "+1, +2", s.logOf(deliver(1), swapColumns, deliver(2)).summary())
 }
 
+func noGrants(s *site, _ testbed) {
+	s.exec("CREATE USER newcomer@'127.0.0.1' IDENTIFIED BY 'secret'")
+	address := editURL(s.t, s.url, func(u *url.URL) { u.User = url.UserPassword("newcomer", "secret") })
+	_, err := Open(s.t.Context(), address)
+	s.exec(strings.Split(strings.TrimPrefix(remedyOf(s.t, err), "run "), "\n")...)
+	s.Source, err = Open(s.t.Context(), address)
+	require.NoError(s.t, err)
+	defer s.Close()
+	assert.Empty(s.t, s.problems(), "one round of grants is enough")
+}
+
 func (s *site) problems() (problems []fault.Finding) {
 	for _, finding := range s.Diagnose(s.t.Context()) {
 		if finding.Verdict != fault.Passed {
@@ -50,14 +61,13 @@ func (s *site) problems() (problems []fault.Finding) {
 }
 
 func advice(s *site, _ testbed) {
-	s.exec("SET GLOBAL binlog_expire_logs_seconds = 3600", "ALTER TABLE t_user_messages_0 DROP INDEX by_mid",
-		"ALTER TABLE t_group_messages_0 ADD FOREIGN KEY (_mid) REFERENCES t_messages_0 (_mid) ON DELETE CASCADE")
+	s.exec("SET GLOBAL binlog_expire_logs_seconds = 3600", "ALTER TABLE t_user_messages_0 DROP INDEX by_mid")
 	kept, err := s.LogRetention(s.t.Context())
 	require.NoError(s.t, err)
 	assert.Equal(s.t, time.Hour, kept)
 
 	problems := s.problems()
-	require.Len(s.t, problems, 3)
+	require.Len(s.t, problems, 2)
 	for _, problem := range problems {
 		assert.Equal(s.t, fault.Warning, problem.Verdict)
 		if command, quoted := strings.CutPrefix(problem.Fix, "run `"); quoted {

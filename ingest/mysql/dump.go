@@ -148,7 +148,7 @@ func (s *Source) runDump(ctx context.Context, srv *server, visit func(*dump, *ev
 	case d.err != nil:
 		return d.err
 	case streamer == nil && hasCode(err, gomysql.ER_ACCESS_DENIED_ERROR), hasCode(err, gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR):
-		return s.missingGrant(ctx, "REPLICATION SLAVE", "*.*", "read the binary log")
+		return s.missingGrants(ctx, "read the binary log", "REPLICATION SLAVE ON *.*")
 	}
 	return fmt.Errorf("read the binary log: %w", err)
 }

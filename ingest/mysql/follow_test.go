@@ -30,6 +30,7 @@ var logCases = map[string]func(*site, testbed){
 	"tables come and go": tablesComeAndGo, "harmless DDL": harmlessDDL, "old install": oldInstall,
 	"reordered columns": reorderedColumns, "unlogged DDL": unloggedDDL, "grants": grants, "advice": advice, "reading": reading,
 	"large events": largeEvents, "any order of ids": anyOrderOfIDs, "tables change between reads": tablesChangeBetweenReads,
+	"system versioning": systemVersioning, "cascades": cascades, "converted while behind": convertedWhileBehind, "no grants": noGrants,
 }
 
 func TestLog(t *testing.T) {
@@ -137,7 +138,8 @@ func characterSets(s *site, _ testbed) {
 		assert.Contains(s.t, body.SearchableKey, "é")
 		assert.True(s.t, body.SearchableKey == logged.Bodies[body.Mid].SearchableKey, charsets[body.Mid])
 	}
-	log := s.logOf("ALTER TABLE t_user_messages_0 MODIFY _uid VARCHAR(64) CHARSET sjis DEFAULT 'a'", deliver(1))
+	s.exec("ALTER TABLE t_user_messages_0 MODIFY _uid VARCHAR(64) CHARSET sjis DEFAULT 'a'")
+	log := s.logOf(deliver(1))
 	require.Equal(s.t, "unreadable t_user_messages_0", log.summary())
 	assert.Contains(s.t, log.changes[0].problem.Remedy, "utf8mb4")
 }

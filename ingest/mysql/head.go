@@ -65,7 +65,7 @@ func (s *Source) logStatus(ctx context.Context, srv *server) (logStatus, error) 
 	rows, err := query(ctx, srv.conn, srv.statusStatement())
 	switch {
 	case hasCode(err, gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR):
-		return logStatus{}, s.missingGrant(ctx, "REPLICATION CLIENT", "*.*", "see where the binary log ends")
+		return logStatus{}, s.missingGrants(ctx, "see where the binary log ends", "REPLICATION CLIENT ON *.*")
 	case err != nil:
 		return logStatus{}, fmt.Errorf("find the end of the binary log: %w", err)
 	case len(rows) == 0:

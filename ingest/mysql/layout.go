@@ -72,6 +72,12 @@ func (f *follower) layoutOf(description []byte) (*layout, error) {
 }
 
 func (f *follower) bind(l *layout, m *tableMap) error {
+	if f.srv.mariaDB {
+		// Versioning may have been added outside the log.
+		if err := f.source.checkVersioning(f.ctx, f.source.db, l.table); err != nil {
+			return err
+		}
+	}
 	live, err := f.describe(l.table)
 	if err != nil {
 		return err

@@ -61,7 +61,7 @@ func Open(ctx context.Context, rawURL string) (*Source, error) {
 	if _, err = query(ctx, s.db, "SHOW TABLES FROM "+quote(database)+" LIKE ''"); err == nil {
 		return s, nil
 	}
-	_ = s.Close()
+	defer s.Close()
 	switch {
 	// For an unknown user, the server picks a login method at random, which may be switched off.
 	case hasCode(err, gomysql.ER_ACCESS_DENIED_ERROR, gomysql.ER_PLUGIN_IS_NOT_LOADED):
@@ -69,7 +69,7 @@ func Open(ctx context.Context, rawURL string) (*Source, error) {
 	case hasCode(err, gomysql.ER_BAD_DB_ERROR):
 		return nil, fault.SourceSetup.Haltf("name Wildfire's database in the source URL", "MySQL at %s has no database %q", config.Addr, database)
 	case hasCode(err, gomysql.ER_DBACCESS_DENIED_ERROR):
-		return nil, s.missingSelect(ctx, "the database "+quote(database))
+		return nil, s.noGrants(ctx)
 	}
 	return nil, fmt.Errorf("cannot reach MySQL at %s: %w", config.Addr, err)
 }

@@ -38,6 +38,10 @@ const (
 	removed
 	// Its columns may be in another order.
 	reordered
+	// It gains or loses system versioning, or gains a cascading foreign key.
+	untraceable
+	// Its text may be in another character set.
+	converted
 )
 
 type effect struct {

@@ -42,7 +42,10 @@ var statementCases = map[string]string{
 	"ALTER TABLE T IMPORT TABLESPACE":                                                                       "filled T",
 	"ALTER TABLE a EXCHANGE PARTITION p WITH TABLE T":                                                       "emptied T, filled T",
 	"ALTER TABLE a CONVERT TABLE T TO PARTITION p":                                                          "removed T",
-	"ALTER TABLE T CONVERT TO CHARACTER SET utf8mb4":                                                        "",
+	"ALTER TABLE T CONVERT TO CHARACTER SET utf8mb4":                                                        "converted T",
+	"ALTER TABLE T ADD a INT COMMENT 'SYSTEM VERSIONING', ADD b DATETIME ON UPDATE NOW()":                   "",
+	"alter table T add column a int, with system versioning":                                                "untraceable T",
+	"CREATE TABLE T (a INT REFERENCES b (c) ON UPDATE SET NULL)":                                            "untraceable T, created T [a]",
 	"ALTER TABLE T CONVERT PARTITION p TO TABLE backup":                                                     "emptied T",
 }
 
@@ -62,7 +65,7 @@ func withTableNames(text string) string {
 func effectsOf(s statement) string {
 	var effects []string
 	for _, e := range s.effects {
-		text := []string{"written", "emptied", "filled", "created", "removed", "reordered"}[e.action] + " " + e.table + " " + e.like
+		text := []string{"written", "emptied", "filled", "created", "removed", "reordered", "untraceable", "converted"}[e.action] + " " + e.table + " " + e.like
 		if e.columns != nil {
 			text += fmt.Sprint(e.columns)
 		}

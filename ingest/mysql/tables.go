@@ -53,7 +53,7 @@ func (s *Source) checkSelect(ctx context.Context) error {
 		if hidden, err := denied(table); err != nil {
 			return err
 		} else if hidden {
-			return s.missingSelect(ctx, "the table "+table)
+			return s.missingGrants(ctx, "read the table "+table, s.selectGrant())
 		}
 	}
 	return nil

@@ -248,6 +248,16 @@ func (f *follower) define(s statement) error {
 				delete(f.orders, change.table)
 			}
 			f.log.Emptied(change.table, f.reserve(versionStep), time.UnixMilli(f.tx.millis))
+		case untraceable:
+			if err := f.stopAtUntraceable(change.table); err != nil {
+				return err
+			}
+		case converted:
+			if f.srv.isMySQLFrom("8.0.1") {
+				break
+			}
+			// Other servers need not log character sets, so rows that were unread at the change were misread.
+			fallthrough
 		case filled:
 			// The copy must find the table, and the statement was logged before it committed.
 			if _, err := f.source.Head(f.ctx); err != nil {
