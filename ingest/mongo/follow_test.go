@@ -83,6 +83,22 @@ func TestEveryKindOfWrite(t *testing.T) {
 	require.False(t, deletion.PastRetention, "there is no TTL index")
 }
 
+func TestEditsThatAreReadLateStayApart(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testenv.Mongo(t))
+	f.insert(bodies, bodyDoc(firstMid))
+	from := f.head()
+	texts := []string{"YES", "NO", "MAYBE"}
+	for _, text := range texts {
+		f.set(bodies, bson.M{"_id": firstMid}, bson.M{"_data": []byte(text), "_searchable_key": text})
+	}
+	calls := f.drain(f.follow(from))
+	require.Len(t, calls, len(texts))
+	for i, text := range texts {
+		require.Equal(t, []string{text, text}, []string{string(calls[i].body.Data), calls[i].body.SearchableKey})
+	}
+}
+
 func TestVersionsIgnoreWhatALookupFinds(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testenv.Mongo(t))

@@ -28,7 +28,18 @@ const (
 // changePipeline drops the update description, which could push an event with
 // its document past 16 MB. It leaves other collections for the client to pass
 // over, because a $match on their names triples the server's work.
-var changePipeline = mongo.Pipeline{{{Key: "$project", Value: bson.M{"updateDescription": 0}}}}
+var changePipeline = mongo.Pipeline{
+	{{Key: "$set", Value: bson.M{"fullDocument": documentAsEdited}}},
+	{{Key: "$project", Value: bson.M{"updateDescription": 0}}},
+}
+
+// documentAsEdited puts an edit's own text into its document. MongoDB looks that
+// up only when the change is read, and by then it may hold a later edit's.
+var documentAsEdited = bson.M{"$cond": bson.A{
+	bson.M{"$and": bson.A{"$updateDescription.updatedFields._data", "$fullDocument"}},
+	bson.M{"$mergeObjects": bson.A{"$fullDocument", "$updateDescription.updatedFields"}},
+	"$fullDocument",
+}}
 
 func (p position) streamOptions(batch int32) *options.ChangeStreamOptionsBuilder {
 	settings := options.ChangeStream().SetMaxAwaitTime(tick).SetBatchSize(batch)
