@@ -193,13 +193,14 @@ func TestUnstorableRecordsAreKeptWhole(t *testing.T) {
 	produce(encode(&schema.Batch{Format: 1, Bodies: []*schema.Body{{Mid: 3, Sender: "merely parses"}}}))
 	unsigned := encode(&schema.Batch{Format: 1, Bodies: []*schema.Body{{Mid: 4, Sender: "format 1"}}})
 	require.NoError(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Key: []byte("0:0:"), Value: unsigned}).FirstErr())
-	produce(encode(&schema.Batch{Format: schema.Format, Bodies: []*schema.Body{{Mid: -1}, {Mid: 1, Sender: "storable"}}}))
+	produce(encode(&schema.Batch{Format: schema.Format, Bodies: []*schema.Body{{Mid: 1, Sender: "storable"}},
+		Deliveries: []*schema.Delivery{{Mid: 1, User: "bob", SuperGroup: true}}}))
 	s.say("alice", "bob", "behind the bad records")
 	s.awaitViews(node)
 	s.awaitCount(4, "SELECT count() FROM dead_letters FINAL")
 	s.awaitCount(1, "SELECT count() FROM bodies WHERE sender = 'format 1'")
 	s.awaitCount(1, "SELECT count() FROM bodies WHERE sender = 'storable'")
-	require.Contains(t, s.run(0, "dlq", "list").Stdout, "impossible mid -1")
+	require.Contains(t, s.run(0, "dlq", "list").Stdout, "neither one user nor one super group")
 	require.Contains(t, s.run(0, "dlq", "list", "--json").Stdout, "bm90IHByb3RvYnVm")
 
 	// As if an earlier release had refused a record that this one can store.

@@ -30,43 +30,24 @@ func (b *Batch) Empty() bool { return b.Rows()+len(b.Sweeps)+len(b.Floors) == 0 
 // TakeInvalid moves out the events that can never be stored, and describes the
 // first of them. Both results are nil if there are none.
 func (b *Batch) TakeInvalid() (invalid *Batch, flaw error) {
-	refuse := func(err error) {
+	b.Deliveries = slices.DeleteFunc(b.Deliveries, func(row *Delivery) bool {
+		err := row.validate()
+		if err == nil {
+			return false
+		}
 		if invalid == nil {
 			invalid, flaw = &Batch{Format: Format}, err
 		}
-	}
-	b.Bodies = slices.DeleteFunc(b.Bodies, func(body *Body) bool {
-		err := body.validate()
-		if err != nil {
-			refuse(err)
-			invalid.Bodies = append(invalid.Bodies, body)
-		}
-		return err != nil
-	})
-	b.Deliveries = slices.DeleteFunc(b.Deliveries, func(row *Delivery) bool {
-		err := row.validate()
-		if err != nil {
-			refuse(err)
-			invalid.Deliveries = append(invalid.Deliveries, row)
-		}
-		return err != nil
+		invalid.Deliveries = append(invalid.Deliveries, row)
+		return true
 	})
 	return invalid, flaw
-}
-
-func (b *Body) validate() error {
-	if b.Mid <= 0 {
-		return fmt.Errorf("a body has the impossible mid %d", b.Mid)
-	}
-	return nil
 }
 
 func (d *Delivery) validate() error {
 	switch {
 	case d.NamesOnlyRow():
 		return nil
-	case d.Mid <= 0:
-		return fmt.Errorf("a timeline row has the impossible mid %d", d.Mid)
 	case d.SuperGroup != (d.User == ""), d.SuperGroup && !d.Placed():
 		return fmt.Errorf("a timeline row of mid %d belongs to neither one user nor one super group", d.Mid)
 	}

@@ -68,6 +68,13 @@ func DecodeBatch(value []byte) (*Batch, error) {
 		}
 	}
 	batch.Rosters = nil
+	if batch.Format == unsignedFormat {
+		for _, row := range batch.Deliveries {
+			if !row.NamesOnlyRow() {
+				row.keepOdd()
+			}
+		}
+	}
 	return batch, nil
 }
 

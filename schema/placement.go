@@ -5,6 +5,11 @@ import "strings"
 // Normalize fills ShownTarget where the timeline row alone settles it.
 // ConvTarget must hold the row's _target, or its _gid in a super group.
 func (d *Delivery) Normalize() {
+	d.placeAlone()
+	d.keepOdd()
+}
+
+func (d *Delivery) placeAlone() {
 	if d.ConvType != Private {
 		d.ShownTarget = d.ConvTarget
 		return

@@ -99,6 +99,9 @@ func (r *reporter) summarize(s *verify.Summary) {
 	if s.Bodiless > 0 {
 		r.note("%d messages have timeline rows but no body in the source itself, such as mids %v.", s.Bodiless, s.BodilessMids)
 	}
+	if s.Odd > 0 {
+		r.note("%d messages have an empty id or an impossible mid in the source. They are kept, and auditors can find them.", s.Odd)
+	}
 	if s.Changing > 0 {
 		r.note("%d rows were being rewritten throughout, and were not compared.", s.Changing)
 	}

@@ -76,7 +76,7 @@ func decodeBody(document []byte) (*schema.Body, error) {
 // decodeDelivery copies a timeline row out of its document.
 func (c collection) decodeDelivery(document []byte) (*schema.Delivery, error) {
 	row := new(schema.Delivery)
-	var hasMid, hasType, listsRecipients bool
+	var hasMid, hasUser, hasGroup, hasType, listsRecipients bool
 	var group string
 	f := fieldsOf(document)
 	for f.next() {
@@ -86,9 +86,9 @@ func (c collection) decodeDelivery(document []byte) (*schema.Delivery, error) {
 		case "_mid":
 			row.Mid, hasMid = f.int64(), !f.null()
 		case "_uid":
-			row.User = f.text()
+			row.User, hasUser = f.text(), !f.null()
 		case "_gid":
-			group = f.text()
+			group, hasGroup = f.text(), !f.null()
 		case "_type":
 			row.ConvType, hasType = f.int32(), !f.null()
 		case "_target":
@@ -109,12 +109,12 @@ func (c collection) decodeDelivery(document []byte) (*schema.Delivery, error) {
 	case !hasMid || row.RowRef == 0:
 		return nil, errors.New("it lacks _id or _mid")
 	case c.kind == schema.GroupTable:
-		if group == "" {
+		if !hasGroup {
 			return nil, errors.New("it lacks _gid")
 		}
 		row.User, row.SuperGroup, row.ConvType, row.ConvTarget = "", true, schema.Group, group
 		row.Directed = row.Directed || listsRecipients
-	case row.User == "":
+	case !hasUser:
 		return nil, errors.New("it lacks _uid")
 	case !hasType:
 		row.ConvTarget = ""

@@ -69,6 +69,8 @@ func TestDecodeDelivery(t *testing.T) {
 			timeline, bson.M{"_uid": "alice", "_type": int64(0), "_target": "alice|bob", "_line": 3.0, "_cont_type": 80, "_directing": true},
 			&schema.Delivery{User: "alice", ConvTarget: "alice|bob", ShownTarget: "bob", ConvLine: 3, ContentType: 80, Directed: true},
 		},
+		{timeline, bson.M{"_uid": ""}, &schema.Delivery{User: schema.Nobody}},
+		{groups, bson.M{"_gid": ""}, &schema.Delivery{User: schema.Nobody, ConvType: schema.Group}},
 		{groups, bson.M{"_gid": "g"}, superGroup(false)},
 		{groups, bson.M{"_gid": "g", "_to": nil}, superGroup(false)},
 		{groups, bson.M{"_gid": "g", "_to": ""}, superGroup(false)},
@@ -93,7 +95,7 @@ func TestDocumentsThatCannotBeInterpreted(t *testing.T) {
 	}{
 		{bodies, "_id", bson.NewObjectID()}, {bodies, "_id", 1.5}, {bodies, "_id", math.Pow(2, 63)}, {bodies, "_id", math.NaN()},
 		{bodies, "_from", nil}, {bodies, "_to", bson.A{1}}, {bodies, "_line", int64(1) << 31},
-		{timeline, "_mid", nil}, {timeline, "_uid", ""}, {timeline, "_type", "1"}, {groups, "_gid", nil},
+		{timeline, "_mid", nil}, {timeline, "_uid", nil}, {timeline, "_type", "1"}, {groups, "_gid", nil},
 	} {
 		document := bodyDoc(firstMid)
 		if test.in != bodies {

@@ -108,8 +108,8 @@ func TestBadRowsAreKeptOnce(t *testing.T) {
 		originaltest.Row{Mid: 2, Target: "alice|bob"},
 		originaltest.Row{Mid: 3, Super: true},
 		originaltest.Row{Mid: 4, User: "bob", Target: "alice|bob", Data: []byte("no protobuf")})
-	require.Equal(t, Summary{Rows: 4, GroupRows: 1, NewBodies: 1, DeadLetters: 4}, f.run())
-	require.Equal(t, Summary{Rows: 4, GroupRows: 1, DeadLetters: 4}, f.run())
+	require.Equal(t, Summary{Rows: 4, GroupRows: 1, NewBodies: 4, DeadLetters: 1, Unplaced: 1}, f.run())
+	require.Equal(t, Summary{Rows: 4, GroupRows: 1, DeadLetters: 1, Unplaced: 1}, f.run())
 	require.Contains(t, lines(t, f.Into, "value", "dead_letters FINAL")[0], `content_data="not\xffBase64"`)
 }
 

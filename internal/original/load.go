@@ -78,7 +78,7 @@ func (l *load) dropStoredBodies(ctx context.Context, into *archive.Archive) erro
 	horizon := policy.At(time.Now().Add(horizonMargin)).Horizon()
 	convs, mids := make([]uint64, 0, len(l.bodies)), make([]int64, 0, len(l.bodies))
 	for key := range l.bodies {
-		if key.mid >= horizon {
+		if horizon == 0 || key.mid >= horizon {
 			convs, mids = append(convs, key.conv), append(mids, key.mid)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -25,13 +24,8 @@ type row struct {
 // conversation, so it is taken from the timeline row.
 func (r *row) events() (*schema.Body, *schema.Delivery, error) {
 	data, err := base64.StdEncoding.DecodeString(r.content)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, nil, errors.New("content_data is not Base64")
-	case r.mid == 0 || r.mid > math.MaxInt64:
-		return nil, nil, fmt.Errorf("the mid %d is impossible", r.mid)
-	case r.owner == "":
-		return nil, nil, errors.New("the row names no user or group")
 	}
 	body := &schema.Body{
 		Mid: int64(r.mid), Version: schema.ImportedVersion, Sender: r.sender,

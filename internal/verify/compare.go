@@ -79,6 +79,9 @@ type comparer struct {
 
 func (c *comparer) compare(m *message) {
 	c.summary.Rows += int64(len(m.bodies) + len(m.rows))
+	if firstMid(m.bodies) <= 0 || slices.ContainsFunc(m.rows, (*schema.Delivery).Odd) {
+		c.summary.Odd++
+	}
 	archivedBody := slices.ContainsFunc(m.storedBodies, func(b archive.BodyPrint) bool { return b.DeletedAt == 0 })
 	switch {
 	case len(m.bodies) > 0:

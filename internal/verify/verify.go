@@ -47,6 +47,8 @@ type Summary struct {
 	// Bodiless counts messages whose body neither side has; BodilessMids are the first.
 	Bodiless     int64   `json:"bodiless"`
 	BodilessMids []int64 `json:"-"`
+	// Odd counts messages with an empty id or an impossible mid. They are compared like any other.
+	Odd int64 `json:"odd"`
 	// Stalled says that the pipeline was not running, so recent rows may only be late.
 	Stalled bool `json:"stalled"`
 	// Reached is the mid below which all is compared.

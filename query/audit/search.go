@@ -82,9 +82,11 @@ func (s *Selection) beyond(ctx context.Context, mid int64, forward bool, count i
 		}
 		err = s.load(ctx, keys, func(batch []Key, selected map[int64]*Message) error {
 			for _, key := range batch {
-				if m := selected[key.Mid]; m != nil && key.Mid != mid {
+				if m := selected[key.Mid]; m != nil && (len(found) == 0 || key.Mid != mid) {
 					bytes += m.bytes
-					if len(found) == count || len(found) > 0 && bytes > pageBytes {
+					full := len(found) >= count || len(found) > 0 && bytes > pageBytes
+					// No page ends at mid 0, which as a cursor means none.
+					if full && found[len(found)-1].Mid != 0 {
 						return errEnough
 					}
 					found = append(found, m)

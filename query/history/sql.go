@@ -36,11 +36,8 @@ func signed(n int64) string    { return strconv.FormatInt(n, 10) }
 func unsigned(n uint64) string { return strconv.FormatUint(n, 10) }
 
 func midsIn(mids schema.MidRange) string {
-	if mids.From <= 0 {
-		// No stored mid is that low, and every condition takes time to plan.
-		return "mid < " + signed(mids.To)
-	}
-	return "mid >= " + signed(mids.From) + " AND mid < " + signed(mids.To)
+	// A lower mid is for auditors alone: the apps cannot page past one.
+	return "mid >= " + signed(max(mids.From, 1)) + " AND mid < " + signed(mids.To)
 }
 
 var readSettings = clickhouse.Settings{
