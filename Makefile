@@ -26,8 +26,9 @@ demo: $(DEVSTACK) ## Archive live simulated chat until Ctrl-C; SOURCE=mongo for 
 test: $(DEVSTACK) ## Run every test against fresh local servers
 	$(DEVSTACK) exec -- go test -parallel 6 -timeout 20m ./...
 
-soak: $(DEVSTACK) ## Run the fault test with 200 faults; SOURCE=mongo for MongoDB
+soak: $(DEVSTACK) ## Run the fault tests with 200 faults, and 100 of the disk; SOURCE=mongo for MongoDB
 	$(DEVSTACK) exec -- go test ./e2e -run TestFaults/$(SOURCE) -v -timeout 3h -faults 200
+	$(DEVSTACK) exec -- go test ./e2e -run TestDiskFaults -v -timeout 3h -disk-faults 100
 
 lint: $(DEVSTACK) ## Run the linters and check formatting
 	$(DEVSTACK) lint

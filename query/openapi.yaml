@@ -609,6 +609,18 @@ components:
         backfillLeft: { type: number, minimum: 0, maximum: 1 }
         deadLetters: { $ref: "#/components/schemas/Count" }
         openDifferences: { $ref: "#/components/schemas/Count" }
+        disks:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [totalBytes, freeBytes, reserveBytes]
+            properties:
+              server: { type: string }
+              totalBytes: { $ref: "#/components/schemas/Count" }
+              freeBytes: { $ref: "#/components/schemas/Count" }
+              reserveBytes: { $ref: "#/components/schemas/Count" }
+              daysLeft: { type: number, minimum: 0 }
         servers:
           type: array
           items:

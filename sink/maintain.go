@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/disk"
 	"wfarchive/internal/lifecycle"
 	"wfarchive/internal/stage"
 	"wfarchive/schema"
@@ -34,6 +35,8 @@ func Jobs(a *archive.Archive) []stage.Job {
 		{Name: "recognise_purges", Every: judgeInterval, Rest: 1, Harm: "purged messages stay hidden",
 			Run: func(ctx context.Context) error { return recogniseNewPurges(ctx, a, pending.sweptThrough.Load()) }},
 		lifecycle.RemovalJob(a),
+		disk.SpaceJob(a),
+		disk.DamageJob(a),
 	}
 }
 

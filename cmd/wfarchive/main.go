@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"wfarchive/internal/app"
+	"wfarchive/internal/disk"
 	"wfarchive/internal/engine"
 )
 
@@ -42,7 +43,7 @@ func exit(err error) {
 		os.Exit(0)
 	}
 	fmt.Fprintln(os.Stderr, "wfarchive:", strings.Join(strings.Fields(err.Error()), " "))
-	if errors.Is(err, app.ErrDiffers) || errors.Is(err, errFaultsFound) {
+	if errors.Is(err, app.ErrDiffers) || errors.Is(err, disk.ErrDamaged) || errors.Is(err, errFaultsFound) {
 		os.Exit(exitDiffers)
 	}
 	os.Exit(exitTrouble)

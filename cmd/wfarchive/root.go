@@ -54,7 +54,7 @@ Settings come from a YAML file, then from variables, then from flags.
 		storageCommands(a))...)
 	root.AddCommand(
 		doctorCommand(a), verifyCommand(a), releaseCommand(a),
-		unhideCommand(a), replayCommand(a), tailCommand(a), dlqCommand(a), sourceCommand(a),
+		unhideCommand(a), replayCommand(a), tailCommand(a), dlqCommand(a), damageCommand(a), sourceCommand(a),
 		engineCommand(), versionCommand())
 	for _, cmd := range root.Commands() {
 		// Cobra answers a mistyped subcommand of a mere heading with help and exit code 0.

@@ -63,6 +63,14 @@ groups:
         annotations:
           summary: "{{ $value }} differences that verify found are still open. `wfarchive status` gives the repair."
 
+      # WfarchiveWarning speaks up at 30 days.
+      - alert: WfarchiveDiskRunningOut
+        expr: min by (job, server) (wfarchive_disk_days_left) < 7
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Archiving stops in {{ $value | printf "%.0f" }} days for want of disk space. `wfarchive status` gives the remedy.'
+
       # These two take every trouble that has no alert of its own, codes of later releases included.
       - alert: WfarchiveFailure
         expr: |

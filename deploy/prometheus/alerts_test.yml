@@ -167,3 +167,18 @@ tests:
           - exp_labels: {job: wfarchive, severity: critical}
             exp_annotations:
               summary: "10% of the apps' requests fail, which they show as the end of history."
+
+  - name: a disk that runs out, on one server of two
+    interval: 1m
+    input_series:
+      - {series: 'wfarchive_disk_days_left{job="wfarchive", server="ch1:9000"}', values: 90x60}
+      - {series: 'wfarchive_disk_days_left{job="wfarchive", server="ch2:9000"}', values: 20x9 3x4 20x9 5x30}
+    alert_rule_test:
+      - {alertname: WfarchiveDiskRunningOut, eval_time: 14m}
+      - {alertname: WfarchiveDiskRunningOut, eval_time: 30m}
+      - alertname: WfarchiveDiskRunningOut
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {job: wfarchive, server: "ch2:9000", severity: critical}
+            exp_annotations:
+              summary: "Archiving stops in 5 days for want of disk space. `wfarchive status` gives the remedy."

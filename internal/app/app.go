@@ -93,6 +93,7 @@ func (a *App) Archive(ctx context.Context) (*archive.Archive, error) {
 	if a.archive, err = archive.Open(ctx, url); err != nil {
 		return nil, err
 	}
+	a.applyReserve(a.archive)
 	a.closers = append(a.closers, a.archive.Close)
 	return a.archive, nil
 }

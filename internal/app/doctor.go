@@ -121,6 +121,7 @@ func (a *App) checkArchive(ctx context.Context) (*archive.Archive, []fault.Findi
 	if err != nil {
 		return nil, failure("ClickHouse", err, "correct WFARCHIVE_CLICKHOUSE_URL")
 	}
+	a.applyReserve(into)
 	a.closers = append(a.closers, into.Close)
 	detail, inUse, err := into.Inspect(ctx)
 	if err != nil {

@@ -83,6 +83,7 @@ func (a *App) Status(ctx context.Context) (*monitor.Snapshot, error) {
 		if m.Archive, err = archive.Connect(url); err != nil {
 			return nil, err
 		}
+		a.applyReserve(m.Archive)
 		a.closers = append(a.closers, m.Archive.Close)
 	case m.Stream == nil:
 		// With a stream, this may be the host of a lone ingest.

@@ -99,6 +99,9 @@ func (a *App) Release(ctx context.Context, before time.Time, report Reporter) (s
 	if before.After(time.Now()) {
 		return nil, "", errors.New("--before is in the future: messages that are not yet sent cannot be verified")
 	}
+	if err := a.refuseIfDamaged(ctx); err != nil {
+		return nil, "", fmt.Errorf("nothing was released: %w", err)
+	}
 	below := schema.FirstMid(before)
 	if a.Config.StreamURL != "" {
 		// Known to be reachable before the long part begins.

@@ -13,6 +13,9 @@ import (
 // neededGrants is what the roles and commands use on the archive's database.
 const neededGrants = "SELECT, INSERT, ALTER, CREATE DATABASE, CREATE TABLE, DROP TABLE, CREATE VIEW, DROP VIEW"
 
+// systemGrants let them follow rewrites, measure the disks and find broken parts.
+const systemGrants = "SELECT ON system.mutations, SELECT ON system.disks, SELECT ON system.parts, SELECT ON system.detached_parts, SELECT ON system.replicas"
+
 // Inspect checks the servers and the account, and changes nothing. inUse says
 // whether the tables exist.
 func (a *Archive) Inspect(ctx context.Context) (detail string, inUse bool, err error) {
@@ -65,7 +68,7 @@ func (a *Archive) look(ctx context.Context) (shards []shard, servers []server, e
 }
 
 func (a *Archive) checkGrants(ctx context.Context, conn driver.Conn) error {
-	grants := neededGrants + " ON " + quoted(a.options.Auth.Database) + ".*"
+	grants := neededGrants + " ON " + quoted(a.options.Auth.Database) + ".*, " + systemGrants
 	var granted uint8
 	if err := conn.QueryRow(ctx, "CHECK GRANT "+grants).Scan(&granted); err != nil || granted == 1 {
 		return err

@@ -3,7 +3,6 @@ package archive
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"sync"
 	"time"
 
@@ -23,7 +22,8 @@ const (
 )
 
 // MoreSpace is the remedy for a disk that is filling.
-const MoreSpace = "free some space or enlarge the disk, shorten retention with `wfarchive retention set`, or set WFARCHIVE_COLD_URL"
+const MoreSpace = "free some space or enlarge the disk, shorten retention with `wfarchive retention set`, or set WFARCHIVE_COLD_URL; " +
+	"archiving goes on by itself whenever there is room"
 
 // Space is one server's local disk, in bytes.
 type Space struct {
@@ -46,19 +46,6 @@ func (s Space) Disk() string {
 		return "the archive's disk"
 	}
 	return "the disk of " + s.Server
-}
-
-// Values are the figures of a trouble with the disk.
-func (s Space) Values() fault.Values {
-	return fault.Values{"server": s.Server, "freeBytes": strconv.FormatInt(s.Free, 10), "reserveBytes": strconv.FormatInt(s.Reserve, 10)}
-}
-
-// Halt says why nothing is written to a full disk.
-func (s Space) Halt() *fault.Halt {
-	halt := fault.DiskFull.Haltf(MoreSpace+"; archiving then goes on by itself",
-		"%s has %s free, and archiving stops at its reserve of %s", s.Disk(), Gigabytes(s.Free), Gigabytes(s.Reserve))
-	halt.Values = s.Values()
-	return halt
 }
 
 // Gigabytes shows a size.
@@ -126,7 +113,7 @@ func (a *Archive) checkRoom(ctx context.Context) error {
 	safeFor := maxMeasureInterval
 	for _, s := range all {
 		if s.Full() {
-			return s.Halt()
+			return fault.DiskFull.Haltf(MoreSpace, "%s is at its reserve", s.Disk())
 		}
 		seconds := float64(s.Free-s.Reserve) / fastestWrite
 		safeFor = min(safeFor, time.Duration(min(seconds, maxMeasureInterval.Seconds())*float64(time.Second)))

@@ -61,6 +61,9 @@ func (w *Writer) Add(batch *schema.Batch) (err error) {
 		return nil
 	}
 	if w.rules == nil {
+		if err := w.archive.checkRoom(w.ctx); err != nil {
+			return err
+		}
 		if w.rules, err = w.archive.currentRules(w.ctx); err != nil {
 			return err
 		}

@@ -19,6 +19,7 @@ type Config struct {
 	ClickHouseURL string
 	RedisURL      string
 	DataDir       string
+	DiskReserveGB float64
 
 	Listen      string
 	TLSCert     string
@@ -58,6 +59,7 @@ func New() *Config {
 	f.StringVar(&c.ClickHouseURL, "clickhouse-url", "", "clickhouse://user:password@host:9000/database; with none, run starts the embedded engine")
 	f.StringVar(&c.RedisURL, "redis-url", "", "redis://host:6379/0, a cache that query nodes share")
 	f.StringVar(&c.DataDir, "data-dir", "", "`folder` of the embedded engine (default: the user's data directory)")
+	f.Float64Var(&c.DiskReserveGB, "disk-reserve-gb", 0, "free `gigabytes` on ClickHouse's disk at which archiving stops (default: enough to rewrite the largest part)")
 	f.StringVar(&c.Listen, "listen", "127.0.0.1:8088", "`host:port` of the API, health probes and metrics")
 	f.StringVar(&c.TLSCert, "tls-cert", "", "PEM certificate `file`, to serve HTTPS")
 	f.StringVar(&c.TLSKey, "tls-key", "", "PEM key `file`, to serve HTTPS")
@@ -86,6 +88,9 @@ func (c *Config) Flags() *pflag.FlagSet { return c.flags }
 // maxWorkers keeps the chunks in memory under a gigabyte.
 const maxWorkers = 32
 
+// maxReserveGB catches a reserve that was given in bytes.
+const maxReserveGB = 1e6
+
 func (c *Config) validate() error {
 	switch {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
@@ -94,6 +99,8 @@ func (c *Config) validate() error {
 		return errors.New("im_admin_url and im_secret go together: set both or neither")
 	case c.BackfillWorkers < 1 || c.BackfillWorkers > maxWorkers:
 		return errors.New("backfill_workers must be from 1 to 32")
+	case !(c.DiskReserveGB >= 0 && c.DiskReserveGB <= maxReserveGB):
+		return errors.New("disk_reserve_gb must be a number of gigabytes, from 0 to 1000000")
 	case c.BackfillSince.After(time.Now()):
 		return errors.New("backfill_since is in the future: set backfill to false to copy nothing")
 	}

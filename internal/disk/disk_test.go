@@ -39,7 +39,7 @@ func text(t *testing.T, conn driver.Conn, query string) (value string) {
 func addBody(t *testing.T, conn driver.Conn, table string) {
 	t.Helper()
 	mid := schema.FirstMid(time.Date(2021, 6, 1, 0, 0, 0, 0, time.UTC))
-	require.NoError(t, conn.Exec(t.Context(), "INSERT INTO "+table+" (conv, mid, digest) VALUES (1, ?, rand64())", mid))
+	require.NoError(t, conn.Exec(t.Context(), "INSERT INTO "+table+" (conv, mid) VALUES (rand(), ?)", mid))
 }
 
 // leaveCopy puts a copy of a part where a server's start puts a broken one.

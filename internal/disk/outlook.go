@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"wfarchive/internal/archive"
@@ -88,21 +89,18 @@ func noteSpace(ctx context.Context, a *archive.Archive, all []archive.Space, now
 
 // Trouble is nil while the disk has room.
 func (o Outlook) Trouble() *fault.Trouble {
-	if o.Full() {
-		halt := o.Halt()
-		return &fault.Trouble{
-			Code: halt.Code, Stage: fault.ClickHouse, Severity: fault.SeverityFailure, Message: halt.Cause, Remedy: halt.Remedy, Values: halt.Values,
-		}
-	}
 	soon := o.DaysLeft != nil && *o.DaysLeft < warningDays
 	if !soon && o.Free-o.Reserve > max(o.Reserve, o.Total/20) {
 		return nil
 	}
 	trouble := &fault.Trouble{
-		Code: fault.DiskLow, Stage: fault.ClickHouse, Severity: fault.SeverityWarning, Remedy: archive.MoreSpace, Values: o.Values(),
-		Message: fmt.Sprintf("%s has %s free, and archiving will stop at %s", o.Disk(), archive.Gigabytes(o.Free), archive.Gigabytes(o.Reserve)),
+		Code: fault.DiskLow, Stage: fault.ClickHouse, Severity: fault.SeverityWarning, Remedy: archive.MoreSpace,
+		Message: fmt.Sprintf("%s has %s free, and archiving stops at its reserve of %s", o.Disk(), archive.Gigabytes(o.Free), archive.Gigabytes(o.Reserve)),
+		Values:  fault.Values{"server": o.Server, "freeBytes": strconv.FormatInt(o.Free, 10), "reserveBytes": strconv.FormatInt(o.Reserve, 10)},
 	}
-	if o.DaysLeft != nil {
+	if o.Full() {
+		trouble.Code, trouble.Severity = fault.DiskFull, fault.SeverityFailure
+	} else if o.DaysLeft != nil {
 		trouble.Values["daysLeft"] = fmt.Sprintf("%.0f", *o.DaysLeft)
 		trouble.Message += ", in about " + trouble.Values["daysLeft"] + " days"
 	}

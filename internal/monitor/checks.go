@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 )
 
@@ -19,7 +20,9 @@ type check struct {
 
 // checks is where a new reading adds its troubles. They then show in the
 // probes, status, doctor, metrics and the console.
-var checks = []check{}
+var checks = []check{
+	{"for damage", disk.DamageTroubles},
+}
 
 func (c check) troubles(found answer[[]fault.Trouble]) []fault.Trouble {
 	if found.ok {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/telemetry"
@@ -26,6 +27,7 @@ type readings struct {
 	archive    answer[archiveReading]
 	stream     answer[streamReading]
 	checkpoint answer[*schema.Checkpoint]
+	disks      answer[[]disk.Outlook]
 	gap        answer[string]
 	sourceGap  answer[string]
 	board      *stage.Board
@@ -39,6 +41,7 @@ func (r *readings) snapshot() *Snapshot {
 		At: r.at.UTC(), Troubles: []string{}, Stages: []Stage{}, Logs: []Log{}, Verify: stored.verify.Last,
 		Servers:    slices.Concat(r.source.server(sourceServer), r.stream.server(streamServer), r.archive.server(archiveServer)),
 		Partitions: r.partitions(),
+		Disks:      r.disks.value,
 		LagMillis:  r.since(archive.Slowest(stored.progress).ReadThrough),
 	}
 	if r.archive.ok {

@@ -32,6 +32,9 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 		out.seconds("wfarchive_retention_seconds", "How long a log keeps its entries.", &l.RetentionMillis, log)
 		out.seconds("wfarchive_retention_headroom_seconds", "Time until a log drops entries that are still unread.", l.HeadroomMillis, log)
 	}
+	for _, d := range s.Disks {
+		out.disk(d)
+	}
 	for _, stage := range s.Stages {
 		out.stage(stage)
 	}

@@ -82,6 +82,7 @@ func (m *Monitor) Take(ctx context.Context) *Snapshot {
 	}
 	if m.Archive != nil {
 		ask(ctx, &asking, &r.archive, m.readArchive)
+		ask(ctx, &asking, &r.disks, m.readDisks)
 		for i, c := range checks {
 			ask(ctx, &asking, &r.checked[i], func(ctx context.Context) ([]fault.Trouble, error) { return c.find(ctx, m.Archive) })
 		}

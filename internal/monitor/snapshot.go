@@ -5,6 +5,7 @@ package monitor
 import (
 	"time"
 
+	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/telemetry"
 	"wfarchive/internal/verify"
@@ -39,12 +40,13 @@ type Snapshot struct {
 	Details  []fault.Trouble `json:"troubleDetails"`
 	Running  bool            `json:"running"`
 	// LagMillis is the age of the oldest commit that may not be archived yet.
-	LagMillis  *int64      `json:"lagMs,omitempty"`
-	LagRecords *int64      `json:"lagRecords,omitempty"`
-	Servers    []Server    `json:"servers"`
-	Stages     []Stage     `json:"stages"`
-	Partitions []Partition `json:"partitions"`
-	Logs       []Log       `json:"logs"`
+	LagMillis  *int64         `json:"lagMs,omitempty"`
+	LagRecords *int64         `json:"lagRecords,omitempty"`
+	Servers    []Server       `json:"servers"`
+	Stages     []Stage        `json:"stages"`
+	Partitions []Partition    `json:"partitions"`
+	Logs       []Log          `json:"logs"`
+	Disks      []disk.Outlook `json:"disks,omitempty"`
 	// BackfillLeft is the share of history still to be archived, from 0 to 1.
 	BackfillLeft *float64        `json:"backfillLeft,omitempty"`
 	DeadLetters  *uint64         `json:"deadLetters,omitempty"`

@@ -31,6 +31,9 @@ func (s *Snapshot) Text() string {
 	for _, server := range s.Servers {
 		row(title(server.Name), s.describe(server))
 	}
+	for _, d := range s.Disks {
+		row("Disk", describeDisk(d))
+	}
 	row("Backfill", known(s.BackfillLeft, backfill))
 	row("Dead letters", known(s.DeadLetters, func(count uint64) string { return strconv.FormatUint(count, 10) }))
 	row("Last verify", s.lastVerify())

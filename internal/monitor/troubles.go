@@ -22,6 +22,7 @@ func (r *readings) troubles(s *Snapshot) []fault.Trouble {
 	// An outage of ClickHouse fails every job and check, and is one trouble.
 	if r.archive.ok {
 		troubles = append(troubles, r.jobTroubles()...)
+		troubles = append(troubles, r.diskTroubles()...)
 		for i, c := range checks {
 			troubles = append(troubles, c.troubles(r.checked[i])...)
 		}
