@@ -165,7 +165,9 @@ func TestAnErasedUserIsFoundNowhereAndNeverComesBack(t *testing.T) {
 			s.awaitCount(1, "SELECT uniqExact(mid) FROM bodies")
 			s.awaitCount(2, "SELECT count() FROM timelines FINAL")
 			require.Empty(t, s.tablesWith("SECRET"))
-			require.Subset(t, []string{"audit_log", "ledger"}, s.tablesWith("mallory"))
+			// A pass names those who are erased in its plan, until it ends.
+			require.Eventually(t, func() bool { return !slices.Contains(s.tablesWith("mallory"), "removal_plans") }, patience, 100*time.Millisecond)
+			require.Subset(t, []string{"audit_log", "ledger", "removal_plans"}, s.tablesWith("mallory"))
 		}
 		s.awaitCaughtUp()
 		gone(s, query)
@@ -232,17 +234,21 @@ func TestAHoldOutranksRetentionAndErasureThroughARebuild(t *testing.T) {
 			s.awaitHistory(query, "mallory")
 			s.awaitAudited(query, "EVIDENCE", 1)
 			s.awaitNoTableWith("SECRET")
-			s.awaitNoTableWith("EXPIRED")
+			s.awaitHistory(query, "dave", "MINUTES", "CONTRACT", "recent")
 			require.Contains(t, s.run(0, "hold", "list").Stdout, `hold user "bob", for "case 14"`)
 		}
 		held(s, query)
-		// Neither a longer period nor a later hold revives anything.
+		// Neither a longer period nor a later hold shows a user anything again.
 		s.run(0, "retention", "clear")
 		s.run(0, "hold", "add", "--user", "dave")
 		s.run(0, "verify")
 		rebuilt := s.with("CLICKHOUSE_URL", testenv.ClickHouse(t))
 		rebuilt.run(0, "replay", "--from", "beginning")
-		held(rebuilt, rebuilt.start("query"))
+		rebuiltQuery := rebuilt.start("query")
+		held(rebuilt, rebuiltQuery)
+		// The stream still had what the later hold covers.
+		rebuilt.awaitAudited(rebuiltQuery, "EXPIRED", 1)
+		s.awaitAudited(query, "EXPIRED", 0)
 
 		require.Contains(t, s.run(0, "hold", "lift", "--user", "bob").Stdout, "remove 1 messages")
 		s.run(0, "hold", "lift", "--user", "bob", "--yes")

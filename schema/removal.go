@@ -2,98 +2,74 @@ package schema
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 )
 
 // Removals judges messages and timeline rows at one moment. There is one rule:
-// a thing is removed, for good, if it was ever due while no hold covered it.
-// So the verdict depends on no order of arrival, and a later decision revives nothing.
+// a thing goes once it is due and no hold in force now covers it.
+//
+// It is due if an erasure covers it, or it is past its period. A longer period
+// brings nothing back, so it also stays due once the period has ended, unless a
+// hold covered it at that moment: then it is spared, and only the new period counts.
+//
+// Say all is kept for 30 days, Bob is held in March, the period becomes 7 years
+// in April, and the hold is lifted in May. What was 30 days old in April stays
+// due, and no replay stores it again. What Bob had of it is spared.
 type Removals struct {
 	*Policy
 	// Now is in Unix milliseconds.
 	Now int64
 }
 
-// Trace is what is known of one message. No single event tells it all.
-type Trace struct {
-	Mid int64
-	// Conv is the Name of the body's conversation. It and Sender are empty if unknown.
-	Conv, Sender string
-	// ErasedAt is when its sender's erasure reached the message, or 0.
-	ErasedAt int64
-	// Rows are its timeline rows; those of a stretch's Readers are enough.
-	Rows []*Delivery
-	// Partial means that more events may follow. Whatever they could save is then not removed.
-	Partial bool
+// Cutoff returns the mid below which the period in force makes a conversation's messages due.
+func (r Removals) Cutoff(conv string) int64 { return r.cutoffOf(r.Period(conv)) }
+
+func (r Removals) cutoffOf(period time.Duration) int64 {
+	if period == 0 {
+		return 0
+	}
+	return FirstMid(time.UnixMilli(r.Now).Add(-period))
 }
 
-// Learn adds what a version of the body tells.
-func (t *Trace) Learn(body *Body) {
-	t.Conv, t.Sender = cmp.Or(body.Conversation().Name(), t.Conv), cmp.Or(body.Sender, t.Sender)
-}
-
-// LearnRow adds a timeline row.
-func (t *Trace) LearnRow(row *Delivery) {
-	if t.Rows = append(t.Rows, row); t.Conv == "" && row.Placed() {
-		t.Conv = row.Conversation().Name()
+// Cutoffs gives the Cutoff of each Singled conversation, and of "" for all others.
+func (r Removals) Cutoffs() iter.Seq2[string, int64] {
+	return func(yield func(string, int64) bool) {
+		for conv := range r.periods {
+			if !yield(conv, r.Cutoff(conv)) {
+				return
+			}
+		}
 	}
 }
 
-// LearnStoredRow adds a row that knows its body's conversation only by a hash.
-// The one that it is shown in will not do: a multicast is shown in many.
-func (t *Trace) LearnStoredRow(row *Delivery, conv uint64) {
-	if t.LearnRow(row); t.Conv == "" {
-		home, _ := row.HomeWithHash(conv, t.Sender)
-		t.Conv = home.Name()
+// Endings returns those that reach above a conversation's Cutoff, newest first.
+// The first that a mid is Below is the one that counts for it.
+func (r Removals) Endings(conv string) (endings []Ending) {
+	history, reached := r.periodsOf(conv), r.Cutoff(conv)
+	for i := len(history.terms) - 1; reached < history.endedBelow; i-- {
+		if ending := history.terms[i].Ending; ending.Below > reached {
+			endings, reached = append(endings, ending), ending.Below
+		}
 	}
+	return endings
 }
 
-// LearnErasure keeps the earliest time at which an erasure is known to have reached the message.
-func (t *Trace) LearnErasure(at int64) {
-	if at != 0 && (t.ErasedAt == 0 || at < t.ErasedAt) {
-		t.ErasedAt = at
+// endedAt returns when the period ended that alone makes a mid due, or 0.
+func (r Removals) endedAt(conv string, mid int64) int64 {
+	if mid <= 0 || mid >= r.periodsOf(conv).endedBelow || mid < r.Cutoff(conv) {
+		return 0
 	}
-}
-
-// Seen returns the conversation that a placed row is shown in.
-func (d *Delivery) Seen() Conversation {
-	return ConversationOf(d.User, d.ConvType, d.ShownTarget, d.ConvLine)
-}
-
-// Cutoff returns the mid below which retention made a conversation's messages due in a stretch.
-func (r Removals) Cutoff(s *Stretch, conv string) int64 {
-	cutoff, singled := s.cutoffs[conv]
-	if !singled {
-		cutoff = s.cutoffs[""]
-	}
-	if period := r.Period(conv); period > 0 && s == r.open() {
-		cutoff = max(cutoff, FirstMid(time.UnixMilli(r.Now).Add(-period)))
-	}
-	return cutoff
-}
-
-// Cutoffs returns each Cutoff of a stretch, by conversation. "" stands for all others.
-func (r Removals) Cutoffs(s *Stretch) map[string]int64 {
-	cutoffs := make(map[string]int64, len(s.cutoffs))
-	for conv := range s.cutoffs {
-		cutoffs[conv] = r.Cutoff(s, conv)
-	}
-	return cutoffs
+	endings := r.Endings(conv)
+	return endings[slices.IndexFunc(endings, func(e Ending) bool { return mid < e.Below })].At
 }
 
 // Horizon is the mid from which on nothing is removed. It is 0 if nothing is at all.
 func (r Removals) Horizon() int64 { return max(r.erasedBelow, r.RetentionHorizon()) }
 
 // RetentionHorizon is the Horizon of the periods alone.
-func (r Removals) RetentionHorizon() (horizon int64) {
-	for _, s := range r.Stretches {
-		for conv := range s.cutoffs {
-			horizon = max(horizon, r.Cutoff(s, conv))
-		}
-	}
-	return horizon
-}
+func (r Removals) RetentionHorizon() int64 { return max(r.endedBelow, r.cutoffOf(r.shortest)) }
 
 // erasedAt returns when the first erasure of a user that covers mid was decided, or 0.
 func (r Removals) erasedAt(user string, mid int64) int64 {
@@ -105,84 +81,80 @@ func (r Removals) erasedAt(user string, mid int64) int64 {
 	return 0
 }
 
-// exposed reports whether something in conv, of person, was due in a stretch
-// with neither of them held.
-func (r Removals) exposed(s *Stretch, t Trace, conv, person string) bool {
+func (r Removals) erased(t Trace, person string) bool {
+	return t.ErasedAt != 0 || r.erasedAt(person, t.Mid) != 0
+}
+
+// exposed reports whether something in conv, of person, goes unless another's hold keeps it.
+func (r Removals) exposed(t Trace, conv, person string) bool {
+	ofPerson, ofConv := r.People[person], r.Convs[conv]
 	unsure := conv == "" && t.Partial
-	if s.People[person] || s.Convs[conv] || unsure && len(s.Convs) > 0 {
+	switch {
+	case ofPerson.InForce() || ofConv.InForce() || unsure && (r.convHeld || r.sparing):
 		return false
-	}
-	if at := r.erasedAt(person, t.Mid); at != 0 && at < s.End || t.ErasedAt != 0 && t.ErasedAt < s.End {
+	case r.erased(t, person):
+		return true
+	case unsure && len(r.periods) > 1:
+		return false
+	case 0 < t.Mid && t.Mid < r.Cutoff(conv):
 		return true
 	}
-	cutoff := r.Cutoff(s, conv)
-	if unsure && t.Mid < cutoff {
-		for other := range s.cutoffs {
-			cutoff = min(cutoff, r.Cutoff(s, other))
-		}
-	}
-	return 0 < t.Mid && t.Mid < cutoff
+	ended := r.endedAt(conv, t.Mid)
+	return ended != 0 && !ofPerson.covers(ended) && !ofConv.covers(ended)
 }
 
-// Exposed reports whether only a timeline row can have kept the message.
-func (r Removals) Exposed(t Trace) bool {
-	return slices.ContainsFunc(r.Stretches, func(s *Stretch) bool { return r.exposed(s, t, t.Conv, t.Sender) })
-}
+// Exposed reports whether only a timeline row can keep the message.
+func (r Removals) Exposed(t Trace) bool { return r.exposed(t, t.Conv, t.Sender) }
 
 // WithErasure fills in ErasedAt from the sender, which lets the rows of other
-// people follow the body.
+// people follow the body. A hold on the sender or the conversation holds that off.
 func (r Removals) WithErasure(t Trace) Trace {
-	at := r.erasedAt(t.Sender, t.Mid)
-	if at == 0 {
-		return t
+	if t.ErasedAt == 0 && r.erased(t, t.Sender) && r.Exposed(t) {
+		t.ErasedAt = r.Decided
 	}
-	for _, s := range r.Stretches {
-		if at < s.End && r.exposed(s, t, t.Conv, t.Sender) {
-			t.LearnErasure(max(at, s.Start))
-			break
-		}
+	return t
+}
+
+// WithSparing fills in SparedAt from the timeline rows, which may go before the body.
+func (r Removals) WithSparing(t Trace) Trace {
+	if ended := r.endedAt(t.Conv, t.Mid); ended != 0 && r.heldByRow(t, ended) {
+		t.SparedAt = ended
 	}
 	return t
 }
 
 // Message reports whether a message is removed, with all its versions.
 func (r Removals) Message(t Trace) bool {
-	t = r.WithErasure(t)
-	for i, s := range r.Stretches {
-		if !r.exposed(s, t, t.Conv, t.Sender) || t.Partial && len(s.Readers) > 0 {
-			continue
-		}
-		if !slices.ContainsFunc(t.Rows, func(row *Delivery) bool { return s.holds(row) && r.rowLife(row, t) > i }) {
-			return true
-		}
+	if !r.Exposed(t) || t.Partial && r.readerHeld || r.heldByRow(t, r.Decided+1) {
+		return false
 	}
-	return false
+	ended := r.endedAt(t.Conv, t.Mid)
+	if ended == 0 || r.erased(t, t.Sender) {
+		return true
+	}
+	mayBeSpared := t.Partial && r.sparing
+	return !mayBeSpared && r.WithSparing(t).SparedAt != ended
 }
 
 // Row reports whether a timeline row is removed. With an empty trace, it
 // judges the row by its own user, conversation and age.
-func (r Removals) Row(row *Delivery, t Trace) bool { return r.rowLife(row, t) < len(r.Stretches) }
-
-// Witness reports whether a row was ever held before it was removed. Such a row
-// is the proof that its message was not removed then, and a later hold may rest on that.
-func (r Removals) Witness(row *Delivery, t Trace) bool {
-	return slices.ContainsFunc(r.Stretches[:r.rowLife(row, t)], func(s *Stretch) bool { return s.holds(row) })
-}
-
-// rowLife counts the stretches that a row outlived.
-func (r Removals) rowLife(row *Delivery, t Trace) int {
+func (r Removals) Row(row *Delivery, t Trace) bool {
 	t.Mid = row.Mid
-	t = r.WithErasure(t)
-	conv := cmp.Or(row.Seen().Name(), t.Conv)
-	for i, s := range r.Stretches {
-		if r.exposed(s, t, conv, row.User) {
-			return i
-		}
-	}
-	return len(r.Stretches)
+	return r.exposed(r.WithErasure(t), cmp.Or(row.Seen().Name(), t.Conv), row.User)
 }
 
-// holds reports whether a row keeps its body.
-func (s *Stretch) holds(row *Delivery) bool {
-	return s.Readers[row.User] && (s.People[row.User] || row.ConvType == Private && s.Convs[row.Seen().Name()])
+func (r Removals) heldByRow(t Trace, at int64) bool {
+	return slices.ContainsFunc(t.Rows, func(row *Delivery) bool {
+		ofUser, ofChat := r.keepers(row)
+		return ofUser.covers(at) || ofChat.covers(at)
+	})
+}
+
+// keepers returns the holds through which a row keeps its body. A chat also
+// shows multicasts, whose bodies are kept elsewhere.
+func (r Removals) keepers(row *Delivery) (ofUser, ofChat Held) {
+	if row.ConvType == Private && len(r.Convs) > 0 {
+		ofChat = r.Convs[row.Seen().Name()]
+	}
+	return r.People[row.User], ofChat
 }

@@ -151,11 +151,14 @@ func (r *reporter) finish(ctx context.Context, a *app.App) error {
 	if err != nil {
 		return err
 	}
-	finished, err := lifecycle.Finish(ctx, store, r.showStatus)
+	result, err := lifecycle.Finish(ctx, store, r.showStatus)
+	if result.Overtaken {
+		r.note("A hold was placed meanwhile. It keeps what had not gone by then, so less may have been removed: see `wfarchive hold list`.")
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("the decision stands and readers obey it, but the tables are not yet rewritten (%w): a running sink finishes that, and the decision need not be made again", err)
-	case finished:
+	case result.Finished:
 		r.note("Done: the tables hold nothing that is removed.")
 	default:
 		r.note("Readers no longer see what is removed. Messages that a hold may cover stay in the tables until the sink has caught up; it then removes the rest.")

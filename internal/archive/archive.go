@@ -33,6 +33,7 @@ type Archive struct {
 	conn    driver.Conn
 	options clickhouse.Options
 	rules   atomic.Pointer[rules]
+	decided atomic.Pointer[decided]
 	// cluster is empty on a lone server.
 	cluster string
 }

@@ -27,7 +27,7 @@ const (
 var captureOrder = map[string]int{
 	"archive_progress": -2, "state": -2,
 	"unplaced": -1, "dead_letters": -1,
-	"ledger": 1, "removal_notes": 1, "audit_log": 1,
+	"ledger": 1, "removal_notes": 1, "spared_notes": 1, "audit_log": 1,
 }
 
 // Location is where ClickHouse, not this process, keeps a backup.

@@ -9,16 +9,15 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
 
 // Ledger loads the operators' decisions and the recognised purges.
 func (a *Archive) Ledger(ctx context.Context) (*schema.Ledger, error) {
-	var decisions []*schema.Decision
+	var read *decided
 	var reading errgroup.Group
 	reading.Go(func() (err error) {
-		decisions, err = a.Decisions(ctx)
+		read, err = a.readDecided(ctx)
 		return err
 	})
 	var purges []schema.VersionRange
@@ -34,28 +33,7 @@ func (a *Archive) Ledger(ctx context.Context) (*schema.Ledger, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the purges: %w", err)
 	}
-	return schema.NewLedger(decisions, purges), nil
-}
-
-// Decisions loads the operators' decisions.
-func (a *Archive) Decisions(ctx context.Context) ([]*schema.Decision, error) {
-	var decisions []*schema.Decision
-	err := a.Each(ctx, func(row driver.Rows) error {
-		var id, text string
-		if err := row.Scan(&id, &text); err != nil {
-			return err
-		}
-		decision := new(schema.Decision)
-		if err := protojson.Unmarshal([]byte(text), decision); err != nil {
-			return fault.UpgradeNeeded.Haltf("upgrade wfarchive", "decision %s cannot be obeyed (%v)", id, err)
-		}
-		decisions = append(decisions, decision)
-		return nil
-	}, "SELECT id, decision FROM ledger FINAL ORDER BY id")
-	if err != nil {
-		return nil, fmt.Errorf("read the ledger: %w", err)
-	}
-	return decisions, nil
+	return schema.NewLedger(read.onDeletes, purges).Under(read.policy), nil
 }
 
 // Record adds decisions to the ledger.

@@ -26,12 +26,6 @@ type rules struct {
 	read    time.Time
 }
 
-// Policy loads the history of retention, holds and erasures.
-func (a *Archive) Policy(ctx context.Context) (*schema.Policy, error) {
-	decisions, err := a.Decisions(ctx)
-	return schema.NewPolicy(decisions), err
-}
-
 func (a *Archive) currentRules(ctx context.Context) (*rules, error) {
 	// The wall clock, unlike the monotonic one, goes on while a machine is suspended.
 	began := time.Now().Round(0)
@@ -44,9 +38,12 @@ func (a *Archive) currentRules(ctx context.Context) (*rules, error) {
 	}
 	now := began
 	if len(policy.Retention) > 0 {
-		if now, err = a.EarlierNow(ctx); err != nil {
+		// No later than began, so that a decision which the ledger lacked is later than all that falls due.
+		server, err := a.Now(ctx)
+		if err != nil {
 			return nil, err
 		}
+		now = time.UnixMilli(min(began.UnixMilli(), server.Add(-time.Since(began)).UnixMilli()))
 	}
 	fresh := &rules{Removals: policy.At(now), read: began}
 	fresh.horizon = fresh.Horizon()
@@ -84,7 +81,7 @@ func (a *Archive) SweepWanted(ctx context.Context) (string, error) {
 }
 
 // admit returns the batch without what is surely removed. What a later event
-// may yet show to be held stays, hidden from readers, for a sweep to judge.
+// may yet show to be held stays, hidden from users, for a sweep to judge.
 func (a *Archive) admit(ctx context.Context, r *rules, batch *schema.Batch) (admitted *schema.Batch, sweep bool, err error) {
 	if r.horizon == 0 {
 		return batch, false, nil
@@ -93,7 +90,7 @@ func (a *Archive) admit(ctx context.Context, r *rules, batch *schema.Batch) (adm
 	if len(known) == 0 {
 		return batch, false, nil
 	}
-	if err := a.readNotes(ctx, known, known.mids(incomplete)); err != nil {
+	if err := a.readNotes(ctx, r.Removals, known); err != nil {
 		return nil, false, fmt.Errorf("read removal notes: %w", err)
 	}
 	notes := notesOf(r.Removals, known)
@@ -107,8 +104,7 @@ func (a *Archive) admit(ctx context.Context, r *rules, batch *schema.Batch) (adm
 	return admitted, sweep || len(notes) > 0, a.writeNotes(ctx, notes)
 }
 
-// without returns a copy of the batch that lacks the removed events, apart from
-// the witnesses of messages that may still be held.
+// without returns a copy of the batch that lacks the removed events.
 func without(removals schema.Removals, known traces, batch *schema.Batch) *schema.Batch {
 	gone := map[int64]bool{}
 	for mid, trace := range known {
@@ -118,12 +114,7 @@ func without(removals schema.Removals, known traces, batch *schema.Batch) *schem
 		Format: batch.Format, Sweeps: batch.Sweeps, Floors: batch.Floors, Mark: batch.Mark,
 		Bodies: slices.DeleteFunc(slices.Clone(batch.Bodies), func(body *schema.Body) bool { return gone[body.Mid] }),
 		Deliveries: slices.DeleteFunc(slices.Clone(batch.Deliveries), func(row *schema.Delivery) bool {
-			t := known[row.Mid]
-			if t == nil || !removals.Row(row, *t) {
-				return false
-			}
-			spent := gone[row.Mid] || !t.Partial && !removals.Exposed(*t)
-			return spent || !removals.Witness(row, *t)
+			return known[row.Mid] != nil && removals.Row(row, *known[row.Mid])
 		}),
 	}
 }

@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -19,10 +20,8 @@ const (
 	announcedKey = "announced_decisions"
 )
 
-// The conditions name every erased user and every hold.
-var largeConditions = clickhouse.WithSettings(clickhouse.Settings{
-	"max_query_size": 256 << 20, "max_ast_elements": 0, "max_expanded_ast_elements": 1 << 30,
-})
+// ErrOvertaken is what Remove returns if it stopped for a hold that its Removals lack.
+var ErrOvertaken = errors.New("a hold was placed meanwhile")
 
 // Sweep says what to take out of the files.
 type Sweep struct {
@@ -34,41 +33,43 @@ type Sweep struct {
 	Status func(format string, args ...any)
 }
 
-// sweeper is one pass over the tables. A dry one only counts.
-type sweeper struct {
+// pass carries out a plan.
+type pass struct {
 	*Archive
-	removals schema.Removals
-	horizon  int64
-	status   func(format string, args ...any)
-	dry      bool
-	// Bodies up to version judged have all their events, if complete.
-	complete bool
-	judged   uint64
-
-	tally   Tally
-	changed bool
+	plan   *plan
+	status func(format string, args ...any)
+	// valid holds while the plan is stored whole and no hold has been placed since.
+	valid string
+	// unsettled means that ClickHouse may still be rewriting by the plan.
+	changed, unsettled bool
 }
 
 // Remove takes what is removed out of ClickHouse's files. It rewrites no table
 // that holds nothing of it, and may be cut short and run again at any point.
 // It is unfinished if it had to leave verdicts to a later sweep.
 func (a *Archive) Remove(ctx context.Context, sweep Sweep) (finished bool, err error) {
-	s := &sweeper{Archive: a, removals: sweep.Removals, horizon: sweep.Removals.Horizon(), status: sweep.Status, complete: true, judged: math.MaxUint64}
-	if s.horizon == 0 {
+	if sweep.Removals.Horizon() == 0 {
 		return true, nil
 	}
 	ctx, cancel := patiently(ctx)
 	defer cancel()
+	s := &pass{Archive: a, plan: a.newPlan(sweep.Removals, allArrived), status: sweep.Status}
 	if s.status == nil {
 		s.status = func(string, ...any) {}
 	}
 	if sweep.Removals.Particular() {
-		if err = a.conn.QueryRow(ctx, "SELECT max(version) FROM bodies WHERE mid < ?", s.horizon).Scan(&s.judged); err == nil {
-			s.complete, err = sweep.Complete(ctx)
+		arrived := &s.plan.arrived
+		err = a.conn.QueryRow(ctx, "SELECT max(version), toUInt32(max(stored_at)) FROM bodies WHERE mid < ?", s.plan.Horizon()).
+			Scan(&arrived.version, &arrived.storedAt)
+		if err == nil {
+			arrived.complete, err = sweep.Complete(ctx)
 		}
 	}
 	if err == nil {
-		err = s.run(clickhouse.Context(ctx, largeConditions))
+		err = s.run(clickhouse.Context(ctx, largeLists))
+	}
+	if !s.unsettled {
+		s.plan.drop(ctx)
 	}
 	if err == nil {
 		err = s.announce(ctx)
@@ -76,45 +77,38 @@ func (a *Archive) Remove(ctx context.Context, sweep Sweep) (finished bool, err e
 	if err != nil {
 		return false, fmt.Errorf("remove rows: %w", err)
 	}
-	return s.complete, nil
+	return s.plan.arrived.complete, nil
 }
 
 // run takes each thing out only after all that was learned from it is stored.
-func (s *sweeper) run(ctx context.Context) error {
+func (s *pass) run(ctx context.Context) error {
 	s.status("searching the tables for rows to remove")
-	sql := removalSQL{s.removals, "removal_notes"}
 	if err := s.Settle(ctx, math.MaxInt64); err != nil {
 		return err
 	}
 	if err := s.MoveLooseBodies(ctx, 0); err != nil {
 		return err
 	}
-	err := s.conn.Exec(ctx, "INSERT INTO removal_notes (mid, conv_name, erased_at) SELECT DISTINCT * FROM ("+sql.notesDue()+
-		" AND conv != 0) WHERE (mid, conv_name, erased_at) GLOBAL NOT IN (SELECT mid, conv_name, erased_at FROM removal_notes)")
-	if err != nil {
+	if err := s.plan.make(ctx); err != nil {
 		return err
 	}
-	if err := s.sweepStrays(ctx); err != nil {
+	if err := s.pinPlan(ctx); err != nil {
 		return err
 	}
-	if err := s.rewrite(ctx, "timelines", sql.plainRows()); err != nil {
+	if err := s.plan.writeNotes(ctx); err != nil {
 		return err
 	}
-	if err := s.rewriteFound(ctx, "bodies", func() (string, error) { return s.findBodies(ctx, sql) }); err != nil {
-		return err
+	for _, store := range stores {
+		if err := s.rewrite(ctx, store); err != nil {
+			return err
+		}
 	}
-	if err := s.rewrite(ctx, "watch_flags", sql.orphanFlags()); err != nil {
-		return err
-	}
-	if s.complete && len(readersOf(s.removals)) > 0 {
-		return s.rewrite(ctx, "timelines", sql.spentRows())
-	}
-	return nil
+	return s.checkValid(ctx)
 }
 
 // announce tells the caches, after any rewrite and after any new decision.
-func (s *sweeper) announce(ctx context.Context) error {
-	obeyed := strconv.Itoa(s.removals.Count)
+func (s *pass) announce(ctx context.Context) error {
+	obeyed := strconv.Itoa(s.plan.Count)
 	announced, err := s.State(ctx, announcedKey)
 	if err != nil || !s.changed && string(announced) == obeyed {
 		return err

@@ -1,75 +1,64 @@
 package archive
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
-const (
-	// namedMids is the most that one statement names. A replicated table keeps it in a node of 1 MB.
-	namedMids   = 25_000
-	rewritePoll = 200 * time.Millisecond
-)
+const rewritePoll = 200 * time.Millisecond
 
-// rewrite deletes the rows that meet a condition, if there are any.
-func (s *sweeper) rewrite(ctx context.Context, table, condition string) error {
-	return s.rewriteFound(ctx, table, func() (string, error) { return s.ifAny(ctx, table, condition) })
-}
-
-// ifAny returns a condition if some row meets it, and else nothing.
-func (s *sweeper) ifAny(ctx context.Context, table, condition string) (string, error) {
-	var found bool
-	err := s.conn.QueryRow(ctx, "SELECT toBool(count()) FROM (SELECT 1 FROM "+table+" WHERE "+condition+" LIMIT 1)").Scan(&found)
-	if !found {
-		return "", err
+// pinPlan words the condition under which the plan may be carried out. Every
+// delete includes it, and ClickHouse asks it anew for each part of a table. So
+// a hold stops the parts that are not yet begun, even if this process has died.
+func (s *pass) pinPlan(ctx context.Context) error {
+	size := "SELECT count() FROM removal_plans WHERE plan = '" + s.plan.id + "'"
+	var rows uint64
+	if err := s.conn.QueryRow(ctx, size).Scan(&rows); err != nil {
+		return err
 	}
-	return condition, err
+	s.valid = fmt.Sprintf("(%s) = %d AND (SELECT uniqExact(id) FROM ledger WHERE JSONExtractString(decision, 'kind') = 'HOLD') <= %d", size, rows, s.plan.Placed)
+	return s.checkHolds(ctx)
 }
 
-// findBodies is ifAny for removed bodies. ClickHouse would ask again for every part
-// of the table what holds keep, so the messages are named, unless they are too many.
-func (s *sweeper) findBodies(ctx context.Context, sql removalSQL) (string, error) {
-	complete := fmt.Sprintf("%t AND version <= %d", s.complete, s.judged)
-	condition := sql.bodies(complete, sql.unkept)
-	if len(readersOf(s.removals)) == 0 {
-		return s.ifAny(ctx, "bodies", condition)
+func (s *pass) checkHolds(ctx context.Context) error {
+	policy, err := s.Policy(ctx)
+	if err == nil && policy.Placed > s.plan.Placed {
+		return ErrOvertaken
 	}
-	var mids []int64
-	err := s.Each(ctx, func(row driver.Rows) error {
-		mids = append(mids, 0)
-		return row.Scan(&mids[len(mids)-1])
-	}, fmt.Sprintf("SELECT DISTINCT mid FROM bodies WHERE %s LIMIT %d", condition, namedMids+1))
-	switch {
-	case err != nil || len(mids) == 0:
-		return "", err
-	case len(mids) > namedMids:
-		return condition, nil
-	default:
-		return oneOf("mid", mids) + " AND " + sql.bodies(complete, func(int) string { return "true" }), nil
+	return err
+}
+
+// checkValid keeps deletes that passed over everything from counting as done.
+func (s *pass) checkValid(ctx context.Context) error {
+	var valid bool
+	if err := s.conn.QueryRow(ctx, "SELECT toBool(ifNull("+s.valid+", false))").Scan(&valid); err != nil || valid {
+		return err
 	}
+	return cmp.Or(s.checkHolds(ctx), errors.New("the plan in removal_plans was changed while it was carried out"))
 }
 
-func oneOf[N int64 | uint64](expression string, values []N) string {
-	return expression + " IN " + strings.ReplaceAll(fmt.Sprint(values), " ", ",")
-}
-
-// rewriteFound deletes by the condition that find gives, if it gives one. A rewrite that
-// is under way comes first: it may be this very one, by the sink or by a command that was cut short.
-func (s *sweeper) rewriteFound(ctx context.Context, table string, find func() (string, error)) error {
-	var condition string
-	for {
-		waited, err := s.awaitRewrites(ctx, table)
+// rewrite deletes the removed rows of a store, if it has any. A rewrite that is under
+// way comes first: it may be this very one, by the sink or by a command that was cut short.
+func (s *pass) rewrite(ctx context.Context, store store) error {
+	condition := store.removed(s.plan)
+	if condition == nothing {
+		return nil
+	}
+	for found := false; ; {
+		waited, err := s.awaitRewrites(ctx, store.table)
 		if err != nil {
 			return err
 		}
-		if condition != "" && !waited {
+		if found && !waited {
 			break
 		}
-		if condition, err = find(); err != nil || condition == "" {
+		err = s.conn.QueryRow(ctx, "SELECT toBool(count()) FROM (SELECT 1 FROM "+store.table+" WHERE "+condition+" LIMIT 1)").Scan(&found)
+		if err != nil || !found {
 			return err
 		}
 		s.changed = true
@@ -77,19 +66,60 @@ func (s *sweeper) rewriteFound(ctx context.Context, table string, find func() (s
 			return err
 		}
 	}
+	if err := s.checkHolds(ctx); err != nil {
+		return err
+	}
+	if store.before != nil {
+		if err := store.before(s.plan, ctx); err != nil {
+			return err
+		}
+	}
+	return s.delete(ctx, store.table, allOf(s.valid, condition))
+}
+
+// delete gives up the part that is being rewritten as soon as it learns of a new hold.
+func (s *pass) delete(ctx context.Context, table, condition string) error {
+	s.unsettled = true
 	done := make(chan error, 1)
 	go func() { done <- s.Mutate(ctx, table, "DELETE WHERE "+condition) }()
-	for tick := time.Tick(time.Second); ; {
+	for tick := time.Tick(rewritePoll); ; {
 		select {
 		case err := <-done:
+			if overtaken := s.checkHolds(ctx); errors.Is(overtaken, ErrOvertaken) {
+				s.unsettled = false
+				return overtaken
+			}
+			s.unsettled = err != nil
 			return err
 		case <-tick:
 			_, _ = s.rewriting(ctx, table)
+			if errors.Is(s.checkHolds(ctx), ErrOvertaken) {
+				_, _ = s.stopRewrites(ctx, s.plan.id)
+			}
 		}
 	}
 }
 
-func (s *sweeper) awaitRewrites(ctx context.Context, table string) (waited bool, err error) {
+// StopRemoval cancels the rewrites of every pass, and reports whether any was
+// under way. The parts that they have not finished stay as they were.
+func (a *Archive) StopRemoval(ctx context.Context) (stopped bool, err error) {
+	return a.stopRewrites(ctx, "removal_plans")
+}
+
+func (a *Archive) stopRewrites(ctx context.Context, naming string) (stopped bool, err error) {
+	const underWay = " WHERE database = currentDatabase() AND NOT is_done AND position(command, ?) > 0"
+	err = a.EachShard(ctx, func(conn driver.Conn) error {
+		var count uint64
+		if err := conn.QueryRow(ctx, "SELECT count() FROM system.mutations"+underWay, naming).Scan(&count); err != nil || count == 0 {
+			return err
+		}
+		stopped = true
+		return conn.Exec(ctx, "KILL MUTATION"+underWay, naming)
+	})
+	return stopped, err
+}
+
+func (s *pass) awaitRewrites(ctx context.Context, table string) (waited bool, err error) {
 	for ; ; waited = true {
 		if busy, err := s.rewriting(ctx, table); err != nil || !busy {
 			return waited, err
@@ -100,7 +130,7 @@ func (s *sweeper) awaitRewrites(ctx context.Context, table string) (waited bool,
 
 // rewriting reports, and shows, whether any shard is rewriting a table.
 // A rewrite that fails is not waited for, so that the next statement reports why.
-func (s *sweeper) rewriting(ctx context.Context, table string) (busy bool, err error) {
+func (s *pass) rewriting(ctx context.Context, table string) (busy bool, err error) {
 	var parts int64
 	err = s.EachShard(ctx, func(conn driver.Conn) error {
 		var working bool

@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"maps"
+	"math"
 	"regexp"
 	"slices"
 
@@ -14,135 +16,123 @@ import (
 	"wfarchive/schema"
 )
 
-// sweepStrays judges, one by one, the few things whose columns do not tell
+// How ClickHouse computes the keys of strays that have no mid of their own.
+const (
+	unplacedKey = "toInt64(xxHash64(event))"
+	letterKey   = "toInt64(xxHash64(concat(key, value)))"
+)
+
+// findStrays judges, one by one, the few things whose columns do not tell
 // enough: bodies with no conversation, unplaced rows and dead letters.
-func (s *sweeper) sweepStrays(ctx context.Context) error {
-	if err := s.sweepLoose(ctx); err != nil {
-		return err
+func (p *plan) findStrays(ctx context.Context) (rows []planRow, err error) {
+	for l, find := range map[list]func(context.Context) ([]int64, error){
+		strayBodies: p.findLoose, strayRows: p.findUnplaced, strayLetters: p.findLetters,
+	} {
+		keys, err := find(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, key := range keys {
+			rows = append(rows, planRow{list: l, number: key})
+		}
 	}
-	if err := s.sweepUnplaced(ctx); err != nil {
-		return err
+	for _, note := range p.notes {
+		if note.ErasedAt != 0 {
+			rows = append(rows, planRow{list: erasedMids, number: note.Mid})
+		}
 	}
-	return s.sweepLetters(ctx)
+	return rows, nil
 }
 
 // judge returns the events that stay, having looked up the rest of their messages.
-func (s *sweeper) judge(ctx context.Context, batch *schema.Batch) (*schema.Batch, error) {
-	known := tracesOf(batch, s.horizon, !s.complete)
+func (p *plan) judge(ctx context.Context, batch *schema.Batch) (*schema.Batch, error) {
+	known := tracesOf(batch, p.Horizon(), !p.arrived.complete)
 	for _, body := range batch.Bodies {
-		if body.Version > s.judged && known[body.Mid] != nil {
+		if body.Version > p.arrived.version && known[body.Mid] != nil {
 			known[body.Mid].Partial = true
 		}
 	}
-	if err := s.completeTraces(ctx, s.removals, known); err != nil {
+	if err := p.archive.completeTraces(ctx, p.Removals, known); err != nil {
 		return nil, err
 	}
-	if s.dry {
-		return without(s.removals, known, batch), nil
-	}
-	return without(s.removals, known, batch), s.writeNotes(ctx, notesOf(s.removals, known))
+	p.notes = append(p.notes, notesOf(p.Removals, known)...)
+	return without(p.Removals, known, batch), nil
 }
 
-// delete removes the rows in which an expression has one of some values.
-func (s *sweeper) delete(ctx context.Context, table, expression string, values []uint64) error {
-	if s.dry {
-		return nil
-	}
-	for some := range slices.Chunk(values, namedMids) {
-		if err := s.rewrite(ctx, table, oneOf(expression, some)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *sweeper) sweepLoose(ctx context.Context) error {
-	for from := int64(0); ; {
+func (p *plan) findLoose(ctx context.Context) (gone []int64, err error) {
+	for from, more := int64(math.MinInt64), true; more; {
 		page, left := new(schema.Batch), map[int64]bool{}
-		err := s.Each(ctx, func(row driver.Rows) error {
+		err := p.archive.Each(ctx, func(row driver.Rows) error {
 			body := new(schema.Body)
 			page.Bodies = append(page.Bodies, body)
 			return row.Scan(&body.Mid, &body.Sender, &body.Version)
 		}, "SELECT mid, max(sender), max(version) FROM bodies WHERE conv = 0 AND mid > ? AND mid < ? GROUP BY mid ORDER BY mid LIMIT ?",
-			from, s.horizon, settlePage)
-		if err != nil || len(page.Bodies) == 0 {
-			return err
-		}
-		staying, err := s.judge(ctx, page)
+			from, p.Horizon(), settlePage)
 		if err != nil {
-			return err
+			return nil, err
+		}
+		staying, err := p.judge(ctx, page)
+		if err != nil {
+			return nil, err
 		}
 		for _, body := range staying.Bodies {
 			left[body.Mid] = true
 		}
-		var gone []uint64
 		for _, body := range page.Bodies {
-			if from = body.Mid; !left[body.Mid] {
-				gone = append(gone, uint64(body.Mid))
-				if body.Sender != "" {
-					s.tally.Messages++
-				}
+			if !left[body.Mid] {
+				gone = append(gone, body.Mid)
 			}
+			from = body.Mid
 		}
-		if err := s.delete(ctx, "bodies", "conv = 0 AND mid", gone); err != nil {
-			return err
-		}
+		more = len(page.Bodies) == settlePage
 	}
+	return gone, nil
 }
 
-// sweepUnplaced also takes the settled copies, which otherwise stay for an hour or more.
-func (s *sweeper) sweepUnplaced(ctx context.Context) error {
-	page, hashes, waiting := new(schema.Batch), map[*schema.Delivery]uint64{}, map[*schema.Delivery]bool{}
+func (p *plan) findUnplaced(ctx context.Context) (gone []int64, err error) {
+	page, keys := new(schema.Batch), map[*schema.Delivery]int64{}
 	flush := func() error {
-		defer func() { page.Deliveries = nil; clear(hashes); clear(waiting) }()
-		staying, err := s.judge(ctx, page)
+		staying, err := p.judge(ctx, page)
 		if err != nil {
 			return err
 		}
 		for _, row := range staying.Deliveries {
-			delete(hashes, row)
+			delete(keys, row)
 		}
-		var gone []uint64
-		for row, hash := range hashes {
-			if gone = append(gone, hash); waiting[row] {
-				s.tally.TimelineRows++
-			}
-		}
-		return s.delete(ctx, "unplaced", "xxHash64(event)", gone)
+		gone = slices.AppendSeq(gone, maps.Values(keys))
+		page.Deliveries = nil
+		clear(keys)
+		return nil
 	}
-	err := s.Each(ctx, func(result driver.Rows) error {
-		var settled bool
-		row, event, err := scanUnplaced(result, &settled)
-		page.Deliveries, hashes[row], waiting[row] = append(page.Deliveries, row), xxhash.Sum64(event), !settled
+	err = p.archive.Each(ctx, func(result driver.Rows) error {
+		row, event, err := scanUnplaced(result)
+		page.Deliveries, keys[row] = append(page.Deliveries, row), int64(xxhash.Sum64(event))
 		if err != nil || len(page.Deliveries) < settlePage {
 			return err
 		}
 		return flush()
-	}, "SELECT event, settled FROM unplaced FINAL WHERE mid > 0 AND mid < ? SETTINGS send_timeout = 3600", s.horizon)
-	if err != nil {
-		return err
+	}, "SELECT event FROM unplaced FINAL WHERE mid != 0 AND mid < ? SETTINGS send_timeout = 3600", p.Horizon())
+	if err == nil {
+		err = flush()
 	}
-	return flush()
+	return gone, err
 }
 
-// sweepLetters stores what is left of a letter before it deletes the whole one.
-func (s *sweeper) sweepLetters(ctx context.Context) error {
-	var gone []uint64
-	err := s.eachLetter(ctx, "dead_letters", func(letter DeadLetter) error {
-		rest, changed, err := censor(s.removals, letter, func(batch *schema.Batch) (*schema.Batch, error) { return s.judge(ctx, batch) })
-		if err != nil || !changed {
-			return err
+func (p *plan) findLetters(ctx context.Context) (gone []int64, err error) {
+	err = p.archive.eachLetter(ctx, "dead_letters", func(letter DeadLetter) error {
+		rest, changed, err := censor(p.Removals, letter, func(batch *schema.Batch) (*schema.Batch, error) { return p.judge(ctx, batch) })
+		if changed {
+			gone = append(gone, int64(xxhash.Sum64(slices.Concat([]byte(letter.Key), letter.Value))))
+			p.letters = append(p.letters, rest...)
 		}
-		s.tally.DeadLetters++
-		if gone = append(gone, xxhash.Sum64(slices.Concat([]byte(letter.Key), letter.Value))); s.dry {
-			return nil
-		}
-		return s.insertLetters(ctx, rest)
-	})
-	if err != nil {
 		return err
-	}
-	return s.delete(ctx, "dead_letters", "xxHash64(concat(key, value))", gone)
+	})
+	return gone, err
+}
+
+// keepRestOfLetters stores what is left of each letter before the whole one is deleted.
+func (p *plan) keepRestOfLetters(ctx context.Context) error {
+	return p.archive.insertLetters(ctx, p.letters)
 }
 
 // censor returns what may stay of a letter: itself, the rest of its events, or nothing.

@@ -3,8 +3,6 @@ package archive
 import (
 	"context"
 	"fmt"
-	"math"
-	"slices"
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -19,11 +17,6 @@ type Tally struct {
 	DeadLetters  int64 `json:"deadLetters"`
 }
 
-// Minus returns what t counts beyond another tally.
-func (t Tally) Minus(other Tally) Tally {
-	return Tally{max(t.Messages-other.Messages, 0), max(t.TimelineRows-other.TimelineRows, 0), max(t.DeadLetters-other.DeadLetters, 0)}
-}
-
 func (t Tally) String() string {
 	if t.DeadLetters == 0 {
 		return fmt.Sprintf("%d messages and %d timeline rows", t.Messages, t.TimelineRows)
@@ -31,60 +24,46 @@ func (t Tally) String() string {
 	return fmt.Sprintf("%d messages, %d timeline rows and %d dead letters", t.Messages, t.TimelineRows, t.DeadLetters)
 }
 
-// CountRemoved counts what is stored though removed, and changes nothing. It
-// gives a tally for each of the removals, which share their scans.
-func (a *Archive) CountRemoved(ctx context.Context, each ...schema.Removals) ([]Tally, error) {
-	ctx, cancel := patiently(clickhouse.Context(ctx, largeConditions))
-	defer cancel()
-	tallies := make([]Tally, len(each))
-	if !slices.ContainsFunc(each, func(r schema.Removals) bool { return r.Horizon() != 0 }) {
-		return tallies, nil
-	}
-	var ofMessage, ofRow []string
-	for i, removals := range each {
-		s := &sweeper{Archive: a, removals: removals, horizon: removals.Horizon(), dry: true, complete: true, judged: math.MaxUint64}
-		if s.horizon == 0 {
-			ofMessage, ofRow = append(ofMessage, "0"), append(ofRow, "0")
-			continue
-		}
-		if err := s.sweepStrays(ctx); err != nil {
-			return nil, fmt.Errorf("count removed rows: %w", err)
-		}
-		// The notes that a sweep would write stand in for those that are stored.
-		sql := removalSQL{removals, "(SELECT 0 AS mid, 0 AS erased_at)"}
-		sql.notes, tallies[i] = "("+sql.notesDue()+")", s.tally
-		ofMessage, ofRow = append(ofMessage, "max("+sql.bodies("true", sql.unkept)+")"), append(ofRow, "countIf("+sql.everExposed(ofRows)+")")
-	}
-	var messages, rows []int64
-	err := a.conn.QueryRow(ctx, fmt.Sprintf(`SELECT sumForEach(removed) FROM (SELECT CAST([%s], 'Array(Int64)') AS removed
-		FROM bodies PREWHERE %s WHERE deleted_at = 0 GROUP BY conv, mid) SETTINGS optimize_aggregation_in_order = 1`,
-		strings.Join(ofMessage, ","), reach(ofBodies, each))).Scan(&messages)
-	if err == nil {
-		// PREWHERE comes before FINAL, which is sound because it reads only columns of the key.
-		err = a.conn.QueryRow(ctx, fmt.Sprintf("SELECT CAST([%s], 'Array(Int64)') FROM timelines FINAL PREWHERE %s",
-			strings.Join(ofRow, ","), reach(ofRows, each))).Scan(&rows)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("count removed rows: %w", err)
-	}
-	for i, count := range messages {
-		tallies[i].Messages += count
-	}
-	for i, count := range rows {
-		tallies[i].TimelineRows += count
-	}
-	return tallies, nil
+// CountRemoved counts what is stored though removed.
+func (a *Archive) CountRemoved(ctx context.Context, removals schema.Removals) (Tally, error) {
+	removes, _, err := a.Preview(ctx, schema.Removals{Policy: schema.NewPolicy(nil)}, removals, nil)
+	return removes, err
 }
 
-// reach is a cheap condition that holds for all that any of the removals exposes.
-func reach(of columns, each []schema.Removals) string {
-	var cutoff int64
-	for _, removals := range each {
-		cutoff = max(cutoff, removals.RetentionHorizon())
+// Preview counts what is removed after a decision and was not before. If that
+// is an erasure, it also counts what holds keep from it.
+func (a *Archive) Preview(ctx context.Context, before, after schema.Removals, decision *schema.Decision) (removes, held Tally, err error) {
+	ctx, cancel := patiently(clickhouse.Context(ctx, largeLists))
+	defer cancel()
+	var alone []*schema.Decision
+	if decision.GetKind() == schema.Decision_ERASE && len(after.Holds) > 0 {
+		alone = append(alone, decision)
 	}
-	erased := erasedBy(each...)
-	if len(erased) == 0 {
-		return fmt.Sprint("mid < ", cutoff)
+	was, becomes := a.newPlan(before, allArrived), a.newPlan(after, allArrived)
+	unheld := a.newPlan(schema.Removals{Policy: schema.NewPolicy(alone), Now: after.Now}, allArrived)
+	unheld.wider = becomes
+	for _, p := range []*plan{was, becomes, unheld} {
+		defer p.drop(ctx)
+		if err := p.make(ctx); err != nil {
+			return removes, held, fmt.Errorf("plan the removal: %w", err)
+		}
 	}
-	return fmt.Sprintf("mid < %d OR %s OR mid GLOBAL IN (SELECT mid FROM bodies WHERE %s)", cutoff, among(of.person, erased), among("sender", erased))
+	for _, s := range stores {
+		if s.count == "" {
+			continue
+		}
+		first, second := allOf(s.removed(becomes), "NOT "+s.removed(was)), allOf(s.removed(unheld), "NOT "+s.removed(becomes))
+		if anyOf(first, second) == nothing {
+			continue
+		}
+		query := strings.NewReplacer("$first", first, "$second", second,
+			"$bodies", anyOf(becomes.reach(ofBodies), unheld.reach(ofBodies)), "$rows", anyOf(becomes.reach(ofRows), unheld.reach(ofRows))).Replace(s.count)
+		var gone, kept uint64
+		if err := a.conn.QueryRow(ctx, query).Scan(&gone, &kept); err != nil {
+			return removes, held, fmt.Errorf("count the removed rows of %s: %w", s.table, err)
+		}
+		*s.tally(&removes) += int64(gone)
+		*s.tally(&held) += int64(kept)
+	}
+	return removes, held, nil
 }

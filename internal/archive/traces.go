@@ -3,10 +3,10 @@ package archive
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
+	"github.com/ClickHouse/clickhouse-go/v2/lib/column"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"wfarchive/schema"
@@ -39,18 +39,16 @@ func tracesOf(batch *schema.Batch, horizon int64, partial bool) traces {
 
 func (known traces) mids(wanted func(*schema.Trace) bool) (mids []int64) {
 	for mid, trace := range known {
-		if mid > 0 && wanted(trace) {
+		if mid != 0 && wanted(trace) {
 			mids = append(mids, mid)
 		}
 	}
 	return mids
 }
 
-func incomplete(t *schema.Trace) bool { return t.Conv == "" || t.Sender == "" }
-
 // completeTraces adds what the archive knows, as far as it can change a verdict.
 func (a *Archive) completeTraces(ctx context.Context, removals schema.Removals, known traces) error {
-	if err := a.readNotes(ctx, known, known.mids(incomplete)); err != nil {
+	if err := a.readNotes(ctx, removals, known); err != nil {
 		return err
 	}
 	heads, err := a.bodyHeads(ctx, known.mids(func(t *schema.Trace) bool { return t.Sender == "" }))
@@ -64,37 +62,37 @@ func (a *Archive) completeTraces(ctx context.Context, removals schema.Removals, 
 	if err := eachTimelineRow(ctx, a, "mid", known.mids(func(t *schema.Trace) bool { return t.Conv == "" }), learn); err != nil {
 		return err
 	}
-	readers := readersOf(removals)
-	if len(readers) == 0 {
+	exposed := known.mids(func(t *schema.Trace) bool { return removals.Exposed(*t) })
+	if len(removals.Readers) == 0 || len(exposed) == 0 {
 		return nil
 	}
-	exposed, held := known.mids(func(t *schema.Trace) bool { return removals.Exposed(*t) }), "user_id IN "+texts(readers)
-	if err := eachTimelineRow(ctx, a, held+" AND mid", exposed, learn); err != nil {
+	const held = " WHERE user_id IN readers AND mid IN wanted"
+	tables := []Table{Keys("wanted", exposed), {name: "readers", types: []column.Type{"String"}, columns: []any{removals.Readers}}}
+	err = a.EachWith(ctx, func(result driver.Rows) error {
+		row, conv, err := ScanTimeline(result)
+		if err == nil {
+			learn(row, conv)
+		}
+		return err
+	}, "SELECT "+TimelineFields+" FROM timelines"+held, tables...)
+	if err != nil {
 		return err
 	}
-	return eachWanted(ctx, a, exposed, func(result driver.Rows) error {
+	return a.EachWith(ctx, func(result driver.Rows) error {
 		row, _, err := scanUnplaced(result)
 		if err == nil {
 			learn(row, 0)
 		}
 		return err
-	}, "SELECT event FROM unplaced WHERE mid IN wanted AND "+held)
+	}, "SELECT event FROM unplaced"+held, tables...)
 }
 
-func scanUnplaced(result driver.Rows, extra ...any) (row *schema.Delivery, event []byte, err error) {
-	if err := result.Scan(append([]any{&event}, extra...)...); err != nil {
+func scanUnplaced(result driver.Rows) (row *schema.Delivery, event []byte, err error) {
+	if err := result.Scan(&event); err != nil {
 		return nil, nil, err
 	}
 	row = new(schema.Delivery)
 	return row, event, row.UnmarshalVT(event)
-}
-
-func readersOf(removals schema.Removals) map[string]bool {
-	readers := map[string]bool{}
-	for _, s := range removals.Stretches {
-		maps.Copy(readers, s.Readers)
-	}
-	return readers
 }
 
 // WithoutRemoved drops the stored bodies that retention or an erasure has

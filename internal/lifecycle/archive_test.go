@@ -16,9 +16,9 @@ import (
 	"wfarchive/schema"
 )
 
-var stories = flag.Uint64("stories", 3, "how many random stories to play on ClickHouse")
+var ledgers = flag.Uint64("ledgers", 2, "how many ledgers of 150 random stories to play on ClickHouse")
 
-func openArchive(t *testing.T, url string) *archive.Archive {
+func openArchive(t testing.TB, url string) *archive.Archive {
 	t.Helper()
 	store, err := archive.Open(t.Context(), url)
 	require.NoError(t, err)
@@ -80,59 +80,97 @@ func write(t *testing.T, store *archive.Archive, events []*schema.Batch) {
 	require.NoError(t, store.Write(t.Context(), batch))
 }
 
-// requireTablesHold compares the tables with the story. A removed row may stay
-// only as the witness of a body that does.
-func requireTablesHold(t *testing.T, store *archive.Archive, s story) {
+// stored lists the bodies and timeline rows in the tables.
+func stored(t *testing.T, store *archive.Archive) (keys []string) {
 	t.Helper()
-	require.NoError(t, store.Settle(t.Context(), time.Hour))
-	want, removals := s.survivors(), removalsOf(t, store)
-	var got []string
-	senders := map[int64]schema.Trace{}
 	require.NoError(t, store.BodyPrints(t.Context(), schema.AllMids, func(body archive.BodyPrint) error {
-		trace := senders[body.Mid]
-		trace.Learn(body.Body)
-		got, senders[body.Mid] = append(got, bodyKey(body.Mid)), trace
+		keys = append(keys, bodyKey(body.Mid))
 		return nil
 	}))
 	visit := func(row archive.TimelinePrint) error {
-		trace, kept := senders[row.Mid]
-		if !kept || !removals.Row(row.Delivery, trace) || !removals.Witness(row.Delivery, trace) {
-			got = append(got, rowKey(row.Mid, row.User))
-		}
+		keys = append(keys, rowKey(row.Mid, row.User))
 		return nil
 	}
 	require.NoError(t, store.TimelinePrints(t.Context(), schema.AllMids, visit))
 	require.NoError(t, store.UnplacedPrints(t.Context(), schema.AllMids, visit))
-	slices.Sort(got)
-	require.Equal(t, want, slices.Compact(got), "%v", s.decisions)
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
-// A removed row that stays as a witness is counted before and after.
+// requireSame names only the differences, as the lists are long.
+func requireSame(t *testing.T, want, got []string, when string) {
+	t.Helper()
+	lacking := func(all, some []string) []string {
+		return slices.DeleteFunc(slices.Clone(all), func(key string) bool {
+			_, found := slices.BinarySearch(some, key)
+			return found
+		})
+	}
+	require.Empty(t, lacking(want, got), "lost %s", when)
+	require.Empty(t, lacking(got, want), "left %s", when)
+}
+
+// ledgerOfStories plays stories side by side. The first also decides the general period of all.
+func ledgerOfStories(random *rand.Rand, count int) (all story) {
+	now := time.Now()
+	for number := range count {
+		s := newStory(random, stage{number: number, now: now, general: number == 0}, 12, storyMoments)
+		all.messages, all.decisions = append(all.messages, s.messages...), append(all.decisions, s.decisions...)
+	}
+	all.decisions = schema.InOrder(all.decisions)
+	return all
+}
+
+// staying is what the Go rule leaves of some stored things.
+func (s story) staying(removals schema.Removals, stored []string, noted map[int64]schema.Trace) (keys []string) {
+	has := func(key string) bool {
+		_, found := slices.BinarySearch(stored, key)
+		return found
+	}
+	for _, m := range s.messages {
+		t := m.trace()
+		t.Rows = slices.DeleteFunc(t.Rows, func(row *schema.Delivery) bool { return !has(rowKey(m.mid, row.User)) })
+		t.ErasedAt, t.SparedAt = noted[m.mid].ErasedAt, noted[m.mid].SparedAt
+		if !has(bodyKey(m.mid)) {
+			t.Sender = ""
+		} else if !removals.Message(t) {
+			keys = append(keys, bodyKey(m.mid))
+		}
+		for _, row := range t.Rows {
+			if !removals.Row(row, t) {
+				keys = append(keys, rowKey(m.mid, row.User))
+			}
+		}
+		noted[m.mid] = removals.WithSparing(removals.WithErasure(t))
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func tallyOf(t *testing.T, store *archive.Archive) archive.Tally {
+	return archive.Tally{
+		Messages:     int64(count(t, store, "(SELECT DISTINCT mid FROM bodies WHERE deleted_at = 0)")),
+		TimelineRows: int64(count(t, store, "timelines FINAL") + count(t, store, "unplaced FINAL WHERE NOT settled")),
+	}
+}
+
 func requireSweepTakesWhatIsCounted(t *testing.T, store *archive.Archive) {
 	t.Helper()
 	require.NoError(t, store.Settle(t.Context(), time.Hour))
 	require.NoError(t, store.MoveLooseBodies(t.Context(), 0))
-	removals := removalsOf(t, store)
-	look := func() (removed, stored archive.Tally) {
-		tallies, err := store.CountRemoved(t.Context(), schema.NewPolicy(nil).At(time.Now()), removals)
-		require.NoError(t, err)
-		require.Zero(t, tallies[0])
-		return tallies[1], archive.Tally{
-			Messages:     int64(count(t, store, "(SELECT DISTINCT mid FROM bodies WHERE digest != 0)")),
-			TimelineRows: int64(count(t, store, "timelines FINAL") + count(t, store, "unplaced FINAL WHERE NOT settled")),
-		}
-	}
-	due, before := look()
+	due, err := store.CountRemoved(t.Context(), removalsOf(t, store))
+	require.NoError(t, err)
+	before := tallyOf(t, store)
 	sweep(t, store, true)
-	left, after := look()
-	require.Equal(t, before.Minus(after), due.Minus(left))
+	after := tallyOf(t, store)
+	require.Equal(t, archive.Tally{Messages: before.Messages - after.Messages, TimelineRows: before.TimelineRows - after.TimelineRows}, due)
 }
 
-func TestAnyOrderOfDecisionsAndEventsGivesTheSameArchive(t *testing.T) {
-	for seed := range *stories {
+func TestTheTablesFollowTheRuleThroughHundredsOfStories(t *testing.T) {
+	for seed := range *ledgers {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			play(t, seed, testenv.ClickHouse(t), testenv.ClickHouse(t))
+			play(t, seed, 150, testenv.ClickHouse(t), testenv.ClickHouse(t))
 		})
 	}
 }
@@ -140,47 +178,45 @@ func TestAnyOrderOfDecisionsAndEventsGivesTheSameArchive(t *testing.T) {
 func TestSweepsSeeEveryShard(t *testing.T) {
 	t.Parallel()
 	url := testenv.PrivateCluster(t)[0].URL()
-	play(t, 5, url+"_live?cluster=pair", url+"_rebuilt?cluster=pair")
+	play(t, 5, 60, url+"_live?cluster=pair", url+"_rebuilt?cluster=pair")
 }
 
-// play tells one story to an archive that has every event first, and to one that gets them in any order.
-func play(t *testing.T, seed uint64, liveURL, rebuiltURL string) {
+// play tells stories to an archive that has every event first, and to one that has every decision first.
+func play(t *testing.T, seed uint64, stories int, liveURL, rebuiltURL string) {
 	random := rand.New(rand.NewPCG(seed, 1))
-	s := newStory(random, 150, 9)
+	s := ledgerOfStories(random, stories)
 	events := s.events(random)
 
-	live := openArchive(t, liveURL)
+	live, noted := openArchive(t, liveURL), map[int64]schema.Trace{}
 	write(t, live, events)
-	for made := 3; made <= len(s.decisions); made += 3 {
-		require.NoError(t, live.Record(t.Context(), s.decisions[made-3:made]...))
-		if made == 6 {
-			requireSweepTakesWhatIsCounted(t, live)
-		} else {
-			sweep(t, live, true)
-		}
-		requireTablesHold(t, live, story{s.messages, s.decisions[:made]})
+	want := stored(t, live)
+	for some := range slices.Chunk(s.decisions, len(s.decisions)/3+1) {
+		require.NoError(t, live.Record(t.Context(), some...))
+		requireSweepTakesWhatIsCounted(t, live)
+		want = s.staying(removalsOf(t, live), want, noted)
+		requireSame(t, want, stored(t, live), "by a pass")
 	}
-	write(t, live, events)
-	sweep(t, live, true)
-	requireTablesHold(t, live, s)
+	removals := removalsOf(t, live)
+	shown := s.passing(removals.MessageLapsed, removals.RowLapsed)
+	requireSame(t, shown, slices.DeleteFunc(want, func(key string) bool {
+		_, found := slices.BinarySearch(shown, key)
+		return !found
+	}), "of what users may see")
 
-	rebuilt, made := openArchive(t, rebuiltURL), 0
-	for part := range slices.Chunk(shuffled(random, events), len(events)/3+1) {
-		next := min(made+random.IntN(2*len(s.decisions)), len(s.decisions))
-		require.NoError(t, rebuilt.Record(t.Context(), s.decisions[made:next]...))
+	rebuilt := openArchive(t, rebuiltURL)
+	require.NoError(t, rebuilt.Record(t.Context(), s.decisions...))
+	for part := range slices.Chunk(shuffled(random, events), len(events)/2+1) {
 		write(t, rebuilt, part)
-		if made = next; random.IntN(2) == 0 {
-			sweep(t, rebuilt, false)
-		}
+		sweep(t, rebuilt, false)
 	}
-	require.NoError(t, rebuilt.Record(t.Context(), s.decisions[made:]...))
 	sweep(t, rebuilt, true)
-	requireTablesHold(t, rebuilt, s)
+	requireSame(t, s.passing(removals.Message, removals.Row), stored(t, rebuilt), "in a rebuild")
 
 	const rewrites = "system.mutations WHERE database = currentDatabase()"
 	before := count(t, rebuilt, rewrites)
 	sweep(t, rebuilt, true)
 	require.Equal(t, before, count(t, rebuilt, rewrites), "a sweep with nothing due rewrote a table")
+	require.Zero(t, count(t, rebuilt, "removal_plans"))
 }
 
 func TestAScanMayOutlastTheDriversTimeout(t *testing.T) {
@@ -194,9 +230,9 @@ func TestAScanMayOutlastTheDriversTimeout(t *testing.T) {
 	require.NoError(t, err)
 	defer slow.Close()
 
-	tallies, err := slow.CountRemoved(t.Context(), removals)
+	tally, err := slow.CountRemoved(t.Context(), removals)
 	require.NoError(t, err)
-	require.Equal(t, archive.Tally{Messages: 1, TimelineRows: 2}, tallies[0])
+	require.Equal(t, archive.Tally{Messages: 1, TimelineRows: 2}, tally)
 	_, err = slow.Remove(t.Context(), archive.Sweep{Removals: removals})
 	require.NoError(t, err)
 	require.Zero(t, count(t, store, "bodies"))

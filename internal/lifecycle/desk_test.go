@@ -22,7 +22,7 @@ import (
 	"wfarchive/schema"
 )
 
-func newDesk(t *testing.T, url string) lifecycle.Desk {
+func newDesk(t testing.TB, url string) lifecycle.Desk {
 	store := openArchive(t, url)
 	return lifecycle.Desk{Archive: store, Decide: func(ctx context.Context, d *schema.Decision) error {
 		d.Id = rand.Text()

@@ -117,12 +117,27 @@ func (d Desk) AddHold(ctx context.Context, r Request) (*Outcome, error) {
 	if _, err := d.conclude(ctx, p, true); err != nil {
 		return nil, err
 	}
-	// The hold stands even if these cannot be looked up.
+	// The hold stands even if these fail.
+	d.noteLate(ctx, p)
 	d.noteUnknown(ctx, p)
 	if outline, _ := d.Archive.Outline(ctx); outline.SuperGroups && decision.User != "" {
 		p.Notes = append(p.Notes, "A super group records no recipients: to keep what this user received in one, hold that group too.")
 	}
 	return &p.Outcome, nil
+}
+
+// noteLate stops a removal that a new hold has overtaken, and says what the hold comes too late for.
+func (d Desk) noteLate(ctx context.Context, p *proposal) {
+	if p.before.At(time.UnixMilli(p.decision.At)).Horizon() == 0 {
+		return
+	}
+	switch stopped, err := d.Archive.StopRemoval(ctx); {
+	case err != nil:
+		p.Notes = append(p.Notes, "If a removal is under way, it may finish the files that it has begun, as it could not be stopped: "+err.Error()+".")
+	case stopped:
+		p.Notes = append(p.Notes, "A removal was under way. It was stopped, and starts again under this hold.")
+	}
+	p.Notes = append(p.Notes, "Of what was already erased or past its period, the hold keeps only what has not left the tables yet, and only auditors see that.")
 }
 
 // noteUnknown keeps a misspelt id from passing for a decision that took effect.
@@ -146,7 +161,7 @@ func (d Desk) LiftHold(ctx context.Context, r Request) (*Outcome, error) {
 		return nil, err
 	}
 	id, named := strings.TrimSpace(r.Hold), decision.User+decision.Conversation != ""
-	holds := slices.DeleteFunc(policy.Holds, func(hold *schema.Decision) bool {
+	holds := slices.DeleteFunc(slices.Clone(policy.Holds), func(hold *schema.Decision) bool {
 		return id != "" && hold.Id != id || named && (hold.User != decision.User || hold.Conversation != decision.Conversation)
 	})
 	switch {
@@ -201,16 +216,16 @@ type proposal struct {
 }
 
 func (d Desk) propose(ctx context.Context, decision *schema.Decision) (*proposal, error) {
-	made, err := d.date(ctx, decision)
+	before, err := d.date(ctx, decision)
 	if err != nil {
 		return nil, err
 	}
-	return &proposal{decision: decision, before: schema.NewPolicy(made), after: schema.NewPolicy(append(made, decision))}, nil
+	return &proposal{decision: decision, before: before, after: before.With(decision)}, nil
 }
 
-// date puts a decision after those already made, which it returns.
-func (d Desk) date(ctx context.Context, decision *schema.Decision) ([]*schema.Decision, error) {
-	made, err := d.Archive.Decisions(ctx)
+// date puts a decision after those already made, whose policy it returns.
+func (d Desk) date(ctx context.Context, decision *schema.Decision) (*schema.Policy, error) {
+	made, err := d.Archive.Policy(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -219,7 +234,7 @@ func (d Desk) date(ctx context.Context, decision *schema.Decision) ([]*schema.De
 		return nil, err
 	}
 	// What is due by a decision's time is removed for good, so the earlier clock gives it.
-	decision.At = max(min(now.UnixMilli(), time.Now().UnixMilli()), schema.NewPolicy(made).Decided+1)
+	decision.At = max(min(now.UnixMilli(), time.Now().UnixMilli()), made.Decided+1)
 	if decision.Kind != schema.Decision_ERASE {
 		return made, nil
 	}
@@ -231,30 +246,17 @@ func (d Desk) date(ctx context.Context, decision *schema.Decision) ([]*schema.De
 }
 
 // weigh counts what a decision removes beyond the earlier ones, and what holds keep from an erasure.
-func (d Desk) weigh(ctx context.Context, p *proposal) error {
-	policies := []*schema.Policy{p.before, p.after}
-	held := p.decision.Kind == schema.Decision_ERASE && len(p.before.Holds) > 0
-	if held {
-		policies = append(policies, schema.NewPolicy(append(slices.Clone(p.before.Holds), p.decision)), schema.NewPolicy([]*schema.Decision{p.decision}))
-	}
-	each := make([]schema.Removals, len(policies))
-	for i, policy := range policies {
-		each[i] = policy.At(time.UnixMilli(p.after.Decided))
-	}
-	tallies, err := d.Archive.CountRemoved(ctx, each...)
-	if err != nil {
-		return err
-	}
-	if p.Removes = tallies[1].Minus(tallies[0]); held {
-		p.Held = tallies[3].Minus(tallies[2])
-	}
-	return nil
+func (d Desk) weigh(ctx context.Context, p *proposal) (err error) {
+	at := time.UnixMilli(p.after.Decided)
+	p.Removes, p.Held, err = d.Archive.Preview(ctx, p.before.At(at), p.after.At(at), p.decision)
+	return err
 }
 
 func (d Desk) conclude(ctx context.Context, p *proposal, decide bool) (*Outcome, error) {
 	if decide {
 		// Dated anew, so that a hold placed while the rows were counted comes first.
-		if _, err := d.date(ctx, p.decision); err != nil {
+		var err error
+		if p.before, err = d.date(ctx, p.decision); err != nil {
 			return nil, err
 		}
 		if err := d.Decide(ctx, p.decision); errors.Is(err, ErrNotCopied) {

@@ -15,11 +15,6 @@ import (
 
 const day = 24 * time.Hour
 
-var (
-	users         = []string{"ann", "bob", "cy'?$1", "丁丁"}
-	conversations = []string{"1:g1", "1:g2", "0:ann|bob", "0:bob|丁丁"}
-)
-
 // message is one message, and the users who were given it. "" is a super group.
 type message struct {
 	mid     int64
@@ -51,18 +46,37 @@ type story struct {
 
 func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
 
+// stage is where a story plays. Stories on stages with different numbers share
+// no user, conversation, mid or moment, but they do share the general period.
+type stage struct {
+	number int
+	now    time.Time
+	// general allows decisions on the general period.
+	general bool
+}
+
+// storyMoments is the most decisions of a story.
+const storyMoments = 14
+
 // newStory keeps ages half a day off every period, so that the time a test takes changes no verdict.
-func newStory(random *rand.Rand, messages, decisions int) story {
+func newStory(random *rand.Rand, on stage, messages, decisions int) story {
 	var s story
-	now := time.Now()
+	now := on.now
+	name := func(base string) string { return fmt.Sprint(base, on.number) }
+	users := []string{name("ann"), name("bob"), name("cy'?$1-"), name("丁丁")}
+	conversations := []string{"1:" + name("g1-"), "1:" + name("g2-"), "0:" + users[0] + "|" + users[1], "0:" + users[1] + "|" + users[3], "0:" + users[0] + "|" + users[0]}
+	periodic := conversations
+	if on.general {
+		periodic = append([]string{"", "", ""}, conversations...)
+	}
 	age := func() time.Duration { return time.Duration(random.IntN(8))*day + day/2 }
 	for i := range messages {
-		m := message{mid: schema.NewMid(now.Add(-age()), 1, i), sender: pick(random, users)}
+		m := message{mid: schema.NewMid(now.Add(-age()-time.Duration(on.number)*time.Millisecond), 1, i), sender: pick(random, users)}
 		switch peer, line := pick(random, users), random.Int32N(2); random.IntN(6) {
 		case 0:
-			m.home, m.readers = schema.Conversation{Type: schema.Group, Target: "g2"}, []string{""}
+			m.home, m.readers = schema.Conversation{Type: schema.Group, Target: name("g2-")}, []string{""}
 		case 1, 2:
-			m.home, m.readers = schema.Conversation{Type: schema.Group, Line: line, Target: "g1"}, []string{m.sender, peer, pick(random, users)}
+			m.home, m.readers = schema.Conversation{Type: schema.Group, Line: line, Target: name("g1-")}, []string{m.sender, peer, pick(random, users)}
 		case 3:
 			m.home, m.readers = schema.ConversationOf(m.sender, schema.Private, m.sender, line), []string{m.sender, peer, pick(random, users)}
 		default:
@@ -74,7 +88,7 @@ func newStory(random *rand.Rand, messages, decisions int) story {
 	}
 	var holds []string
 	for i := range decisions {
-		d := &schema.Decision{Id: fmt.Sprint(random.Uint32()), At: now.UnixMilli() - int64(decisions-i)}
+		d := &schema.Decision{Id: fmt.Sprint(random.Uint64()), At: now.UnixMilli() - int64(storyMoments-i)*1000 + int64(on.number)}
 		switch roll := random.IntN(12); {
 		case roll < 2:
 			d.Kind, d.User = schema.Decision_HOLD, pick(random, users)
@@ -88,9 +102,9 @@ func newStory(random *rand.Rand, messages, decisions int) story {
 			d.Kind, d.User, d.Until = schema.Decision_ERASE, pick(random, users), now.Add(-age()/2-time.Hour).UnixMilli()
 		case roll < 11:
 			d.Kind, d.Period = schema.Decision_RETAIN, int64(random.IntN(9))*day.Milliseconds()
-			d.Conversation = pick(random, append([]string{"", ""}, conversations...))
+			d.Conversation = pick(random, periodic)
 		default:
-			d.Kind, d.Conversation = schema.Decision_CLEAR, pick(random, append([]string{""}, conversations...))
+			d.Kind, d.Conversation = schema.Decision_CLEAR, pick(random, periodic)
 		}
 		if d.Kind == schema.Decision_HOLD {
 			holds = append(holds, d.Id)
@@ -103,23 +117,31 @@ func newStory(random *rand.Rand, messages, decisions int) story {
 func bodyKey(mid int64) string             { return fmt.Sprintf("%d body", mid) }
 func rowKey(mid int64, user string) string { return fmt.Sprintf("%d row of %q", mid, user) }
 
-// survivors plays the story as the manual tells it: the archive has everything,
-// and after each decision deletes what is due and not held.
-func (s story) survivors() []string {
-	alive, reached := map[string]bool{}, map[int64]bool{}
-	for _, m := range s.messages {
-		alive[bodyKey(m.mid)] = true
-		for _, user := range m.readers {
-			alive[rowKey(m.mid, user)] = true
-		}
-	}
+// survivors plays the story as the manual tells it, and marks after each decision what is due and not held.
+// What was never marked is shown to users. What is not marked at the end is kept, if it is still there.
+func (s story) survivors() (shown, kept []string) {
 	periods, erased, holds := map[string]int64{}, map[string]int64{}, map[string]*schema.Decision{}
 	held := func(user, conv string) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Values(holds)), func(hold *schema.Decision) bool {
 			return user != "" && hold.User == user || hold.Conversation == conv
 		})
 	}
+	periodOf := func(conv string) int64 {
+		if period, own := periods[conv]; own {
+			return period
+		}
+		return periods[""]
+	}
+	// reached holds the messages that their sender's erasure ever reached, and ended what stays due by an earlier period.
+	lapsed, reached, ended := map[string]bool{}, map[int64]bool{}, map[string]bool{}
 	for _, d := range s.decisions {
+		earlier := map[string]int64{}
+		for _, m := range s.messages {
+			earlier[m.home.Name()] = periodOf(m.home.Name())
+			for _, user := range m.readers {
+				earlier[m.row(user).Seen().Name()] = periodOf(m.row(user).Seen().Name())
+			}
+		}
 		switch d.Kind {
 		case schema.Decision_HOLD:
 			holds[d.Id] = d
@@ -132,29 +154,65 @@ func (s story) survivors() []string {
 		default:
 			delete(periods, d.Conversation)
 		}
+		shown, kept = nil, nil
 		for _, m := range s.messages {
-			sent, home, kept := schema.MidTime(m.mid).UnixMilli(), m.home.Name(), false
-			reached[m.mid] = reached[m.mid] || sent < erased[m.sender] && !held(m.sender, home)
-			goes := func(user, conv string) bool {
-				period, own := periods[conv]
-				if !own {
-					period = periods[""]
+			sent, home := schema.MidTime(m.mid).UnixMilli(), m.home.Name()
+			reaches := sent < erased[m.sender] && !held(m.sender, home)
+			reached[m.mid] = reached[m.mid] || reaches
+			judge := func(key, user, conv string, covered, coveredInTime bool) {
+				was, period := earlier[conv], periodOf(conv)
+				if was > 0 && (period == 0 || period > was) && sent < d.At-was {
+					ended[key] = !covered
 				}
-				return (reached[m.mid] || sent < erased[user] || period > 0 && sent < d.At-period) && !held(user, conv)
+				due := sent < erased[user] || period > 0 && sent < d.At-period
+				lapsed[key] = lapsed[key] || (due || reached[m.mid]) && !coveredInTime
+				if !lapsed[key] {
+					shown = append(shown, key)
+				}
+				if covered || !due && !reaches && !ended[key] {
+					kept = append(kept, key)
+				}
 			}
+			covered := held(m.sender, home)
+			coveredInTime := covered
 			for _, user := range m.readers {
-				seen := m.row(user).Seen().Name()
-				if goes(user, seen) {
-					delete(alive, rowKey(m.mid, user))
-				}
-				kept = kept || alive[rowKey(m.mid, user)] && held(user, seen)
+				key, seen := rowKey(m.mid, user), m.row(user).Seen().Name()
+				judge(key, user, seen, held(user, seen), held(user, seen))
+				covered, coveredInTime = covered || held(user, seen), coveredInTime || held(user, seen) && !lapsed[key]
 			}
-			if goes(m.sender, home) && !kept {
-				delete(alive, bodyKey(m.mid))
+			judge(bodyKey(m.mid), m.sender, home, covered, coveredInTime)
+		}
+	}
+	slices.Sort(shown)
+	slices.Sort(kept)
+	return shown, kept
+}
+
+// trace is all that there is to know of a message.
+func (m message) trace() schema.Trace {
+	t := schema.Trace{Mid: m.mid}
+	t.Learn(m.body(1, ""))
+	for _, user := range m.readers {
+		t.LearnRow(m.row(user))
+	}
+	return t
+}
+
+// passing lists the bodies and rows that two verdicts let stand.
+func (s story) passing(message func(schema.Trace) bool, row func(*schema.Delivery, schema.Trace) bool) (keys []string) {
+	for _, m := range s.messages {
+		t := m.trace()
+		if !message(t) {
+			keys = append(keys, bodyKey(m.mid))
+		}
+		for _, r := range t.Rows {
+			if !row(r, t) {
+				keys = append(keys, rowKey(m.mid, r.User))
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(alive))
+	slices.Sort(keys)
+	return keys
 }
 
 func shuffled[T any](random *rand.Rand, values []T) []T {
@@ -166,26 +224,20 @@ func shuffled[T any](random *rand.Rand, values []T) []T {
 func TestVerdictsFollowTheStoryHoweverDecisionsAreListed(t *testing.T) {
 	for seed := range uint64(1500) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		s := newStory(random, 20, 1+random.IntN(14))
+		s := newStory(random, stage{now: time.Now(), general: true}, 20, 1+random.IntN(storyMoments))
 		removals := schema.NewPolicy(shuffled(random, s.decisions)).At(time.Now())
-		var alive []string
+		shown, kept := s.survivors()
+		require.Equal(t, shown, s.passing(removals.MessageLapsed, removals.RowLapsed), "seed %d: %v", seed, s.decisions)
+		require.Equal(t, kept, s.passing(removals.Message, removals.Row), "seed %d: %v", seed, s.decisions)
+		require.Subset(t, kept, shown, "seed %d: something goes that a user may still see", seed)
 		for _, m := range s.messages {
-			whole, early := schema.Trace{Mid: m.mid}, schema.Trace{Mid: m.mid, Partial: true}
-			whole.Learn(m.body(1, ""))
-			if early.Sender = m.sender; random.IntN(2) == 0 {
+			early := schema.Trace{Mid: m.mid, Sender: m.sender, Partial: true}
+			if random.IntN(2) == 0 {
 				early.Learn(m.body(1, ""))
 			}
-			for _, user := range m.readers {
-				if whole.LearnRow(m.row(user)); !removals.Row(m.row(user), whole) {
-					alive = append(alive, rowKey(m.mid, user))
-				}
-			}
-			if !removals.Message(whole) {
-				alive = append(alive, bodyKey(m.mid))
+			if !removals.Message(m.trace()) {
 				require.False(t, removals.Message(early), "seed %d: a body that came before its rows would be lost", seed)
 			}
 		}
-		slices.Sort(alive)
-		require.Equal(t, s.survivors(), alive, "seed %d: %v", seed, s.decisions)
 	}
 }

@@ -3,7 +3,6 @@ package lifecycle_test
 import (
 	"context"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -24,18 +23,11 @@ func TestASweepWaitsForTheRewriteOfOneThatWasCutShort(t *testing.T) {
 	require.NoError(t, err)
 	// This keeps a rewrite under way.
 	require.NoError(t, store.Conn().Exec(t.Context(), "SYSTEM STOP MERGES timelines"))
-	remove := func(ctx context.Context, onceRewriting func()) error {
-		act := sync.OnceFunc(onceRewriting)
-		_, err := store.Remove(ctx, archive.Sweep{Removals: removalsOf(t, store), Status: func(_ string, args ...any) {
-			if len(args) > 0 {
-				act()
-			}
-		}})
-		return err
-	}
-	ctx, cutShort := context.WithCancel(t.Context())
-	require.Error(t, remove(ctx, cutShort))
-	require.NoError(t, remove(t.Context(), func() { require.NoError(t, store.Conn().Exec(t.Context(), "SYSTEM START MERGES timelines")) }))
+	cutShort(t, store, "timelines")
+	_, err = store.Remove(t.Context(), archive.Sweep{Removals: removalsOf(t, store), Status: onRewrite("timelines", func() {
+		require.NoError(t, store.Conn().Exec(t.Context(), "SYSTEM START MERGES timelines"))
+	})})
+	require.NoError(t, err)
 
 	require.EqualValues(t, 1, count(t, store, "system.mutations WHERE database = currentDatabase() AND table = 'timelines'"))
 	require.EqualValues(t, 2, count(t, store, "timelines"))
@@ -45,7 +37,7 @@ func TestASweepWaitsForTheRewriteOfOneThatWasCutShort(t *testing.T) {
 	require.NotEmpty(t, announced)
 }
 
-func TestAHoldOutranksAnErasureOfTooManyMessagesToName(t *testing.T) {
+func TestAHoldOutranksALargeErasure(t *testing.T) {
 	t.Parallel()
 	desk := newDesk(t, testenv.ClickHouse(t))
 	batch, began := chat("ann", "cy", day, "held"), time.Now().Add(-2*day)
@@ -80,12 +72,9 @@ func TestASweepWaitsForARewriteOnAnotherShard(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	defer cancel()
-	resume := sync.OnceFunc(func() { require.NoError(t, other.Exec(ctx, "SYSTEM START MERGES timelines_local")) })
-	_, err = store.Remove(ctx, archive.Sweep{Removals: removalsOf(t, store), Status: func(_ string, args ...any) {
-		if len(args) > 0 {
-			resume()
-		}
-	}})
+	_, err = store.Remove(ctx, archive.Sweep{Removals: removalsOf(t, store), Status: onRewrite("timelines", func() {
+		require.NoError(t, other.Exec(ctx, "SYSTEM START MERGES timelines_local"))
+	})})
 	require.NoError(t, err, "the sweep never told of the other shard's rewrite")
 	require.EqualValues(t, 1, count(t, store, "system.mutations WHERE database = currentDatabase() AND table = 'timelines_local'"))
 	require.Zero(t, count(t, store, "timelines")+count(t, store, "bodies"))

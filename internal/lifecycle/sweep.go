@@ -1,7 +1,9 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -27,28 +29,50 @@ const (
 	restFactor = 10
 )
 
-// Finish takes all that is removed by now out of the files. It is unfinished
-// if some verdicts wait for a sink to catch up, which then gives them itself.
-func Finish(ctx context.Context, store *archive.Archive, status func(format string, args ...any)) (finished bool, err error) {
-	removals, err := removedByNow(ctx, store)
-	if err != nil {
-		return false, err
-	}
+// Result says how a removal ended.
+type Result struct {
+	// Finished is false if some verdicts wait for a sink to catch up, which then gives them itself.
+	Finished bool
+	// Overtaken means that a hold was placed meanwhile, so less may have gone than was counted.
+	Overtaken bool
+}
+
+// Finish takes all that is removed by now out of the files.
+func Finish(ctx context.Context, store *archive.Archive, status func(format string, args ...any)) (Result, error) {
 	if !telemetry.Sleep(ctx, archive.RulesLife) {
-		return false, ctx.Err()
+		return Result{}, ctx.Err()
 	}
-	finished, err = store.Remove(ctx, archive.Sweep{Removals: removals, Status: status, Complete: func(ctx context.Context) (bool, error) {
+	result, err := removeByNow(ctx, store, archive.Sweep{Status: status, Complete: func(ctx context.Context) (bool, error) {
 		status("waiting for the archive to catch up, to see what a hold covers")
 		return awaitSink(ctx, store)
 	}})
-	if finished || err != nil {
-		return finished, err
+	if result.Finished || err != nil {
+		return result, err
+	}
+	removals, err := removedByNow(ctx, store)
+	if err != nil {
+		return result, err
 	}
 	left, err := store.CountRemoved(ctx, removals)
-	return err == nil && left[0] == archive.Tally{}, err
+	result.Finished = err == nil && left == archive.Tally{}
+	return result, err
 }
 
-// removedByNow reads the clock before the ledger, so a hold that it misses is later than all that falls due.
+// removeByNow starts again whenever a hold overtakes it.
+func removeByNow(ctx context.Context, store *archive.Archive, sweep archive.Sweep) (result Result, err error) {
+	for {
+		if sweep.Removals, err = removedByNow(ctx, store); err != nil {
+			return result, err
+		}
+		result.Finished, err = store.Remove(ctx, sweep)
+		if !errors.Is(err, archive.ErrOvertaken) {
+			return result, err
+		}
+		result.Overtaken = true
+	}
+}
+
+// removedByNow reads the clock before the ledger, so a decision that it misses is later than all that falls due.
 func removedByNow(ctx context.Context, store *archive.Archive) (schema.Removals, error) {
 	now, err := store.EarlierNow(ctx)
 	if err != nil {
@@ -79,11 +103,7 @@ func awaitSink(ctx context.Context, store *archive.Archive) (bool, error) {
 // AfterReplay removes what a replay stored because a hold might have covered it,
 // unless the archive has a sink to judge that. marks are the replay's last in each partition.
 func AfterReplay(ctx context.Context, store *archive.Archive, marks []archive.Progress) error {
-	removals, err := removedByNow(ctx, store)
-	if err != nil {
-		return err
-	}
-	_, err = store.Remove(ctx, archive.Sweep{Removals: removals, Complete: func(ctx context.Context) (bool, error) {
+	_, err := removeByNow(ctx, store, archive.Sweep{Complete: func(ctx context.Context) (bool, error) {
 		// A sink may have stored a body whose rows neither it nor the replay has read.
 		ofSink, err := store.Progress(ctx)
 		return len(ofSink) == 0 && archive.Slowest(marks).ReadThrough > 0 && !copying(marks), err
@@ -119,23 +139,24 @@ func RemovalJob(store *archive.Archive) stage.Job {
 }
 
 func sweepOnOccasion(ctx context.Context, store *archive.Archive, done *occasion) (worked time.Duration, err error) {
-	policy, err := store.Policy(ctx)
-	if err != nil || policy.Count == 0 {
+	removals, err := removedByNow(ctx, store)
+	if err != nil || removals.Count == 0 {
 		return 0, err
 	}
-	clock, err := store.EarlierNow(ctx)
-	if err != nil {
-		return 0, err
-	}
-	now := occasion{decisions: policy.Count, step: clock.Truncate(step(policy)), hour: clock.Truncate(netGap)}
+	clock := time.UnixMilli(removals.Now)
+	now := occasion{decisions: removals.Count, step: clock.Truncate(step(removals.Policy)), hour: clock.Truncate(netGap)}
 	if now.wanted, err = store.SweepWanted(ctx); err != nil || now == *done || !telemetry.Sleep(ctx, archive.RulesLife) {
 		return 0, err
 	}
 	began := time.Now()
-	finished, err := store.Remove(ctx, archive.Sweep{Removals: policy.At(now.step), Complete: func(ctx context.Context) (bool, error) {
+	finished, err := store.Remove(ctx, archive.Sweep{Removals: removals.At(now.step), Complete: func(ctx context.Context) (bool, error) {
 		defer func() { began = time.Now() }()
 		return awaitSink(ctx, store)
 	}})
+	if errors.Is(err, archive.ErrOvertaken) {
+		// The hold is the next occasion.
+		return 0, nil
+	}
 	if finished {
 		*done = now
 	}
@@ -145,11 +166,5 @@ func sweepOnOccasion(ctx context.Context, store *archive.Archive, done *occasion
 // step is how far the files may lag behind retention. Something falls due every
 // moment, and each sweep that finds any of it rewrites whole parts.
 func step(policy *schema.Policy) time.Duration {
-	shortest := longestStep
-	for conv := range policy.Retention {
-		if period := policy.Period(conv); period > 0 {
-			shortest = min(shortest, period/10)
-		}
-	}
-	return shortest
+	return min(cmp.Or(policy.Shortest()/10, longestStep), longestStep)
 }

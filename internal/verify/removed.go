@@ -8,6 +8,7 @@ import (
 )
 
 // remover keeps what retention and erasure have removed out of the comparison.
+// That includes what a later hold covers, which may be gone by then.
 type remover struct {
 	schema.Removals
 	horizon int64
@@ -40,10 +41,10 @@ func (r remover) setAside(mid int64, m *message) {
 		trace.LearnStoredRow(row.Delivery, row.Conv)
 	}
 	inSource := len(m.bodies) + len(m.rows)
-	if r.Message(trace) {
+	if r.MessageLapsed(trace) {
 		m.bodies, m.storedBodies = nil, m.storedBodies[:0]
 	}
-	m.rows = slices.DeleteFunc(m.rows, func(row *schema.Delivery) bool { return r.Row(row, trace) })
-	m.storedRows = slices.DeleteFunc(m.storedRows, func(row archive.TimelinePrint) bool { return r.Row(row.Delivery, trace) })
+	m.rows = slices.DeleteFunc(m.rows, func(row *schema.Delivery) bool { return r.RowLapsed(row, trace) })
+	m.storedRows = slices.DeleteFunc(m.storedRows, func(row archive.TimelinePrint) bool { return r.RowLapsed(row.Delivery, trace) })
 	r.summary.Removed += int64(inSource - len(m.bodies) - len(m.rows))
 }

@@ -17,7 +17,7 @@ func TestAViewLearnsOfWhatWasNeverAnnounced(t *testing.T) {
 	defer store.Close()
 	feed := Follow(t.Context(), store)
 	for statement, known := range map[string]func(*View) bool{
-		`INSERT INTO ledger VALUES ('a', '{"id": "a", "kind": "ERASE", "user": "ann"}')`: func(v *View) bool { return len(v.Ledger.Decisions()) == 1 },
+		`INSERT INTO ledger VALUES ('a', '{"id": "a", "kind": "ERASE", "user": "ann"}')`: func(v *View) bool { return v.Ledger.Removals(time.Now()).Count == 1 },
 		"INSERT INTO purges VALUES (5, 9)":                                               func(v *View) bool { return v.Ledger.Purged(7) },
 	} {
 		require.NoError(t, store.Conn().Exec(t.Context(), statement))

@@ -57,7 +57,8 @@ func (r *Reading) visible(c candidate, stored []*schema.Body) *schema.Body {
 }
 
 // removed reports whether retention or an erasure has taken a message from the
-// user. What only another's hold keeps is for auditors. The sender may be unknown.
+// user. What only another's hold keeps, or one that came too late, is for auditors.
+// The sender may be unknown.
 func (r *Reading) removed(c candidate, sender string) bool {
 	if r.removals.Count == 0 {
 		return false
@@ -66,8 +67,8 @@ func (r *Reading) removed(c candidate, sender string) bool {
 	if len(c.own) > 0 && c.shown.Type != schema.Chatroom {
 		row.User = r.user
 	}
-	trace := schema.Trace{Mid: c.mid, Sender: sender, Conv: row.Seen().Name(), Rows: []*schema.Delivery{row}}
-	return r.removals.Row(row, trace) || sender != "" && r.removals.Message(trace)
+	trace := schema.Trace{Mid: c.mid, Sender: sender, Conv: row.Seen().Name()}
+	return r.removals.RowLapsed(row, trace)
 }
 
 // retainedUntil returns when a message falls due, or the zero time if never.

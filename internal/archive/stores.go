@@ -1,0 +1,52 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+)
+
+// store is a table that removal reaches. Previews count, and passes delete, by the same condition.
+type store struct {
+	table string
+	// removed selects the rows that go.
+	removed func(*plan) string
+	// count, if the rows are worth telling, is a query for how many things meet
+	// the conditions $first and $second. $bodies and $rows narrow those two tables down cheaply.
+	count string
+	tally func(*Tally) *int64
+	// before, if set, runs ahead of the delete.
+	before func(*plan, context.Context) error
+}
+
+// stores are emptied in this order. Bodies go before the timeline rows that tie
+// them to people, so that a hold placed in between finds all that is left of its person.
+var stores = []store{
+	{
+		table: "bodies", removed: (*plan).bodies,
+		count: `SELECT sum(first), sum(second) FROM (SELECT max(toUInt8($first)) AS first, max(toUInt8($second)) AS second
+			FROM bodies PREWHERE $bodies WHERE deleted_at = 0 GROUP BY conv, mid) SETTINGS optimize_aggregation_in_order = 1`,
+		tally: func(t *Tally) *int64 { return &t.Messages },
+	},
+	// Each flag tells a word of its message.
+	{table: "watch_flags", removed: func(p *plan) string {
+		return fmt.Sprintf("mid < %d AND mid GLOBAL NOT IN (SELECT mid FROM bodies WHERE mid GLOBAL IN (SELECT mid FROM watch_flags))", p.Horizon())
+	}},
+	{
+		table: "dead_letters", removed: func(p *plan) string { return p.numbered(letterKey, strayLetters) },
+		count:  "SELECT countIf($first), countIf($second) FROM dead_letters",
+		tally:  func(t *Tally) *int64 { return &t.DeadLetters },
+		before: (*plan).keepRestOfLetters,
+	},
+	// Its settled copies go too, which otherwise stay for an hour or more.
+	{
+		table: "unplaced", removed: func(p *plan) string { return p.numbered(unplacedKey, strayRows) },
+		count: "SELECT countIf($first), countIf($second) FROM unplaced FINAL WHERE NOT settled",
+		tally: func(t *Tally) *int64 { return &t.TimelineRows },
+	},
+	{
+		table: "timelines", removed: (*plan).rows,
+		// PREWHERE comes before FINAL, which is sound because it reads only columns of the key.
+		count: "SELECT countIf($first), countIf($second) FROM timelines FINAL PREWHERE $rows",
+		tally: func(t *Tally) *int64 { return &t.TimelineRows },
+	},
+}
