@@ -50,6 +50,8 @@ func TestAPurgeThatOvertakesTheBackfillLosesNothing(t *testing.T) {
 	s.awaitStage(closed, "ingest", "active")
 	s.awaitCount(0, "SELECT count() FROM timelines")
 	require.NoError(t, s.sim.Purge(t.Context(), sim.Purge{Before: now.AddDate(-1, 0, 0)}))
+	s.awaitCount(1, "SELECT toUInt64(min(read_through) > ?) FROM archive_progress FINAL", time.Now().UnixMilli())
+	s.acceptAnnounced(now.AddDate(-1, 0, 0))
 	s.awaitTexts(closed, "bob", "alice", "final", "final")
 	require.NoError(t, closed.Stop())
 

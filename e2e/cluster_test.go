@@ -38,7 +38,7 @@ func TestTwoShardsActAsOneArchive(t *testing.T) {
 		s.start("ingest")
 		s.start("sink")
 	})
-	s.awaitJudged()
+	s.acceptMixPurges()
 	// Each page asks both shards, so a few users are read back; verify compares every row.
 	s.eventually(func() error {
 		audit, err := query.AuditViews(t.Context(), s.sim, s.im, s.sim.Users()[:3])

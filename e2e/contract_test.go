@@ -31,7 +31,7 @@ func TestEveryWritePathShowsAsWildfireMeantIt(t *testing.T) {
 			s.start("ingest")
 			s.start("sink")
 		})
-		s.awaitJudged()
+		s.acceptMixPurges()
 		t.Log(s.awaitViews(query))
 		t.Log(s.run(0, "verify").Stdout)
 		s.awaitCount(0, "SELECT count() FROM dead_letters")
@@ -44,7 +44,7 @@ func TestOldInstallWithNoStream(t *testing.T) {
 	s := newSite(t, testenv.MySQL(t), sim.Options{OldInstall: true, NoRemoteSearch: true}, "STREAM_URL", "", "REDIS_URL", "")
 	query := s.start("query")
 	everyPath(s, func() { s.start("run") })
-	s.awaitJudged()
+	s.acceptMixPurges()
 	s.awaitViews(query)
 	s.run(0, "verify")
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -35,41 +34,6 @@ func (s *site) awaitTexts(node rig.Node, user, peer string, want ...string) {
 			err = fmt.Errorf("%s reads %q, not %q", user, got, want)
 		}
 		return err
-	})
-}
-
-func TestUnannouncedPurgesOfASmallSiteChangeNothing(t *testing.T) {
-	t.Parallel()
-	bothSources(t, func(t *testing.T, sourceURL string, options sim.Options) {
-		s := newSite(t, sourceURL, options)
-		s.load(20, 600)
-		monthsAgo := func(months int) time.Time { return time.Now().AddDate(0, -months, 0) }
-		first, second := sim.UserID(0), sim.UserID(1)
-		oldForOne := s.send(sim.Message{From: first, Target: second, At: monthsAgo(20)})
-		oldForAll := s.send(sim.Message{From: first, Target: second, At: monthsAgo(14)})
-		node := s.start("run")
-		s.awaitCaughtUp()
-
-		// These stay deleted, though the purges that follow take their neighbours.
-		require.NoError(t, s.sim.DeleteForUser(t.Context(), first, oldForOne))
-		require.NoError(t, s.sim.DeleteBody(t.Context(), oldForAll))
-		s.awaitJudged()
-
-		require.NoError(t, s.sim.Purge(t.Context(), sim.Purge{Before: monthsAgo(18), Limit: 1}))
-		s.awaitJudged()
-		s.awaitViews(node)
-
-		// With ingest away, two purges are judged in hindsight.
-		require.NoError(t, node.Stop())
-		require.NoError(t, s.sim.Purge(t.Context(), sim.Purge{Before: monthsAgo(12), ByDate: true}))
-		require.NoError(t, s.sim.Purge(t.Context(), sim.Purge{Before: monthsAgo(6), Limit: 7}))
-		require.NoError(t, node.Restart(t.Context()))
-		s.awaitJudged()
-		// This empties a table, and is no purge.
-		require.NoError(t, s.sim.DestroyUser(t.Context(), sim.UserID(5)))
-		s.awaitJudged()
-		s.awaitViews(node)
-		require.Contains(t, s.run(0, "verify").Stdout, "only in the archive")
 	})
 }
 
@@ -116,7 +80,8 @@ func TestUnhideReversesDeletesButNoRecall(t *testing.T) {
 			s.sim.DeleteForUser(t.Context(), "bob", forBob), s.sim.DeleteBody(t.Context(), forAll), s.sim.Recall(t.Context(), recalled, sim.Change{})))
 		s.awaitTexts(node, "bob", "alice", "deleted later", "", "first")
 		s.awaitCaughtUp()
-		require.Contains(t, s.run(0, "unhide", "--from", from, "--to", "2999-01-01").Stdout, "2 hidden rows are shown again")
+		unhidden := s.run(0, "unhide", "--from", from, "--to", "2999-01-01").Stdout
+		require.Contains(t, unhidden, "2 hidden rows are shown again")
 		require.NoError(t, s.sim.DeleteForUser(t.Context(), "bob", later))
 		s.awaitTexts(node, "bob", "alice", "", "for all", "for bob", "first")
 
@@ -124,6 +89,9 @@ func TestUnhideReversesDeletesButNoRecall(t *testing.T) {
 		s.exec("DROP DATABASE " + s.database() + " SYNC")
 		s.say("alice", "bob", "after the rebuild")
 		s.awaitTexts(node, "bob", "alice", "after the rebuild", "", "for all", "for bob", "first")
+
+		s.run(0, "revoke", decisionID.FindString(unhidden))
+		s.awaitTexts(node, "bob", "alice", "after the rebuild", "", "first")
 	})
 }
 
@@ -145,40 +113,6 @@ func TestExpiryByTTLIsAPurge(t *testing.T) {
 	s.awaitCount(0, "SELECT count() FROM bodies WHERE deleted_at != 0")
 	s.awaitCount(0, "SELECT count() FROM purges")
 	s.awaitViews(node)
-}
-
-func TestAPurgeLostWithTheTopicRevealsNoEarlierDelete(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, testenv.MySQL(t), sim.Options{})
-	sendAt := func(text string, monthsAgo int) int64 {
-		return s.send(sim.Message{From: "alice", Target: "bob", Content: sim.Content{Text: text}, At: time.Now().AddDate(0, -monthsAgo, 0)})
-	}
-	sendAt("purged", 12)
-	secret := sendAt("secret", 6)
-	sendAt("kept", 2)
-	late := sendAt("late", 1)
-	s.start("ingest")
-	sink, query := s.start("sink"), s.start("query")
-	s.awaitCaughtUp()
-	require.NoError(t, errors.Join(s.sim.DeleteBody(t.Context(), secret), s.sim.DeleteForUser(t.Context(), "bob", secret)))
-	s.awaitJudged()
-
-	require.NoError(t, sink.Stop())
-	require.NoError(t, s.sim.Purge(t.Context(), sim.Purge{Before: time.Now().AddDate(0, -3, 0)}))
-	s.say("alice", "bob", "lost with the topic")
-	s.eventually(func() error {
-		if !strings.Contains(s.run(0, "tail", "--from", "beginning", "--follow=false").Stdout, "lost with the topic") {
-			return errors.New("the purge is not yet in the topic")
-		}
-		return nil
-	})
-	s.expireTopic()
-	s.run(0, "verify", "--repair")
-	require.NoError(t, sink.Restart(t.Context()))
-	require.NoError(t, s.sim.DeleteForUser(t.Context(), "bob", late))
-	s.awaitJudged()
-	s.awaitCount(0, "SELECT count() FROM purges")
-	s.awaitTexts(query, "bob", "alice", "lost with the topic", "kept", "purged")
 }
 
 func TestAReleasedPurgeOfMongoDBLooksUpNoRow(t *testing.T) {

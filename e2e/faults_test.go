@@ -161,10 +161,9 @@ func runFaults(t *testing.T, source faultySource) {
 		require.Positive(t, times, path)
 	}
 
-	s.awaitJudged()
-	stranded := s.unhideStranded(time.Now().AddDate(0, -15, 0))
+	accepted := s.acceptMixPurges()
 	audit := s.awaitViews(query)
 	s.run(0, "verify")
 	s.awaitCount(0, "SELECT count() FROM dead_letters")
-	t.Logf("%d rows written, %d faults, %d purged rows stranded; %s", s.sim.Written().Total(), injected, stranded, audit)
+	t.Logf("%d rows written, %d faults, %d suspected purges accepted; %s", s.sim.Written().Total(), injected, accepted, audit)
 }

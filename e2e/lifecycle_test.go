@@ -254,7 +254,7 @@ func TestAHoldOutranksRetentionAndErasureThroughARebuild(t *testing.T) {
 		s.run(0, "hold", "lift", "--user", "bob", "--yes")
 		s.awaitNoTableWith("EVIDENCE")
 		s.awaitHistory(query, "bob", "RECEIVED")
-		s.run(0, "release", "--before", "1s")
+		s.run(0, "release", "--before", "1s", "--yes")
 		require.Len(t, strings.Split(strings.TrimSpace(s.run(0, "ledger").Stdout), "\n"), 1+9)
 	})
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -17,10 +18,13 @@ import (
 func TestEveryAdminRouteFitsItsDescription(t *testing.T) {
 	t.Parallel()
 	s, ctx := newSite(t, testenv.MySQL(t), sim.Options{}), t.Context()
-	s.say("alice", "bob", "hello")
+	hello := s.say("alice", "bob", "hello")
+	s.load(20, 100)
 	node := s.start("run")
 	s.awaitCaughtUp()
-	s.run(0, "release", "--before", time.Now().AddDate(-1, 0, 0).Format(time.DateOnly))
+	require.NoError(t, s.sim.Purge(ctx, sim.Purge{Before: time.Now().AddDate(-1, 0, 0), Limit: 1}))
+	s.awaitJudged()
+	release := s.release("1y")
 	s.run(0, "verify")
 	s.exec("INSERT INTO dead_letters (id, value, error) VALUES ('a/0/1', 'not a batch', 'unreadable')")
 	description, err := node.Get(ctx, "/api/openapi.json", "")
@@ -35,6 +39,10 @@ func TestEveryAdminRouteFitsItsDescription(t *testing.T) {
 	}
 	for _, call := range []struct{ path, body string }{
 		{"/api/admin/dead-letters/retry", `{"ids": []}`},
+		{"/api/admin/deletes/reject", `{"id": "` + s.purges()[0].ID + `", "reason": "not ours"}`},
+		{"/api/admin/deletes/accept", `{"id": "` + s.purges()[0].ID + `", "before": "2999-01-01T00:00:00Z"}`},
+		{"/api/admin/hide", fmt.Sprintf(`{"mid": "%d", "user": "bob"}`, hello)},
+		{"/api/admin/revoke", `{"id": "` + release + `"}`},
 		{"/api/admin/retention", `{"period": "7y", "yes": true}`},
 		{"/api/admin/retention", `{"chat": "alice,bob", "period": "90d", "reason": "policy", "yes": true}`},
 		{"/api/admin/retention/clear", `{"chat": "alice,bob"}`},

@@ -179,7 +179,7 @@ func TestARelayThatMishandlesFilesEndsCompleteAfterResending(t *testing.T) {
 		return nil
 	})
 	c.awaitStage(sink, "sink", "active")
-	c.awaitJudged()
+	c.acceptMixPurges()
 	t.Log(c.awaitViews(query))
 	t.Log(c.run(0, "verify").Stdout)
 	c.awaitCount(0, "SELECT count() FROM dead_letters")

@@ -182,8 +182,7 @@ func (s *site) awaitCaughtUp() {
 func (s *site) awaitJudged() {
 	s.t.Helper()
 	s.awaitCaughtUp()
-	s.awaitCount(1, `SELECT count() FROM state FINAL WHERE key = 'judged'
-		AND JSONExtractInt(value, 'At') >= (SELECT greatest(max(at), 1) FROM sweeps)`)
+	s.awaitCount(0, "SELECT count() FROM unplaced FINAL WHERE mid = 0 AND NOT settled")
 }
 
 func (s *site) clickhouse() clickhouse.Conn {

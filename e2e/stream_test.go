@@ -53,12 +53,12 @@ func TestAnEmptiedOrOlderClickHouseIsRebuiltFromKafka(t *testing.T) {
 	s.start("ingest")
 	sink, query := s.start("sink"), s.start("query")
 	s.awaitCaughtUp()
-	tables := []string{"archive_progress", "state", "bodies", "timelines", "sweeps", "floors", "purges"}
+	tables := []string{"archive_progress", "state", "bodies", "timelines", "purges", "old_deletes", "clears", "departures"}
 	for _, table := range tables {
 		s.exec(fmt.Sprintf("CREATE TABLE old_%s ENGINE = Memory AS SELECT * FROM %[1]s", table))
 	}
 	require.NoError(t, mix.Run(t.Context(), sim.Workload{Rows: 1200, Connections: 1}))
-	s.awaitJudged()
+	s.acceptMixPurges()
 
 	// Put back under a sink that does not know, which must not write its position over the older one.
 	pausing(t, sink.Server)(func() {
@@ -144,7 +144,7 @@ func TestReplayAndASecondSinkFeedOtherDatabases(t *testing.T) {
 	s.start("run")
 	s.awaitCaughtUp()
 	require.NoError(t, s.sim.Purge(t.Context(), sim.Purge{Before: time.Now().AddDate(-1, 0, 0), Limit: 20}))
-	s.awaitJudged()
+	s.acceptPurges(time.Now().AddDate(-1, 0, 0))
 
 	replayed := s.with("CLICKHOUSE_URL", testenv.ClickHouse(t))
 	s.run(0, "replay", "--from", "beginning", "--into", replayed.Settings["CLICKHOUSE_URL"])

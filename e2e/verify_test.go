@@ -44,7 +44,7 @@ func TestVerifyNamesEachDamagedRowAndRepairMendsIt(t *testing.T) {
 		}
 		require.NotContains(t, found.String(), "Secret")
 		s.run(0, "verify", "--to", "1h")
-		require.Contains(t, s.run(1, "release", "--before", "1ms").Stderr, "nothing was released")
+		require.Contains(t, s.run(1, "release", "--before", "1ms", "--yes").Stderr, "nothing was released")
 
 		require.Contains(t, s.run(0, "verify", "--repair").Stdout, "3 missing, 8 differing, 11 repaired")
 		s.run(0, "verify")
@@ -112,7 +112,7 @@ func TestVerifyLooksForBodiesThatOnlyAuditorsSee(t *testing.T) {
 		FROM bodies WHERE mid = %d`, recalled))
 	s.run(0, "verify")
 	s.exec("ALTER TABLE bodies DELETE WHERE searchable_key IN ('draft', 'regretted') SETTINGS mutations_sync = 2")
-	require.Contains(t, s.run(1, "release", "--before", "1ms").Stderr, "1 missing, 1 differing")
+	require.Contains(t, s.run(1, "release", "--before", "1ms", "--yes").Stderr, "1 missing, 1 differing")
 	require.Contains(t, s.run(0, "verify", "--repair").Stdout, "2 repaired")
 	s.run(0, "verify")
 	s.awaitCount(3, texts)
@@ -130,7 +130,7 @@ func TestAReleaseCoversADeleteInItsOwnSecond(t *testing.T) {
 	s.start("run")
 	s.awaitCaughtUp()
 	source := testenv.OpenMySQL(t, s.Settings["SOURCE_URL"])
-	s.run(0, "release", "--before", "1h")
+	s.run(0, "release", "--before", "1h", "--yes")
 	_, err := source.ExecContext(t.Context(), fmt.Sprintf("DELETE FROM %s WHERE _mid = %d", userTable("alice"), mids[1]))
 	require.NoError(t, err)
 	s.awaitCount(1, "SELECT count() FROM timelines FINAL WHERE deleted_at != 0")

@@ -14,7 +14,7 @@ func TestAHaltStaysInTheCheckpointUntilIngestGetsFurther(t *testing.T) {
 	saved := &schema.Checkpoint{Mark: &schema.Mark{Position: "before", ReadThrough: 1000}}
 	halt := fault.UnreadableWrite.Haltf("repair it: now", "a statement: UPDATE")
 	saved.SetHalt(halt)
-	log := newChangeLog(saved)
+	log := newChangeLog(saved, nil)
 	haltAfter := func(position string) (found *fault.Halt) {
 		log.Reached(position, 1, time.UnixMilli(1000))
 		log.queue.Update(func(p *pending) { found = p.checkpoint.Halted() })

@@ -21,8 +21,6 @@ const (
 	publishGap = 25 * time.Millisecond
 	// checkpointGap is also how often marks are sent.
 	checkpointGap = time.Second
-	// floorGap is how soon after a delete the source's floors are taken.
-	floorGap = 5 * time.Second
 )
 
 // Ingest moves one source's rows to one stream.
@@ -31,6 +29,8 @@ type Ingest struct {
 	Stream   stream.Writer
 	Backfill Backfill
 	Stage    *telemetry.Stage
+	// KeptFrom, if set, gives the date before which the source purges its rows at some time, or zero.
+	KeptFrom func(time.Time) time.Time
 	// Archived, if set, returns the last mark that the archive holds in full,
 	// and the id of the stream that it came by.
 	Archived func(context.Context) (mark *schema.Mark, streamID string, err error)
@@ -80,14 +80,13 @@ func (in *Ingest) session(ctx context.Context) error {
 	if err := in.Stream.Publish(ctx, &schema.Batch{Mark: saved.Mark}); err != nil {
 		return err
 	}
-	log := newChangeLog(saved)
+	log := newChangeLog(saved, in.KeptFrom)
 	readers, reading := errgroup.WithContext(ctx)
 	reading, stopReading := context.WithCancel(reading)
 	defer stopReading()
 	position, version := saved.Mark.Position, saved.Mark.Version
 	readers.Go(func() error { return in.Source.Follow(reading, position, version, log) })
 	readers.Go(func() error { return in.copyHistory(reading, log) })
-	readers.Go(func() error { return in.takeFloors(reading, log) })
 	wrote := make(chan struct{}, 1)
 	readers.Go(func() error { return in.keepSampling(reading, log, saved.Mark.Site, wrote) })
 
@@ -109,32 +108,4 @@ func (in *Ingest) session(ctx context.Context) error {
 		readErr = nil
 	}
 	return errors.Join(readErr, out.flush(writing, true))
-}
-
-// takeFloors follows deletes with the evidence that the sink judges them by.
-func (in *Ingest) takeFloors(ctx context.Context, log *changeLog) error {
-	for telemetry.Sleep(ctx, floorGap) {
-		if !log.deleted.Swap(false) {
-			continue
-		}
-		floors, err := in.Source.Floors(ctx)
-		if err != nil {
-			return err
-		}
-		// Read afterwards, so that no delete that moved a floor is dated later.
-		now, err := in.Source.Now(ctx)
-		if err != nil {
-			return err
-		}
-		// An entry with no table lets an empty source have floors too.
-		floors = append(floors, new(schema.Floor))
-		for _, floor := range floors {
-			floor.At = now.UnixMilli()
-		}
-		batch := &schema.Batch{Floors: floors}
-		if err := log.queue.Add(batch.Footprint(), func(p *pending) { p.batch.Floors = floors }); err != nil {
-			return err
-		}
-	}
-	return nil
 }

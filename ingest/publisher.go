@@ -40,7 +40,9 @@ func (p *publisher) run(reading, writing context.Context) error {
 func (p *publisher) flush(ctx context.Context, withCheckpoint bool) error {
 	var batch *schema.Batch
 	var checkpoint *schema.Checkpoint
+	var deleted []deletedBody
 	p.log.queue.Take(func(taken *pending) {
+		deleted, taken.deletedBodies = taken.deletedBodies, nil
 		batch, taken.batch = taken.batch, taken.batch.Successor()
 		if withCheckpoint {
 			checkpoint = taken.checkpoint.CloneVT()
@@ -55,6 +57,11 @@ func (p *publisher) flush(ctx context.Context, withCheckpoint bool) error {
 	batch.Mark = checkpoint.GetMark()
 	if batch.Empty() && checkpoint == nil {
 		return nil
+	}
+	if source, can := p.Source.(Duplicating); can && len(deleted) > 0 {
+		if err := keepBodiesLeft(ctx, source, batch, deleted); err != nil {
+			return err
+		}
 	}
 	rows := batch.Rows()
 	batch.Place()

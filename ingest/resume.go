@@ -151,7 +151,7 @@ func (in *Ingest) startEpoch(ctx context.Context, checkpoint *schema.Checkpoint,
 		return err
 	}
 	if unread {
-		// Floors taken after a gap say nothing about the deletes before it.
+		// Any row that is not copied again may have been deleted in the gap.
 		barrier := schema.WholeSweep("", epoch, time.UnixMilli(checkpoint.Mark.ReadThrough))
 		if err := in.Stream.Publish(ctx, &schema.Batch{Sweeps: []*schema.Sweep{barrier}}); err != nil {
 			return err

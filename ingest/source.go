@@ -38,8 +38,6 @@ type Source interface {
 	Read(ctx context.Context, tables []string, mids schema.MidRange, maxBytes int) (*schema.Batch, error)
 	// EstimateRows guesses cheaply how many rows the tables hold, for progress.
 	EstimateRows(ctx context.Context, tables []string) (int64, error)
-	// Floors returns the oldest Age in each table that holds rows. The caller sets At.
-	Floors(ctx context.Context) ([]*schema.Floor, error)
 
 	// LogRetention returns how long the source keeps its log; 0 means for ever.
 	LogRetention(ctx context.Context) (time.Duration, error)
@@ -101,8 +99,8 @@ type Deletion struct {
 	Table string
 	// At is when the delete was committed.
 	At time.Time
-	// Age is on the scales of Source.Floors. Its Mid is zero if unknown.
+	// Age has no Mid if that is unknown.
 	Age *schema.Age
-	// PastRetention means that the source's own retention had run out for the row.
-	PastRetention bool
+	// KeptFrom is where the source's own retention began at the time, or zero if it has none.
+	KeptFrom time.Time
 }

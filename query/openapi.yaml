@@ -269,6 +269,62 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Outcome" }
         default: { $ref: "#/components/responses/Error" }
+  /api/admin/deletes:
+    get:
+      operationId: listPurges
+      tags: [lifecycle]
+      summary: The source's unannounced purges, oldest first
+      security: [{ adminToken: [] }]
+      responses:
+        "200":
+          description: The purges
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Success"
+                  - properties: { data: { type: array, items: { $ref: "#/components/schemas/Purge" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/deletes/accept:
+    post:
+      operationId: acceptPurge
+      tags: [lifecycle]
+      summary: Show users what a purge deleted
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Decision" }
+      responses:
+        "200": { $ref: "#/components/responses/Outcome" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/deletes/reject:
+    post:
+      operationId: rejectPurge
+      tags: [lifecycle]
+      summary: Hide from users what a purge deleted
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Decision" }
+      responses:
+        "200": { $ref: "#/components/responses/Outcome" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/hide:
+    post:
+      operationId: hide
+      tags: [lifecycle]
+      summary: Hide a message or a conversation from one user, or from everyone
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Decision" }
+      responses:
+        "200": { $ref: "#/components/responses/Outcome" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/revoke:
+    post:
+      operationId: revoke
+      tags: [lifecycle]
+      summary: End a release, or undo an unhide or a hide
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Decision" }
+      responses:
+        "200": { $ref: "#/components/responses/Outcome" }
+        default: { $ref: "#/components/responses/Error" }
 components:
   securitySchemes:
     authCode: { type: apiKey, in: header, name: authCode, description: "From the IM client, for application type 2" }
@@ -716,6 +772,11 @@ components:
         channel: { type: string, minLength: 1 }
         chatroom: { type: string, minLength: 1 }
         period: { type: string, example: 7y, description: "Only for setting retention: forever, or hours, days, weeks or years" }
+        id: { type: string, description: "A purge to answer, by default the one that is suspected, or a decision to revoke" }
+        from: { type: string, format: date-time, description: Answer only for deletes from this time on }
+        to: { type: string, format: date-time, description: Answer only for deletes before this time }
+        before: { type: string, format: date-time, description: Answer for or hide only messages sent before this time }
+        mid: { $ref: "#/components/schemas/MidString" }
         hold: { type: string, minLength: 1, description: The id of the hold to lift }
         reason: { type: string }
         "yes": { type: boolean, default: false, description: "Confirms a change that removes messages. Without it, the reply only counts them." }
@@ -727,18 +788,31 @@ components:
         id: { type: string, description: Empty until it is decided }
         at: { $ref: "#/components/schemas/Moment" }
         actor: { type: string }
-        kind: { type: string, enum: [release, unhide, retain, clear, hold, lift, erase] }
+        kind: { type: string, enum: [release, unhide, retain, clear, hold, lift, erase, purge, accept, reject, hide, revoke] }
         user: { type: string }
         conversation: { type: string, description: "type:target" }
         reason: { type: string }
         summary: { type: string }
-        lifts: { type: string, description: The id of the hold that it ends }
+        lifts: { type: string, description: The id of the decision that it ends }
         periodMillis: { $ref: "#/components/schemas/Millis" }
         fromMillis: { $ref: "#/components/schemas/Millis" }
         untilMillis: { $ref: "#/components/schemas/Millis" }
         stored: { type: object, description: "The whole decision, for `wfarchive restore --ledger`" }
         checksum: { type: string, description: Shows damage to the stored decision }
     Decisions: { type: array, items: { $ref: "#/components/schemas/Decision" } }
+    Purge:
+      type: object
+      additionalProperties: false
+      required: [id, state, from, until, rows, minAgeMillis]
+      properties:
+        id: { type: string }
+        state: { type: string, enum: [evident, suspected, accepted, rejected] }
+        from: { $ref: "#/components/schemas/Moment" }
+        until: { $ref: "#/components/schemas/Moment" }
+        sentFrom: { $ref: "#/components/schemas/Moment" }
+        sentUntil: { $ref: "#/components/schemas/Moment" }
+        rows: { $ref: "#/components/schemas/Count" }
+        minAgeMillis: { $ref: "#/components/schemas/Millis" }
     Tally:
       type: object
       additionalProperties: false
@@ -756,4 +830,5 @@ components:
         decided: { type: boolean }
         removes: { $ref: "#/components/schemas/Tally" }
         held: { $ref: "#/components/schemas/Tally" }
+        sourceKeeps: { type: string, description: The setting under which the next such purge needs no answer }
         notes: { type: array, items: { type: string } }

@@ -10,7 +10,6 @@ func (b *Batch) Append(other *Batch) {
 	b.Bodies = append(b.Bodies, other.Bodies...)
 	b.Deliveries = append(b.Deliveries, other.Deliveries...)
 	b.Sweeps = append(b.Sweeps, other.Sweeps...)
-	b.Floors = append(b.Floors, other.Floors...)
 	if other.Mark != nil {
 		b.Mark = other.Mark
 	}
@@ -25,7 +24,7 @@ func (b *Batch) Successor() *Batch {
 func (b *Batch) Rows() int { return len(b.Bodies) + len(b.Deliveries) }
 
 // Empty reports whether the batch holds nothing but, perhaps, a mark.
-func (b *Batch) Empty() bool { return b.Rows()+len(b.Sweeps)+len(b.Floors) == 0 }
+func (b *Batch) Empty() bool { return b.Rows()+len(b.Sweeps) == 0 }
 
 // TakeInvalid moves out the events that can never be stored, and describes the
 // first of them. Both results are nil if there are none.
@@ -74,7 +73,7 @@ func (d *Delivery) Footprint() int { return deliveryOverhead + len(d.ConvTarget)
 
 // Footprint estimates the memory that the batch holds, for bounding queues.
 func (b *Batch) Footprint() int {
-	size := (len(b.Sweeps) + len(b.Floors)) * 2 * deliveryOverhead
+	size := len(b.Sweeps) * 2 * deliveryOverhead
 	for _, body := range b.Bodies {
 		size += body.Footprint()
 	}

@@ -43,19 +43,35 @@ const (
 	Decision_LIFT Decision_Kind = 6
 	// The timeline of user, and what they sent, are removed up to until.
 	Decision_ERASE Decision_Kind = 7
+	// An evident purge began in the source at from.
+	Decision_PURGE Decision_Kind = 8
+	// The deletes of the purge with the id answers hide nothing: those logged
+	// from from up to until, and either evident or of rows at least period old.
+	Decision_ACCEPT Decision_Kind = 9
+	// The same deletes hide.
+	Decision_REJECT Decision_Kind = 10
+	// The message mid, or else conversation up to until, is hidden from user, or else from everyone.
+	Decision_HIDE Decision_Kind = 11
+	// The release with the id lifts ends at until, or that unhide or hide is undone.
+	Decision_REVOKE Decision_Kind = 12
 )
 
 // Enum value maps for Decision_Kind.
 var (
 	Decision_Kind_name = map[int32]string{
-		0: "UNKNOWN",
-		1: "RELEASE",
-		2: "UNHIDE",
-		3: "RETAIN",
-		4: "CLEAR",
-		5: "HOLD",
-		6: "LIFT",
-		7: "ERASE",
+		0:  "UNKNOWN",
+		1:  "RELEASE",
+		2:  "UNHIDE",
+		3:  "RETAIN",
+		4:  "CLEAR",
+		5:  "HOLD",
+		6:  "LIFT",
+		7:  "ERASE",
+		8:  "PURGE",
+		9:  "ACCEPT",
+		10: "REJECT",
+		11: "HIDE",
+		12: "REVOKE",
 	}
 	Decision_Kind_value = map[string]int32{
 		"UNKNOWN": 0,
@@ -66,6 +82,11 @@ var (
 		"HOLD":    5,
 		"LIFT":    6,
 		"ERASE":   7,
+		"PURGE":   8,
+		"ACCEPT":  9,
+		"REJECT":  10,
+		"HIDE":    11,
+		"REVOKE":  12,
 	}
 )
 
@@ -104,13 +125,14 @@ type Batch struct {
 	// format. Format 1 is a bare 1. A reader also halts at a field that it does
 	// not know, so the number rises only when a field changes its meaning, and a
 	// field that is dropped stays reserved.
-	Format        uint64      `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	Bodies        []*Body     `protobuf:"bytes,2,rep,name=bodies,proto3" json:"bodies,omitempty"`
-	Deliveries    []*Delivery `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
-	Sweeps        []*Sweep    `protobuf:"bytes,4,rep,name=sweeps,proto3" json:"sweeps,omitempty"`
-	Floors        []*Floor    `protobuf:"bytes,5,rep,name=floors,proto3" json:"floors,omitempty"`
-	Mark          *Mark       `protobuf:"bytes,6,opt,name=mark,proto3" json:"mark,omitempty"`
-	Rosters       []*Roster   `protobuf:"bytes,7,rep,name=rosters,proto3" json:"rosters,omitempty"`
+	Format     uint64      `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Bodies     []*Body     `protobuf:"bytes,2,rep,name=bodies,proto3" json:"bodies,omitempty"`
+	Deliveries []*Delivery `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	Sweeps     []*Sweep    `protobuf:"bytes,4,rep,name=sweeps,proto3" json:"sweeps,omitempty"`
+	// Only in format 1, and ignored.
+	Floors        []*Floor  `protobuf:"bytes,5,rep,name=floors,proto3" json:"floors,omitempty"`
+	Mark          *Mark     `protobuf:"bytes,6,opt,name=mark,proto3" json:"mark,omitempty"`
+	Rosters       []*Roster `protobuf:"bytes,7,rep,name=rosters,proto3" json:"rosters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,7 +373,7 @@ type Delivery struct {
 	// A hash of a MongoDB document's collection and _id.
 	RowRef    uint64 `protobuf:"fixed64,11,opt,name=row_ref,json=rowRef,proto3" json:"row_ref,omitempty"`
 	DeletedAt int64  `protobuf:"varint,12,opt,name=deleted_at,json=deletedAt,proto3" json:"deleted_at,omitempty"`
-	// In a delete that names only row_ref: its sweep, to be completed from the row.
+	// In a delete that names only row_ref: what is known of it without the row.
 	Sweep         *Sweep `protobuf:"bytes,13,opt,name=sweep,proto3" json:"sweep,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -583,14 +605,13 @@ func (x *Roster) GetRowRefs() []uint64 {
 	return nil
 }
 
-// Age places a row in its table on the three scales that operators purge by.
-// Zero means unknown.
+// Age places a row in its table. Zero means unknown.
 type Age struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Mid   int64                  `protobuf:"varint,1,opt,name=mid,proto3" json:"mid,omitempty"`
-	// The row's own timestamp in seconds, comparable between tables of one kind.
+	// The row's own timestamp in seconds.
 	Written int64 `protobuf:"varint,2,opt,name=written,proto3" json:"written,omitempty"`
-	// The row's place in its table's insertion order.
+	// The row's id in MySQL, and in MongoDB a body's mid.
 	Row           int64 `protobuf:"varint,3,opt,name=row,proto3" json:"row,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -647,10 +668,11 @@ func (x *Age) GetRow() int64 {
 	return 0
 }
 
-// Sweep sums up what one transaction deleted from one table.
+// Sweep sums up what one transaction deleted, or an unbroken series of
+// transactions that are each an evident purge.
 type Sweep struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty for a stretch of the log that was never read.
+	// The first table. Empty for a stretch of the log that was never read.
 	Table        string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	FirstVersion uint64 `protobuf:"varint,2,opt,name=first_version,json=firstVersion,proto3" json:"first_version,omitempty"`
 	LastVersion  uint64 `protobuf:"varint,3,opt,name=last_version,json=lastVersion,proto3" json:"last_version,omitempty"`
@@ -664,7 +686,11 @@ type Sweep struct {
 	Conversation uint64 `protobuf:"fixed64,8,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	Person       uint64 `protobuf:"fixed64,9,opt,name=person,proto3" json:"person,omitempty"`
 	// All its rows were past the source's own retention, so they need no verdict.
-	Expired       bool `protobuf:"varint,10,opt,name=expired,proto3" json:"expired,omitempty"`
+	Expired bool `protobuf:"varint,10,opt,name=expired,proto3" json:"expired,omitempty"`
+	// In a series: when its first transaction was committed.
+	Began int64 `protobuf:"varint,11,opt,name=began,proto3" json:"began,omitempty"`
+	// In a delete that names only row_ref: lower mids were past the source's retention.
+	KeptFrom      int64 `protobuf:"varint,12,opt,name=kept_from,json=keptFrom,proto3" json:"kept_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -769,8 +795,21 @@ func (x *Sweep) GetExpired() bool {
 	return false
 }
 
+func (x *Sweep) GetBegan() int64 {
+	if x != nil {
+		return x.Began
+	}
+	return 0
+}
+
+func (x *Sweep) GetKeptFrom() int64 {
+	if x != nil {
+		return x.KeptFrom
+	}
+	return 0
+}
+
 // Floor says that at one moment a table held nothing older than oldest.
-// The floors of all tables that hold rows travel in one record.
 type Floor struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -1238,9 +1277,14 @@ type Decision struct {
 	// "type:target", on every line.
 	Conversation string `protobuf:"bytes,8,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// Milliseconds, or zero for ever.
-	Period        int64  `protobuf:"varint,9,opt,name=period,proto3" json:"period,omitempty"`
-	Lifts         string `protobuf:"bytes,10,opt,name=lifts,proto3" json:"lifts,omitempty"`
-	Reason        string `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	Period  int64  `protobuf:"varint,9,opt,name=period,proto3" json:"period,omitempty"`
+	Lifts   string `protobuf:"bytes,10,opt,name=lifts,proto3" json:"lifts,omitempty"`
+	Reason  string `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	Mid     int64  `protobuf:"varint,12,opt,name=mid,proto3" json:"mid,omitempty"`
+	Answers string `protobuf:"bytes,13,opt,name=answers,proto3" json:"answers,omitempty"`
+	Evident bool   `protobuf:"varint,14,opt,name=evident,proto3" json:"evident,omitempty"`
+	// How many rows the answered purge had deleted.
+	Rows          uint64 `protobuf:"varint,15,opt,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1352,6 +1396,34 @@ func (x *Decision) GetReason() string {
 	return ""
 }
 
+func (x *Decision) GetMid() int64 {
+	if x != nil {
+		return x.Mid
+	}
+	return 0
+}
+
+func (x *Decision) GetAnswers() string {
+	if x != nil {
+		return x.Answers
+	}
+	return ""
+}
+
+func (x *Decision) GetEvident() bool {
+	if x != nil {
+		return x.Evident
+	}
+	return false
+}
+
+func (x *Decision) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
 var File_events_proto protoreflect.FileDescriptor
 
 const file_events_proto_rawDesc = "" +
@@ -1414,7 +1486,7 @@ const file_events_proto_rawDesc = "" +
 	"\x03Age\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\awritten\x18\x02 \x01(\x03R\awritten\x12\x10\n" +
-	"\x03row\x18\x03 \x01(\x03R\x03row\"\xb5\x02\n" +
+	"\x03row\x18\x03 \x01(\x03R\x03row\"\xe8\x02\n" +
 	"\x05Sweep\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
 	"\rfirst_version\x18\x02 \x01(\x04R\ffirstVersion\x12!\n" +
@@ -1426,7 +1498,9 @@ const file_events_proto_rawDesc = "" +
 	"\fconversation\x18\b \x01(\x06R\fconversation\x12\x16\n" +
 	"\x06person\x18\t \x01(\x06R\x06person\x12\x18\n" +
 	"\aexpired\x18\n" +
-	" \x01(\bR\aexpired\"X\n" +
+	" \x01(\bR\aexpired\x12\x14\n" +
+	"\x05began\x18\v \x01(\x03R\x05began\x12\x1b\n" +
+	"\tkept_from\x18\f \x01(\x03R\bkeptFrom\"X\n" +
 	"\x05Floor\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x03R\x02at\x12)\n" +
@@ -1461,7 +1535,7 @@ const file_events_proto_rawDesc = "" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x19\n" +
 	"\bnext_mid\x18\x03 \x01(\x03R\anextMid\x12\x1b\n" +
-	"\trows_done\x18\x04 \x01(\x03R\browsDone\"\xfd\x02\n" +
+	"\trows_done\x18\x04 \x01(\x03R\browsDone\"\x91\x04\n" +
 	"\bDecision\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1b.wfarchive.v1.Decision.KindR\x04kind\x12\x0e\n" +
@@ -1474,7 +1548,11 @@ const file_events_proto_rawDesc = "" +
 	"\x06period\x18\t \x01(\x03R\x06period\x12\x14\n" +
 	"\x05lifts\x18\n" +
 	" \x01(\tR\x05lifts\x12\x16\n" +
-	"\x06reason\x18\v \x01(\tR\x06reason\"b\n" +
+	"\x06reason\x18\v \x01(\tR\x06reason\x12\x10\n" +
+	"\x03mid\x18\f \x01(\x03R\x03mid\x12\x18\n" +
+	"\aanswers\x18\r \x01(\tR\aanswers\x12\x18\n" +
+	"\aevident\x18\x0e \x01(\bR\aevident\x12\x12\n" +
+	"\x04rows\x18\x0f \x01(\x04R\x04rows\"\x9b\x01\n" +
 	"\x04Kind\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\v\n" +
 	"\aRELEASE\x10\x01\x12\n" +
@@ -1485,7 +1563,16 @@ const file_events_proto_rawDesc = "" +
 	"\x05CLEAR\x10\x04\x12\b\n" +
 	"\x04HOLD\x10\x05\x12\b\n" +
 	"\x04LIFT\x10\x06\x12\t\n" +
-	"\x05ERASE\x10\aB\x12Z\x10wfarchive/schemab\x06proto3"
+	"\x05ERASE\x10\a\x12\t\n" +
+	"\x05PURGE\x10\b\x12\n" +
+	"\n" +
+	"\x06ACCEPT\x10\t\x12\n" +
+	"\n" +
+	"\x06REJECT\x10\n" +
+	"\x12\b\n" +
+	"\x04HIDE\x10\v\x12\n" +
+	"\n" +
+	"\x06REVOKE\x10\fB\x12Z\x10wfarchive/schemab\x06proto3"
 
 var (
 	file_events_proto_rawDescOnce sync.Once

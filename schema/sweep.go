@@ -7,27 +7,40 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
+const (
+	// MinPurgeAge is the age below which a message is never taken to be purged,
+	// unless an operator has released it or set source_keeps.
+	MinPurgeAge = 3 * 24 * time.Hour
+	// MaxPurgePause is the longest pause within one purge.
+	MaxPurgePause = 10 * time.Minute
+	// WildfireKeepsMonths is how long Wildfire keeps messages in MySQL.
+	WildfireKeepsMonths = 35
+)
+
+// AgeAt returns how old a message was at a time in Unix milliseconds.
+func AgeAt(mid, at int64) time.Duration { return time.UnixMilli(at).Sub(MidTime(mid)) }
+
 // WholeSweep stands for rows of any age that left a table and were not counted.
 func WholeSweep(table string, version uint64, at time.Time) *Sweep {
 	return &Sweep{
 		Table: table, FirstVersion: version, LastVersion: version, At: at.UnixMilli(),
-		Oldest: new(Age), Newest: &Age{Mid: math.MaxInt64, Written: math.MaxInt64, Row: math.MaxInt64},
+		Oldest: new(Age), Newest: &Age{Mid: math.MaxInt64},
 	}
 }
 
 // Add counts one more deleted row. person is its owner, or a body's sender.
-func (s *Sweep) Add(version uint64, age *Age, conversation Conversation, person string) {
+func (s *Sweep) Add(version uint64, mid int64, conversation Conversation, person string) {
 	conv, who := conversation.Hash(), uint64(0)
 	if person != "" {
 		who = xxhash.Sum64String(person)
 	}
 	if s.Rows == 0 {
-		s.FirstVersion, s.Oldest, s.Newest, s.Conversation, s.Person = version, age.CloneVT(), age.CloneVT(), conv, who
+		s.FirstVersion, s.Conversation, s.Person = version, conv, who
+		s.Oldest, s.Newest = &Age{Mid: mid}, &Age{Mid: mid}
 	}
 	s.Rows++
 	s.LastVersion = version
-	s.Oldest.Lower(age)
-	s.Newest.Mid, s.Newest.Written, s.Newest.Row = max(s.Newest.Mid, age.Mid), max(s.Newest.Written, age.Written), max(s.Newest.Row, age.Row)
+	s.Oldest.Mid, s.Newest.Mid = min(s.Oldest.Mid, mid), max(s.Newest.Mid, mid)
 	if conv != s.Conversation {
 		s.Conversation = 0
 	}
@@ -36,9 +49,31 @@ func (s *Sweep) Add(version uint64, age *Age, conversation Conversation, person 
 	}
 }
 
-// Lower takes the older value on each scale.
-func (a *Age) Lower(other *Age) {
-	a.Mid, a.Written, a.Row = min(a.Mid, other.GetMid()), min(a.Written, other.GetWritten()), min(a.Row, other.GetRow())
+// SeveralMessages reports whether the rows have more than one mid.
+func (s *Sweep) SeveralMessages() bool { return s.Oldest.GetMid() < s.Newest.GetMid() }
+
+// Evident reports whether the transaction can only be a purge: it spans several
+// messages, conversations and people, which none of Wildfire's own deletes does, and all are old.
+func (s *Sweep) Evident() bool {
+	// Format 1 summed up MongoDB's bodies too, whose deletes name no person or conversation.
+	unnamed := KindOf(s.Table) == BodyTable && s.Oldest.GetRow() == s.Oldest.GetMid()
+	return s.Rows > 1 && s.SeveralMessages() && s.Conversation == 0 && s.Person == 0 && !unnamed &&
+		AgeAt(s.Newest.GetMid(), s.At) >= MinPurgeAge
+}
+
+// Continue makes an evident purge cover the one that came just before it, so
+// that a purge of many transactions takes one range of versions.
+func (s *Sweep) Continue(earlier *Sweep) {
+	s.FirstVersion, s.Began, s.Rows = earlier.FirstVersion, earlier.FirstAt(), earlier.Rows+s.Rows
+	s.Oldest.Mid, s.Newest.Mid = min(s.Oldest.Mid, earlier.Oldest.Mid), max(s.Newest.Mid, earlier.Newest.Mid)
+}
+
+// FirstAt returns when the first of the sweep's transactions was committed.
+func (s *Sweep) FirstAt() int64 {
+	if s.Began != 0 {
+		return s.Began
+	}
+	return s.At
 }
 
 // Owner names whose timeline the row is in.
@@ -47,17 +82,4 @@ func (d *Delivery) Owner() string {
 		return d.ShownTarget
 	}
 	return d.User
-}
-
-// Uncounted has one sweep for each table, which stands for its rows that are known to be purged and known only by their time.
-type Uncounted map[string]*Sweep
-
-// Add takes in the delete of a row that was written in some Unix second. Until
-// its last such delete, a table held rows older than any other.
-func (u Uncounted) Add(table string, version uint64, at time.Time, written int64) {
-	newest := max(u[table].GetNewest().GetMid(), FirstMid(time.Unix(written+1, 0)))
-	if u[table] == nil || version > u[table].LastVersion {
-		u[table] = WholeSweep(table, version, at)
-	}
-	u[table].Newest.Mid = newest
 }

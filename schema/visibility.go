@@ -43,11 +43,12 @@ const (
 	GrantsMessage
 )
 
-// Grant judges everything stored under one mid in one timeline. A message has
+// Grant judges everything stored under one mid in the timeline of a user, who is
+// empty for a super group. conv is where the body is kept. A message has
 // at most two rows that count, its delivery and its recall, and the newest
 // version of each stands. Once a recall was delivered, the original is never
 // granted again, even if the placeholder's body is late or lost.
-func (l *Ledger) Grant(stored []*Delivery) Grant {
+func (l *Ledger) Grant(user string, conv uint64, stored []*Delivery) Grant {
 	var delivery, recall *Delivery
 	for _, row := range stored {
 		newest := &delivery
@@ -58,7 +59,9 @@ func (l *Ledger) Grant(stored []*Delivery) Grant {
 			*newest = row
 		}
 	}
-	stands := func(row *Delivery) bool { return row != nil && !l.Hides(row.Mid, row.Version, row.DeletedAt) }
+	stands := func(row *Delivery) bool {
+		return row != nil && !l.Hides(row.Mid, row.Version, row.DeletedAt) && !l.Cleared(user, conv, row)
+	}
 	switch {
 	case !stands(delivery) && !stands(recall):
 		return GrantsNothing

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/deletes"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/lifecycle"
 	"wfarchive/internal/stage"
@@ -13,9 +14,8 @@ import (
 
 const (
 	// joinInterval keeps a MongoDB delete's way to readers under a second.
-	joinInterval  = 200 * time.Millisecond
-	judgeInterval = 2 * time.Second
-	fileInterval  = 5 * time.Second
+	joinInterval = 200 * time.Millisecond
+	fileInterval = 5 * time.Second
 	// Slow work rests this many times as long as it ran.
 	restFactor = 10
 )
@@ -32,8 +32,7 @@ func Jobs(a *archive.Archive) []stage.Job {
 			Run: func(ctx context.Context) error {
 				return a.MoveLooseBodies(ctx, schema.FirstMid(time.Now().Add(-time.Hour)))
 			}},
-		{Name: "recognise_purges", Every: judgeInterval, Rest: 1, Harm: "purged messages stay hidden",
-			Run: func(ctx context.Context) error { return recogniseNewPurges(ctx, a, pending.sweptThrough.Load()) }},
+		deletes.WatchJob(a),
 		lifecycle.RemovalJob(a),
 		disk.SpaceJob(a),
 		disk.DamageJob(a),

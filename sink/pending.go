@@ -19,24 +19,14 @@ const (
 // pendingRows joins events that arrived apart from what names their conversation.
 type pendingRows struct {
 	archive *archive.Archive
-	// Every delete logged before sweptThrough has its sweep in the archive.
-	sweptThrough atomic.Int64
 	// joiningSince is nil between the passes of joinRecent.
 	joiningSince atomic.Pointer[time.Time]
 
-	// Only joinRecent uses the rest. lastPass is when its last good pass began.
-	lastPass, lastLook time.Time
+	// lastPass is when the last good pass of joinRecent began.
+	lastPass time.Time
 }
 
 func (p *pendingRows) joinRecent(ctx context.Context) error {
-	readThrough := p.sweptThrough.Load()
-	if time.Since(p.lastLook) >= judgeInterval {
-		progress, err := p.archive.Progress(ctx)
-		if err != nil {
-			return err
-		}
-		readThrough, p.lastLook = archive.Slowest(progress).ReadThrough, time.Now()
-	}
 	began := time.Now()
 	age := min(began.Sub(p.lastPass), forEver-usualWait) + usualWait
 	if p.lastPass.IsZero() || p.archive.LeftUnplaced(age) {
@@ -47,7 +37,6 @@ func (p *pendingRows) joinRecent(ctx context.Context) error {
 		}
 	}
 	p.lastPass = began
-	p.sweptThrough.Store(readThrough)
 	return nil
 }
 

@@ -135,9 +135,6 @@ func Gap(ctx context.Context, a *archive.Archive, from stream.Reader) (gap strin
 				p.rewind(partition.Partition, start)
 			}
 		}
-		if err := a.EndHindsight(ctx); err != nil {
-			return err
-		}
 		return p.save(ctx, a)
 	}, nil
 }

@@ -6,7 +6,6 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/lifecycle"
 	"wfarchive/internal/stream"
-	"wfarchive/sink/purge"
 )
 
 // Replay stores the stream's records again, from the given offsets to the end
@@ -41,9 +40,6 @@ func Replay(ctx context.Context, into *archive.Archive, from stream.Reader, boun
 		return err
 	}
 	if err := into.MoveLooseBodies(ctx, 0); err != nil {
-		return err
-	}
-	if _, err := recognisePurges(ctx, into, purge.Judged{}, archive.Slowest(marks).ReadThrough); err != nil {
 		return err
 	}
 	return lifecycle.AfterReplay(ctx, into, marks)

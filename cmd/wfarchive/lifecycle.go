@@ -17,7 +17,7 @@ import (
 )
 
 func lifecycleCommands(a *app.App) []*cobra.Command {
-	ledger := listDecisions(a, "ledger", "List every release, unhide, period, hold and erasure", lifecycle.Desk.Ledger, "The ledger is empty.")
+	ledger := listDecisions(a, "ledger", "List every decision: releases, purges, periods, holds, erasures and the rest", lifecycle.Desk.Ledger, "The ledger is empty.")
 	ledger.GroupID = recordsGroup
 	return []*cobra.Command{retentionCommand(a), holdCommand(a), eraseCommand(a), ledger}
 }
@@ -108,9 +108,13 @@ func yesFlag(cmd *cobra.Command, r *lifecycle.Request) {
 	cmd.Flags().BoolVar(&r.Yes, "yes", false, "go ahead and remove; this cannot be undone")
 }
 
+func reasonFlag(cmd *cobra.Command, r *lifecycle.Request) {
+	cmd.Flags().StringVar(&r.Reason, "reason", "", "`text` to keep in the ledger")
+}
+
 // deciding makes a command carry out a request. Its argument, if it has one, goes into a field.
 func deciding(a *app.App, act lifecycle.Action, r *lifecycle.Request, argument *string, cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVar(&r.Reason, "reason", "", "`text` to keep in the ledger")
+	reasonFlag(cmd, r)
 	cmd.RunE = configured(a, func(ctx context.Context, cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			*argument = args[0]

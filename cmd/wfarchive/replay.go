@@ -50,6 +50,6 @@ func tailCommand(a *app.App) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&from, "from", app.FromEnd, fromHelp)
 	cmd.Flags().BoolVar(&follow, "follow", true, "wait for new events")
-	cmd.Flags().BoolVar(&all, "all", false, "also print marks, sweeps and floors")
+	cmd.Flags().BoolVar(&all, "all", false, "also print marks and sweeps")
 	return cmd
 }

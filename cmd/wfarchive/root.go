@@ -50,11 +50,11 @@ Settings come from a YAML file, then from variables, then from flags.
 		&cobra.Group{ID: repairGroup, Title: "Inspect and mend:"},
 		&cobra.Group{ID: recordsGroup, Title: "Audit, keep and erase:"})
 	root.AddCommand(slices.Concat(
-		roleCommands(a), statusCommands(a), complianceCommands(a), lifecycleCommands(a), importCommands(a), relayCommands(a),
+		roleCommands(a), statusCommands(a), complianceCommands(a), lifecycleCommands(a), deleteCommands(a), importCommands(a), relayCommands(a),
 		storageCommands(a))...)
 	root.AddCommand(
 		doctorCommand(a), verifyCommand(a), releaseCommand(a),
-		unhideCommand(a), replayCommand(a), tailCommand(a), dlqCommand(a), damageCommand(a), sourceCommand(a),
+		replayCommand(a), tailCommand(a), dlqCommand(a), damageCommand(a), sourceCommand(a),
 		engineCommand(), versionCommand())
 	for _, cmd := range root.Commands() {
 		// Cobra answers a mistyped subcommand of a mere heading with help and exit code 0.

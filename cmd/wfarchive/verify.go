@@ -117,7 +117,8 @@ func (r *reporter) summarize(s *verify.Summary) {
 }
 
 func releaseCommand(a *app.App) *cobra.Command {
-	var before config.Time
+	var before config.Date
+	var yes bool
 	cmd := &cobra.Command{
 		Use:   "release --before DATE",
 		Short: "Verify old messages, mark them free to purge, and print the SQL",
@@ -130,7 +131,7 @@ The script that purges them goes to standard output; wfarchive never runs it.`,
 			report := newReporter(cmd)
 			defer report.clear()
 			report.out, report.limit = cmd.ErrOrStderr(), listedByDefault
-			summary, script, err := a.Release(ctx, before.Time, report.hooks())
+			summary, script, err := a.Release(ctx, before.Time.Time, yes, report.hooks())
 			if summary != nil && !summary.Finished.IsZero() {
 				report.summarize(summary)
 			}
@@ -142,37 +143,8 @@ The script that purges them goes to standard output; wfarchive never runs it.`,
 			return err
 		}),
 	}
-	cmd.Flags().Var(&before, "before", "release messages sent before this `date`")
+	cmd.Flags().Var(&before, "before", "release messages sent before this `date`, or this long ago: 180d, 6mo, 1y")
+	cmd.Flags().BoolVar(&yes, "yes", false, "release even messages under a week old")
 	cobra.CheckErr(cmd.MarkFlagRequired("before"))
-	return cmd
-}
-
-func unhideCommand(a *app.App) *cobra.Command {
-	var from, to config.Time
-	var dryRun bool
-	cmd := &cobra.Command{
-		Use:   "unhide --from TIME [--to TIME]",
-		Short: "Show users again what was deleted in a span of time",
-		Long: `Reverse every delete made in the source in a span of time, such as a purge that
-was taken for deliberate. Recalls stay recalled. This cannot be undone.`,
-		Example: "  wfarchive unhide --from 2026-03-01T02:00 --to 2026-03-01T02:30 --dry-run",
-		GroupID: repairGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
-			rows, err := a.Unhide(ctx, from.Time, to.Time, dryRun)
-			if err != nil {
-				return err
-			}
-			outcome := "are shown again"
-			if dryRun {
-				outcome = "would be shown again"
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%d hidden rows %s.\n", rows, outcome)
-			return err
-		}),
-	}
-	cmd.Flags().Var(&from, "from", "the `time` of the first delete")
-	cmd.Flags().Var(&to, "to", "the `time` after the last delete (default: now)")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only count the rows")
-	cobra.CheckErr(cmd.MarkFlagRequired("from"))
 	return cmd
 }

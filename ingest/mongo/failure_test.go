@@ -111,7 +111,7 @@ func TestTTLDeletesArePastRetention(t *testing.T) {
 		expired = nil
 		for _, c := range calls {
 			if c.deletion.Table != "" {
-				expired = append(expired, c.deletion.PastRetention)
+				expired = append(expired, c.deletion.Age.Written <= c.deletion.KeptFrom.Unix())
 			}
 		}
 		return len(expired) == 5
@@ -232,7 +232,6 @@ func TestReadRoleIsEnough(t *testing.T) {
 	owner.insert(timeline, rowDoc(firstMid, "alice"), rowDoc(firstMid, "bob"))
 	owner.remove(timeline, bson.M{"_uid": "bob"})
 	require.Equal(t, []string{"row alice", "row bob", "delete row", "end"}, names(f.drain(r)))
-	f.must(f.Floors(t.Context()))
 	f.must(f.Read(t.Context(), nil, schema.AllMids, 1<<20))
 	for _, finding := range f.Diagnose(t.Context()) {
 		require.LessOrEqual(t, finding.Verdict, fault.Warning, finding)

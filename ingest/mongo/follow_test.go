@@ -80,7 +80,7 @@ func TestEveryKindOfWrite(t *testing.T) {
 	require.Equal(t, &schema.Age{Mid: firstMid, Written: schema.MidTime(firstMid).Unix(), Row: firstMid}, deletion.Age)
 	require.Equal(t, bodies, deletion.Table)
 	require.WithinDuration(t, time.Now(), deletion.At, eventually)
-	require.False(t, deletion.PastRetention, "there is no TTL index")
+	require.Zero(t, deletion.KeptFrom, "there is no TTL index")
 }
 
 func TestEditsThatAreReadLateStayApart(t *testing.T) {

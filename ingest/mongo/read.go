@@ -16,12 +16,8 @@ import (
 	"wfarchive/schema"
 )
 
-const (
-	// readBatch is the most documents in one answer to a range read.
-	readBatch = 8192
-	// Floors are taken every few seconds, so they scan nothing larger.
-	floorScanRows = 10_000
-)
+// readBatch is the most documents in one answer to a range read.
+const readBatch = 8192
 
 // query visits collections with contexts whose queries see every write that the
 // primary had applied at the start, and none that an election could undo.
@@ -149,40 +145,4 @@ func (c collection) decodeInto(batch *schema.Batch, document []byte) (footprint 
 	}
 	batch.Deliveries = append(batch.Deliveries, row)
 	return row.Footprint(), nil
-}
-
-// Floors returns the Age of the lowest _id in each collection that holds rows,
-// with a timeline's lowest _mid where that is cheap to find.
-func (s *Source) Floors(ctx context.Context) ([]*schema.Floor, error) {
-	floors, err := query(ctx, s, nil, func(ctx context.Context, c collection) (*schema.Floor, error) {
-		document, err := s.lowest(ctx, c, "_id", bson.D{})
-		if document == nil {
-			return nil, err
-		}
-		oldest := c.age(lookup(document, "_id"))
-		if c.kind != schema.BodyTable {
-			oldest.Mid, err = s.cheapLowestMid(ctx, c)
-		}
-		return &schema.Floor{Table: c.name, Oldest: oldest}, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(floors, func(floor *schema.Floor) bool { return floor == nil }), nil
-}
-
-// cheapLowestMid is 0 for a large timeline with no index on _mid.
-func (s *Source) cheapLowestMid(ctx context.Context, c collection) (int64, error) {
-	rows, err := s.count(ctx, c)
-	if err != nil {
-		return 0, err
-	}
-	if rows > floorScanRows {
-		if indexes, err := s.indexes(ctx, c); !indexes.serveMids() {
-			return 0, err
-		}
-	}
-	document, err := s.lowest(ctx, c, "_mid", bson.M{"_mid": bson.M{"$gt": 0}})
-	mid, _ := wholeNumber(lookup(document, "_mid"))
-	return mid, err
 }

@@ -72,10 +72,10 @@ func TestDocumentOutsideEveryRangeHalts(t *testing.T) {
 func TestLargeTimelinesNeedAnIndex(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testenv.Mongo(t))
-	f.unindexedLimit = floorScanRows
+	f.unindexedLimit = 100
 	oldest := bson.NewObjectIDFromTimestamp(schema.MidTime(firstMid))
 	rows := []any{with(rowDoc(firstMid+7, "alice"), "_id", oldest)}
-	for i := range int64(floorScanRows) {
+	for i := range f.unindexedLimit {
 		rows = append(rows, rowDoc(firstMid+i, "alice"))
 	}
 	f.insert(timeline, rows...)
@@ -83,11 +83,6 @@ func TestLargeTimelinesNeedAnIndex(t *testing.T) {
 	f.insert(bodies, bodyDoc(firstMid+2), bodyDoc(firstMid+1))
 	f.insert(groups, bson.M{"_id": 4, "_mid": firstMid + 9}, bson.M{"_id": 5, "_mid": firstMid + 3})
 	f.command(f.db.Name(), "create", "t_messages_1")
-	floors := func() []*schema.Floor {
-		floors, err := f.Floors(t.Context())
-		require.NoError(t, err)
-		return floors
-	}
 
 	_, err := f.Read(t.Context(), nil, schema.AllMids, 1<<30)
 	require.True(t, fault.IsHalt(err), err)
@@ -95,17 +90,10 @@ func TestLargeTimelinesNeedAnIndex(t *testing.T) {
 	require.Equal(t, fault.Failed, finding.Verdict)
 	require.Contains(t, finding.Fix, "createIndex({_mid: 1})")
 	require.ErrorContains(t, err, finding.Fix)
-	written := schema.MidTime(firstMid).Unix()
-	require.Equal(t, []*schema.Floor{
-		{Table: groups, Oldest: &schema.Age{Mid: firstMid + 3, Row: 4}},
-		{Table: bodies, Oldest: &schema.Age{Mid: firstMid + 1, Written: written, Row: firstMid + 1}},
-		{Table: timeline, Oldest: &schema.Age{Written: written, Row: objectAge(oldest).Row}},
-	}, floors())
 
 	f.index(timeline, "_mid", options.Index())
 	batch, err := f.Read(t.Context(), []string{timeline}, schema.AllMids, 1<<30)
 	require.NoError(t, err)
 	require.Equal(t, len(rows), batch.Rows())
-	require.Equal(t, firstMid, floors()[2].Oldest.Mid)
 	require.Equal(t, fault.Warning, f.finding("timeline indexes").Verdict, "the small collection still has none")
 }

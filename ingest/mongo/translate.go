@@ -149,12 +149,12 @@ func (t *translator) delete(ctx context.Context, c *change, in collection) error
 		// Without a mid it was never archived, and removing it is the remedy.
 		return nil
 	}
-	expired, err := t.pastRetention(ctx, in, age, c.at)
+	keptFrom, err := t.keptFrom(ctx, in, c.at)
 	if err != nil {
 		return err
 	}
 	t.deleting = true
-	deletion := ingest.Deletion{Table: in.name, At: c.at, Age: age, PastRetention: expired}
+	deletion := ingest.Deletion{Table: in.name, At: c.at, Age: age, KeptFrom: keptFrom}
 	if in.kind == schema.BodyTable {
 		return t.log.DeleteBody(&schema.Body{Mid: age.Mid, Version: t.take(c, versionStep)}, deletion)
 	}
@@ -178,21 +178,20 @@ type expiry struct {
 // expiryFreshness is how much of the log may pass before a TTL is read again.
 const expiryFreshness = time.Second
 
-// pastRetention judges by the _id, since a delete tells neither the row's _dt
-// nor whether the TTL monitor made it.
-func (t *translator) pastRetention(ctx context.Context, in collection, age *schema.Age, at time.Time) (bool, error) {
-	if age.Written == 0 {
-		return false, nil
-	}
+// keptFrom goes by the collection's TTL, since a delete does not tell whether the TTL monitor made it.
+func (t *translator) keptFrom(ctx context.Context, in collection, at time.Time) (time.Time, error) {
 	ttl := t.expiries[in.name]
 	if at.Sub(ttl.readFor) > expiryFreshness {
 		indexes, err := t.source.indexes(ctx, in)
 		if err != nil {
-			return false, err
+			return time.Time{}, err
 		}
 		ttl.after, ttl.expires = indexes.ttl()
 		ttl.readFor = at
 		t.expiries[in.name] = ttl
 	}
-	return ttl.expires && at.Sub(time.Unix(age.Written, 0)) >= ttl.after, nil
+	if !ttl.expires {
+		return time.Time{}, nil
+	}
+	return at.Add(-ttl.after), nil
 }

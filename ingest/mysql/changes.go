@@ -10,11 +10,7 @@ import (
 	"wfarchive/schema"
 )
 
-const (
-	tableIDSize = 6
-	// How long Wildfire keeps messages.
-	retentionMonths = 35
-)
+const tableIDSize = 6
 
 // rowsFormat says what a kind of rows event holds.
 type rowsFormat struct {
@@ -193,5 +189,5 @@ func (f *follower) giveDelivery(l *layout, oldVersion, newVersion uint64) error 
 func (f *follower) deletion(l *layout) ingest.Deletion {
 	f.tx.deleted = true
 	at, age := time.UnixMilli(f.tx.millis).UTC(), new(f.old.age(l.kind))
-	return ingest.Deletion{Table: l.table, At: at, Age: age, PastRetention: schema.MidTime(age.Mid).Before(at.AddDate(0, -retentionMonths, 0))}
+	return ingest.Deletion{Table: l.table, At: at, Age: age, KeptFrom: at.AddDate(0, -schema.WildfireKeepsMonths, 0)}
 }

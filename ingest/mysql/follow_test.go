@@ -106,16 +106,13 @@ func oddColumns(s *site, _ testbed) {
 		"_dt = '2025-03-15 12:00:00.999', " + strings.Join(values, ", "))
 	want := []string{`row 1 {Type:255 Line:0 Target:é€} "张三" "é€" 9 super=false directed=false`}
 	assert.Equal(s.t, want, contents(s.readAll()))
-	floors, err := s.Floors(s.t.Context())
-	require.NoError(s.t, err)
 	s.exec("DELETE FROM t_user_messages_0")
 
 	log := s.replay(from, firstVersion)
 	require.Equal(s.t, "+1, -1, end", log.summary())
 	assert.Equal(s.t, want, contents(log.batch()))
-	for _, age := range []*schema.Age{floors[0].Oldest, log.changes[1].deletion.Age} {
-		assert.Equal(s.t, []int64{1, defaultWritten, 4294967295}, []int64{age.Mid, age.Written, age.Row})
-	}
+	age := log.changes[1].deletion.Age
+	assert.Equal(s.t, []int64{1, defaultWritten, 4294967295}, []int64{age.Mid, age.Written, age.Row})
 }
 
 // Every character that the server can store must come out of the log as the server converts it.
@@ -159,8 +156,8 @@ func updatesAndDeletes(s *site, bed testbed) {
 	assert.Equal(s.t, "alice", log.changes[1].delivery.User)
 
 	old, young := log.changes[11].deletion, log.changes[12].deletion
-	assert.Equal(s.t, []any{"t_messages_0", true, int64(defaultWritten), int64(1)}, []any{old.Table, old.PastRetention, old.Age.Written, old.Age.Row})
-	assert.Equal(s.t, []any{false, int64(defaultWritten), recent}, []any{young.PastRetention, young.Age.Written, young.Age.Row})
+	assert.Equal(s.t, []any{"t_messages_0", true, int64(defaultWritten), int64(1)}, []any{old.Table, schema.MidTime(old.Age.Mid).Before(old.KeptFrom), old.Age.Written, old.Age.Row})
+	assert.Equal(s.t, []any{false, int64(defaultWritten), recent}, []any{schema.MidTime(young.Age.Mid).Before(young.KeptFrom), young.Age.Written, young.Age.Row})
 	if bed.mariaDB {
 		before = before.Truncate(time.Second)
 	}

@@ -191,24 +191,3 @@ func (s *Source) NextMid(ctx context.Context, tables []string, mids schema.MidRa
 	})
 	return mid, found, err
 }
-
-// Floors returns the oldest Age in each table that holds rows. The Mid of a
-// table with no index on it stays unknown.
-func (s *Source) Floors(ctx context.Context) ([]*schema.Floor, error) {
-	var floors []*schema.Floor
-	err := s.selectEach(ctx, nil, func(table string, sh shape) string {
-		from := " FROM " + s.qualified(table)
-		if schema.KindOf(table) == schema.GroupTable {
-			return "SELECT *" + from + " ORDER BY _mid LIMIT 1"
-		}
-		lowest := "(SELECT _mid" + from + " ORDER BY _mid LIMIT 1)"
-		if sh.unindexed {
-			lowest = "0"
-		}
-		// Of two columns with one name, the later counts.
-		return "SELECT *, " + lowest + " AS _mid" + from + " ORDER BY id LIMIT 1"
-	}, func(table string, r *row) {
-		floors = append(floors, &schema.Floor{Table: table, Oldest: new(r.age(schema.KindOf(table)))})
-	})
-	return floors, err
-}

@@ -46,18 +46,6 @@ func reading(s *site, _ testbed) {
 	require.NoError(t, err)
 	assert.InDelta(t, 1000, estimate, 300)
 
-	s.exec("DELETE FROM t_user_messages_0", "CREATE TABLE t_user_messages_1 "+userColumns, "INSERT INTO t_user_messages_1 (_mid) VALUES (4)",
-		"ALTER TABLE t_user_messages_1 DROP INDEX by_mid")
-	floors, err := s.Floors(ctx)
-	require.NoError(t, err)
-	ages := map[string][3]int64{}
-	for _, floor := range floors {
-		ages[floor.Table] = [3]int64{floor.Oldest.Mid, floor.Oldest.Written, floor.Oldest.Row}
-	}
-	assert.Equal(t, map[string][3]int64{
-		"t_messages_0": {2000, defaultWritten + 1, 7}, "t_group_messages_0": {3000, 9, 3000}, "t_user_messages_1": {0, defaultWritten, 1},
-	}, ages)
-
 	s.exec("ALTER TABLE t_messages_0 DROP _from")
 	_, err = s.Read(ctx, nil, schema.AllMids, 1<<20)
 	assert.Equal(t, restoreColumns, remedyOf(t, err))
@@ -128,8 +116,6 @@ func TestLargeTablesNeedAnIndex(t *testing.T) {
 	assert.Contains(t, remedyOf(t, err), "wfarchive doctor")
 	_, err = s.Read(ctx, nil, schema.AllMids, 1<<20)
 	assert.Contains(t, remedyOf(t, err), "wfarchive doctor")
-	_, err = s.Floors(ctx)
-	require.NoError(t, err, "following the log needs no index")
 	findings := s.Diagnose(ctx)
 	require.Equal(t, fault.Failed, findings[len(findings)-1].Verdict)
 

@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os/user"
 	"strings"
@@ -71,26 +70,13 @@ func (a *App) withStream(ctx context.Context, limit time.Duration, work func(con
 
 // Unhide reverses the deletes logged from one time up to another, and returns
 // how many rows they had hidden. A dry run only counts them.
-func (a *App) Unhide(ctx context.Context, from, until time.Time, dryRun bool) (int64, error) {
-	// A range that reached into the future would excuse deletes yet to come.
-	if now := time.Now(); until.IsZero() || until.After(now) {
-		until = now
+func (a *App) Unhide(ctx context.Context, from, until time.Time, dryRun bool) (int64, *lifecycle.Outcome, error) {
+	desk, err := a.Desk(ctx)
+	if err == nil && !dryRun {
+		err = a.Audit(ctx, "unhide", lifecycle.Request{From: from, To: until})
 	}
-	if !from.Before(until) {
-		return 0, errors.New("--from must be in the past, and before --to")
-	}
-	into, err := a.Archive(ctx)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
-	hidden, err := into.CountHidden(ctx, from.UnixMilli(), until.UnixMilli())
-	if err != nil || dryRun {
-		return hidden, err
-	}
-	if err := a.Audit(ctx, "unhide", map[string]any{"from": from, "to": until}); err != nil {
-		return 0, err
-	}
-	return hidden, a.Decide(ctx, &schema.Decision{
-		Kind: schema.Decision_UNHIDE, At: time.Now().UnixMilli(), From: from.UnixMilli(), Until: until.UnixMilli(),
-	})
+	return desk.Unhide(ctx, from, until, !dryRun)
 }

@@ -110,8 +110,8 @@ func (a *App) pipeline(ctx context.Context, roles Roles) (stages []*telemetry.St
 			return nil, nil, err
 		}
 		c := a.Config
-		in := &ingest.Ingest{Archived: a.archivedMark, CheckSite: a.checkArchiveSite, Source: a.source, Stream: out, Stage: telemetry.NewStage("ingest"), Backfill: ingest.Backfill{
-			Off: !c.Backfill, Since: c.BackfillSince.Time, RowsPerSecond: int(c.BackfillRate),
+		in := &ingest.Ingest{Archived: a.archivedMark, CheckSite: a.checkArchiveSite, Source: a.source, KeptFrom: c.SourceKeeps.Before, Stream: out, Stage: telemetry.NewStage("ingest"), Backfill: ingest.Backfill{
+			Off: !c.Backfill, Since: c.BackfillSince.Time.Time, RowsPerSecond: int(c.BackfillRate),
 			Allowed: c.BackfillWindow.Contains, Workers: int(c.BackfillWorkers),
 		}}
 		stages, workers = append(stages, in.Stage), append(workers, in.Run)

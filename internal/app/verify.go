@@ -93,14 +93,22 @@ func (a *App) Verify(ctx context.Context, mids schema.MidRange, repair bool, rep
 // ErrDiffers is the outcome of a verify that found, and left, differences.
 var ErrDiffers = errors.New("the archive differs from the source")
 
+// youngRelease is the age under which a release must be confirmed.
+const youngRelease = 7 * 24 * time.Hour
+
 // Release verifies everything sent before a time, and records it as free to
 // purge. It returns the script that purges it.
-func (a *App) Release(ctx context.Context, before time.Time, report Reporter) (summary *verify.Summary, script string, err error) {
+func (a *App) Release(ctx context.Context, before time.Time, confirmed bool, report Reporter) (summary *verify.Summary, script string, err error) {
 	if before.After(time.Now()) {
 		return nil, "", errors.New("--before is in the future: messages that are not yet sent cannot be verified")
 	}
 	if err := a.refuseIfDamaged(ctx); err != nil {
 		return nil, "", fmt.Errorf("nothing was released: %w", err)
+	}
+	// An hour less allows for a week in which the clocks changed.
+	if age := time.Since(before); age < youngRelease-time.Hour && !confirmed {
+		return nil, "", fmt.Errorf("--before is %s, under a week ago, so this would free nearly every message to be purged: add --yes if that is meant",
+			before.Format(time.DateTime))
 	}
 	below := schema.FirstMid(before)
 	if a.Config.StreamURL != "" {
@@ -131,5 +139,10 @@ func (a *App) Release(ctx context.Context, before time.Time, report Reporter) (s
 	if !telemetry.Sleep(ctx, at.Sub(now)) {
 		return summary, "", ctx.Err()
 	}
-	return summary, script, a.Decide(ctx, &schema.Decision{Kind: schema.Decision_RELEASE, At: at.UnixMilli(), Until: before.UnixMilli()})
+	decision := &schema.Decision{Kind: schema.Decision_RELEASE, At: at.UnixMilli(), Until: before.UnixMilli()}
+	if err := a.Decide(ctx, decision); err != nil {
+		return summary, "", err
+	}
+	report.Note("To take the release back: wfarchive revoke %s", decision.Id)
+	return summary, script, nil
 }

@@ -34,6 +34,7 @@ type Archive struct {
 	options clickhouse.Options
 	rules   atomic.Pointer[rules]
 	decided atomic.Pointer[decided]
+	judged  atomic.Pointer[judged]
 	// cluster is empty on a lone server.
 	cluster string
 }

@@ -152,9 +152,9 @@ func (a *Archive) Changes(ctx context.Context, times []int64, visit func(Change)
 	return nil
 }
 
-// LedgerSize changes with each new decision or recognised purge. It reads only the parts' counts.
+// LedgerSize changes with each new decision or verdict. It reads only the parts' counts.
 func (a *Archive) LedgerSize(ctx context.Context) (size uint64, err error) {
-	err = a.conn.QueryRow(polling(ctx), "SELECT sum(n) FROM (SELECT count() AS n FROM ledger UNION ALL SELECT count() FROM purges)").Scan(&size)
+	err = a.conn.QueryRow(polling(ctx), "SELECT sum(n) FROM (SELECT count() AS n FROM ledger UNION ALL SELECT count() FROM purges UNION ALL SELECT count() FROM clears)").Scan(&size)
 	if err != nil {
 		return 0, fmt.Errorf("count the ledger: %w", err)
 	}

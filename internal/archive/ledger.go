@@ -12,7 +12,7 @@ import (
 	"wfarchive/schema"
 )
 
-// Ledger loads the operators' decisions and the recognised purges.
+// Ledger loads the operators' decisions and the sink's verdicts.
 func (a *Archive) Ledger(ctx context.Context) (*schema.Ledger, error) {
 	var read *decided
 	var reading errgroup.Group
@@ -20,20 +20,14 @@ func (a *Archive) Ledger(ctx context.Context) (*schema.Ledger, error) {
 		read, err = a.readDecided(ctx)
 		return err
 	})
-	var purges []schema.VersionRange
-	err := a.Each(ctx, func(row driver.Rows) error {
-		var purge schema.VersionRange
-		err := row.Scan(&purge.First, &purge.Last)
-		purges = append(purges, purge)
-		return err
-	}, "SELECT first_version, last_version FROM purges")
+	verdicts, err := a.verdicts(ctx)
 	if err := reading.Wait(); err != nil {
 		return nil, err
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read the purges: %w", err)
+		return nil, err
 	}
-	return schema.NewLedger(read.onDeletes, purges).Under(read.policy), nil
+	return schema.NewLedger(read.onDeletes, verdicts).Under(read.policy), nil
 }
 
 // Record adds decisions to the ledger.
@@ -83,18 +77,27 @@ func (a *Archive) Knows(ctx context.Context, user, conv string) (found bool, err
 	return found, err
 }
 
-// RecordPurges stores the verdict that some deletes were a purge.
-func (a *Archive) RecordPurges(ctx context.Context, purges []schema.VersionRange) error {
-	if len(purges) == 0 {
-		return nil
-	}
-	err := Insert(ctx, a, "purges", purges,
-		Col("first_version", func(r schema.VersionRange) uint64 { return r.First }),
-		Col("last_version", func(r schema.VersionRange) uint64 { return r.Last }))
+// HasMessage reports whether the archive has a body with this mid.
+func (a *Archive) HasMessage(ctx context.Context, mid int64) (found bool, err error) {
+	err = a.conn.QueryRow(ctx, "SELECT toBool(count()) FROM bodies WHERE mid = ?", mid).Scan(&found)
+	return found, err
+}
+
+// LoggedThrough returns the source's time, in Unix milliseconds, before which
+// lie all the deletes that are archived, and none that are yet to come.
+func (a *Archive) LoggedThrough(ctx context.Context) (int64, error) {
+	progress, err := a.Progress(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return a.AnnounceAll(ctx)
+	ctx, cancel := patiently(ctx)
+	defer cancel()
+	var last int64
+	err = a.conn.QueryRow(ctx, "SELECT max(at) FROM (SELECT max(deleted_at) AS at FROM timelines UNION ALL SELECT max(deleted_at) FROM bodies)").Scan(&last)
+	if err != nil {
+		return 0, fmt.Errorf("find the last delete: %w", err)
+	}
+	return max(Slowest(progress).ReadThrough, last+1), nil
 }
 
 // CountHidden counts the rows that are hidden by deletes logged in a span of

@@ -128,3 +128,21 @@ func (a *Archive) EachUnlogged(ctx context.Context, tuning clickhouse.Settings, 
 		return fmt.Errorf("ClickHouse refused a query with error code %d", exception.Code)
 	}
 }
+
+// eachEvent decodes a query's one column of protobuf messages.
+func eachEvent[E any, P interface {
+	*E
+	UnmarshalVT([]byte) error
+}](ctx context.Context, a *Archive, visit func(P) error, query string, args ...any) error {
+	return a.Each(ctx, func(row driver.Rows) error {
+		var value []byte
+		if err := row.Scan(&value); err != nil {
+			return err
+		}
+		event := P(new(E))
+		if err := event.UnmarshalVT(value); err != nil {
+			return err
+		}
+		return visit(event)
+	}, query, args...)
+}

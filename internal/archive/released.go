@@ -2,7 +2,6 @@ package archive
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -23,18 +22,13 @@ func (a *Archive) settleReleased(ctx context.Context, events []*schema.Delivery)
 		return nil, err
 	}
 	var released []*schema.Delivery
-	sweeps := schema.Uncounted{}
 	for _, event := range events {
-		table, written := event.Sweep.GetTable(), event.Sweep.GetOldest().GetWritten()
+		written := event.Sweep.GetOldest().GetWritten()
 		if !event.NamesOnlyRow() || written == 0 || !ledger.Released(schema.FirstMid(time.Unix(written, 0).Add(writerSkew)), event.DeletedAt) {
 			others = append(others, event)
 			continue
 		}
 		released = append(released, event)
-		sweeps.Add(table, event.Version, time.UnixMilli(event.DeletedAt), written)
-	}
-	if err := a.writeEvidence(ctx, slices.Collect(maps.Values(sweeps)), nil); err != nil {
-		return nil, err
 	}
 	return others, a.writeUnplaced(ctx, released, true)
 }

@@ -49,4 +49,8 @@ var stores = []store{
 		count: "SELECT countIf($first), countIf($second) FROM timelines FINAL PREWHERE $rows",
 		tally: func(t *Tally) *int64 { return &t.TimelineRows },
 	},
+	// Each clear names its user.
+	{table: "clears", removed: func(*plan) string {
+		return "user_id GLOBAL NOT IN (SELECT DISTINCT user_id FROM timelines WHERE user_id GLOBAL IN (SELECT user_id FROM clears))"
+	}},
 }

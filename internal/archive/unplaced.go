@@ -132,11 +132,12 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 			row := named.CloneVT()
 			home, _ := row.HomeWithHash(conv, "")
 			row.Version, row.DeletedAt, row.ConvTarget = event.Version, event.DeletedAt, home.Target
-			settled, rows, homes[row] = append(settled, event), append(rows, row), conv
-			sweep := &schema.Sweep{Table: event.Sweep.GetTable(), At: event.DeletedAt}
-			age := &schema.Age{Mid: row.Mid, Written: event.Sweep.GetOldest().GetWritten(), Row: event.Sweep.GetOldest().GetRow()}
-			sweep.Add(row.Version, age, schema.ConversationOf(row.User, row.ConvType, row.ShownTarget, row.ConvLine), row.Owner())
-			sweeps = append(sweeps, sweep)
+			sweep := &schema.Sweep{Table: event.Sweep.GetTable(), At: event.DeletedAt, Expired: row.Mid < event.Sweep.GetKeptFrom()}
+			sweep.Add(row.Version, row.Mid, row.Seen(), row.Owner())
+			settled, sweeps = append(settled, event), append(sweeps, sweep)
+			if !sweep.Expired {
+				rows, homes[row] = append(rows, row), conv
+			}
 		}
 	})
 	if err != nil {
@@ -155,10 +156,15 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 		if err := Insert(ctx, a, "timelines", admitted.Deliveries, timelineColumns(func(row *schema.Delivery) uint64 { return homes[row] })...); err != nil {
 			return false, err
 		}
-		if err := a.writeEvidence(ctx, sweeps, nil); err != nil {
+		if err := a.judge(ctx, sweeps); err != nil {
 			return false, err
 		}
 		if err := a.announce(ctx, nil, admitted.Deliveries); err != nil {
+			return false, err
+		}
+		deleted := deletedRows{}
+		deleted.add(admitted.Deliveries)
+		if err := a.findClears(ctx, deleted); err != nil {
 			return false, err
 		}
 		return sweep || admitted.Rows() < len(rows), a.writeUnplaced(ctx, settled, true)

@@ -40,7 +40,8 @@ type Writer struct {
 	bodies    insertion[*schema.Body]
 	timelines insertion[*schema.Delivery]
 	touched   touched
-	// held is the unplaced rows and the evidence, which are written at the end.
+	deleted   deletedRows
+	// held is the unplaced rows and the sweeps, which are written at the end.
 	held                 schema.Batch
 	sentBytes, heldBytes int
 }
@@ -49,7 +50,7 @@ type Writer struct {
 func (a *Archive) NewWriter(ctx context.Context) *Writer {
 	ctx, cancel := context.WithTimeout(ctx, insertTimeout)
 	return &Writer{
-		archive: a, ctx: ctx, cancel: cancel,
+		archive: a, ctx: ctx, cancel: cancel, deleted: deletedRows{},
 		bodies:    insertion[*schema.Body]{archive: a, table: "bodies", columns: bodyColumns},
 		timelines: insertion[*schema.Delivery]{archive: a, table: "timelines", columns: timelineColumns(homeHashes())},
 	}
@@ -73,7 +74,7 @@ func (w *Writer) Add(batch *schema.Batch) (err error) {
 	if err != nil {
 		return err
 	}
-	held := &schema.Batch{Sweeps: admitted.Sweeps, Floors: admitted.Floors}
+	held := &schema.Batch{Sweeps: admitted.Sweeps}
 	placed := make([]*schema.Delivery, 0, len(admitted.Deliveries))
 	for _, row := range admitted.Deliveries {
 		if row.Placed() {
@@ -85,6 +86,7 @@ func (w *Writer) Add(batch *schema.Batch) (err error) {
 	w.held.Append(held)
 	w.sweep, w.sentBytes, w.heldBytes = w.sweep || sweep, w.sentBytes+admitted.Footprint(), w.heldBytes+held.Footprint()
 	w.touched.add(admitted.Bodies, placed)
+	w.deleted.add(placed)
 	if err := w.bodies.add(indexing(w.ctx, len(admitted.Bodies)), admitted.Bodies); err != nil {
 		return err
 	}
@@ -99,15 +101,21 @@ func (w *Writer) Commit() error {
 	if w.rules == nil {
 		return nil
 	}
+	// Verdicts go first, so that a purge's rows are hidden as briefly as can be.
+	if err := w.archive.judge(w.ctx, w.held.Sweeps); err != nil {
+		return err
+	}
 	var inserts errgroup.Group
 	inserts.Go(w.bodies.finish)
 	inserts.Go(w.timelines.finish)
 	inserts.Go(func() error { return w.archive.writeUnplaced(w.ctx, w.held.Deliveries, false) })
-	inserts.Go(func() error { return w.archive.writeEvidence(w.ctx, w.held.Sweeps, w.held.Floors) })
 	if err := inserts.Wait(); err != nil {
 		return err
 	}
 	if err := w.archive.announceTouched(w.ctx, &w.touched); err != nil {
+		return err
+	}
+	if err := w.archive.findClears(w.ctx, w.deleted); err != nil {
 		return err
 	}
 	return w.archive.obeyed(w.ctx, w.rules, w.sweep)

@@ -31,8 +31,9 @@ type Config struct {
 	Chatrooms   bool
 	UserRate    float64
 
+	SourceKeeps     Period
 	Backfill        bool
-	BackfillSince   Time
+	BackfillSince   Date
 	BackfillRate    uint
 	BackfillWindow  Window
 	BackfillWorkers uint
@@ -70,6 +71,7 @@ func New() *Config {
 	f.StringVar(&c.IMSecret, "im-secret", "", "the IM server's http.admin.secret_key")
 	f.BoolVar(&c.Chatrooms, "chatrooms", false, "let every user read every chatroom's history")
 	f.Float64Var(&c.UserRate, "user-rate", 200, "`requests` a second that one user may send to one node; negative for no limit")
+	f.Var(&c.SourceKeeps, "source-keeps", "how long the source keeps messages, as 180d: deletes of older rows are a purge")
 	f.BoolVar(&c.Backfill, "backfill", true, "copy existing history at the first start")
 	f.Var(&c.BackfillSince, "backfill-since", "copy only messages sent since this `date`")
 	f.UintVar(&c.BackfillRate, "backfill-rate", 0, "copy at most this many `rows` a second")

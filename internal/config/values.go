@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -30,12 +31,11 @@ func (t *Time) Set(text string) error {
 		t.Time = time.Now().Add(-ago)
 		return nil
 	}
-	count, inDays := strings.CutSuffix(spelt, "D")
-	if days, err := strconv.ParseUint(count, 10, 16); inDays && err == nil && days > 0 {
-		t.Time = time.Now().AddDate(0, 0, -int(days))
+	if ago := new(Period); ago.Set(text) == nil {
+		t.Time = ago.Before(time.Now())
 		return nil
 	}
-	return fmt.Errorf("%q is not a time: write 2026-03-01, 2026-03-01T14:30:00+08:00, or 90m or 7d for that long ago", text)
+	return fmt.Errorf("%q is not a time: write 2026-03-01, 2026-03-01T14:30:00+08:00, or 12h, 7d, 6mo or 1y for that long ago", text)
 }
 
 func (t *Time) String() string {
@@ -47,6 +47,62 @@ func (t *Time) String() string {
 
 // Type names the value in help.
 func (*Time) Type() string { return "time" }
+
+// Date is a Time that divides old messages from young ones, where minutes taken for months would do harm.
+type Date struct{ Time }
+
+var bareM = regexp.MustCompile(`(?i)^\s*(\d+) ?m\s*$`)
+
+// Set takes what a Time does, but for a number of "m".
+func (d *Date) Set(text string) error {
+	if match := bareM.FindStringSubmatch(text); match != nil {
+		return fmt.Errorf("%q could be months or minutes: write %smo for months, or a date", text, match[1])
+	}
+	return d.Time.Set(text)
+}
+
+// Type names the value in help.
+func (*Date) Type() string { return "date" }
+
+// Period is an age by the calendar. The zero value is none.
+type Period struct {
+	text                string
+	months, days, hours int
+}
+
+var periodForm = regexp.MustCompile(`^(\d{1,4}) ?(?:(h)(?:ours?)?|(d)(?:ays?)?|(w)(?:eeks?)?|(mo)(?:nths?)?|(y)(?:ears?)?)$`)
+
+// Set takes a number of hours, days, weeks, months or years.
+func (p *Period) Set(text string) error {
+	match := periodForm.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if match == nil || strings.Trim(match[1], "0") == "" {
+		return fmt.Errorf("%q is not a period: write 180d, 26w, 6mo or 1y", text)
+	}
+	count, _ := strconv.Atoi(match[1])
+	*p = map[string]Period{
+		"h": {hours: count}, "d": {days: count}, "w": {days: 7 * count}, "mo": {months: count}, "y": {months: 12 * count},
+	}[strings.Join(match[2:], "")]
+	p.text = text
+	return nil
+}
+
+// Before returns the time that lies the period before t, or zero if there is no period.
+// As in MySQL, a month before March 31 is the end of February.
+func (p *Period) Before(t time.Time) time.Time {
+	if p.text == "" {
+		return time.Time{}
+	}
+	then := t.AddDate(0, -p.months, 0)
+	if then.Day() != t.Day() {
+		then = then.AddDate(0, 0, -then.Day())
+	}
+	return then.AddDate(0, 0, -p.days).Add(-time.Duration(p.hours) * time.Hour)
+}
+
+func (p *Period) String() string { return p.text }
+
+// Type names the value in help.
+func (*Period) Type() string { return "period" }
 
 // Window is a stretch of every day in local time. It may wrap midnight. Equal
 // ends, as in the zero value, mean all day.

@@ -17,6 +17,7 @@ const (
 	DamagedParts      Code = "damaged_parts"
 	DeadLetters       Code = "dead_letters"
 	VerifyDifferences Code = "verify_differences"
+	SuspectedPurge    Code = "suspected_purge"
 	JobFailing        Code = "job_failing"
 	CheckFailed       Code = "check_failed"
 )

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
+	"wfarchive/internal/deletes"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/web"
 	"wfarchive/schema"
@@ -35,9 +36,13 @@ func Mount(ctx context.Context, admin fiber.Router, desk Desk) {
 			return answer(c, func(ctx context.Context) (any, error) { return list(desk, ctx) })
 		})
 	}
+	admin.Get("/deletes", func(c *fiber.Ctx) error {
+		return answer(c, func(ctx context.Context) (any, error) { return deletes.List(ctx, desk.Archive) })
+	})
 	for path, act := range map[string]Action{
 		"/retention": Desk.SetRetention, "/retention/clear": Desk.ClearRetention,
 		"/holds": Desk.AddHold, "/holds/lift": Desk.LiftHold, "/erase": Desk.Erase,
+		"/deletes/accept": Desk.AcceptPurge, "/deletes/reject": Desk.RejectPurge, "/hide": Desk.Hide, "/revoke": Desk.Revoke,
 	} {
 		admin.Post(path, func(c *fiber.Ctx) error {
 			request, err := ParseRequest(c.Body())

@@ -48,8 +48,9 @@ func entriesOf(decisions []*schema.Decision) []Entry {
 	return entries
 }
 
+func moment(millis int64) string { return time.UnixMilli(millis).UTC().Format(time.RFC3339) }
+
 func summarize(d *schema.Decision) string {
-	moment := func(millis int64) string { return time.UnixMilli(millis).UTC().Format(time.RFC3339) }
 	switch d.Kind {
 	case schema.Decision_RELEASE:
 		return "release what was sent before " + moment(d.Until)
@@ -65,9 +66,33 @@ func summarize(d *schema.Decision) string {
 		return "lift hold " + d.Lifts + " on " + subjectOf(d)
 	case schema.Decision_ERASE:
 		return "erase " + subjectOf(d)
+	case schema.Decision_PURGE:
+		return "an evident purge began at " + moment(d.From)
+	case schema.Decision_ACCEPT:
+		return "show what " + d.Answers + " deleted from " + moment(d.From) + " to " + moment(d.Until)
+	case schema.Decision_REJECT:
+		return "hide what " + d.Answers + " deleted from " + moment(d.From) + " to " + moment(d.Until)
+	case schema.Decision_HIDE:
+		return summarizeHide(d)
+	case schema.Decision_REVOKE:
+		return "revoke " + d.Lifts
 	default:
 		return "unknown to this release"
 	}
+}
+
+func summarizeHide(d *schema.Decision) string {
+	what, whom := subjectOf(&schema.Decision{Conversation: d.Conversation}), "everyone"
+	switch {
+	case d.Mid != 0:
+		what = "message " + strconv.FormatInt(d.Mid, 10)
+	case d.Until != 0:
+		what += " up to " + moment(d.Until)
+	}
+	if d.User != "" {
+		whom = subjectOf(d)
+	}
+	return "hide " + what + " from " + whom
 }
 
 func subjectOf(d *schema.Decision) string {

@@ -49,6 +49,8 @@ type Outcome struct {
 	// Removes is what the decision removes at once, and Held what holds keep from an erasure.
 	Removes archive.Tally `json:"removes"`
 	Held    archive.Tally `json:"held"`
+	// SourceKeeps, after an accepted purge, is the setting under which the next one needs no answer.
+	SourceKeeps string `json:"sourceKeeps,omitempty"`
 	// Notes are what the operator should know besides.
 	Notes []string `json:"notes,omitempty"`
 }

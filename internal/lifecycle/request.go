@@ -37,11 +37,18 @@ type Request struct {
 	Period string `json:"period,omitempty"`
 	Hold   string `json:"hold,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// ID names a purge to answer, or a decision to revoke. From and To narrow an answer to some of the deletes.
+	ID   string    `json:"id,omitempty"`
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
+	// Mid is a message to hide. Before narrows an answer or a hide to the messages sent earlier.
+	Mid    json.Number `json:"mid,omitempty"`
+	Before time.Time   `json:"before,omitzero"`
 	// Yes confirms a change that removes messages.
 	Yes bool `json:"yes"`
 }
 
-var idField = regexp.MustCompile(`(?i)^(user|chat|group|channel|chatroom|hold)$`)
+var idField = regexp.MustCompile(`(?i)^(user|chat|group|channel|chatroom|hold|id|mid)$`)
 
 // ParseRequest reads a request in JSON. It refuses an id that is misspelt, blank
 // or null, which would otherwise mean all conversations.
@@ -70,7 +77,7 @@ func (r Request) decision(kind schema.Decision_Kind) (*schema.Decision, error) {
 		if target == "" {
 			continue
 		}
-		if d.User != "" || d.Conversation != "" {
+		if d.User != "" && kind != schema.Decision_HIDE || d.Conversation != "" {
 			return nil, fault.Refusef("name one user, chat, group, channel or chatroom, not several")
 		}
 		if target = strings.TrimSpace(target); convType == schema.Private {
@@ -91,6 +98,15 @@ func (r Request) decision(kind schema.Decision_Kind) (*schema.Decision, error) {
 		return nil, fault.Refusef("write ids and reasons in UTF-8")
 	case r.Period != "" && kind != schema.Decision_RETAIN, r.Hold != "" && kind != schema.Decision_LIFT:
 		return nil, fault.Refusef("a period is only for setting retention, and a hold's id only for lifting it")
+	}
+	answer := kind == schema.Decision_ACCEPT || kind == schema.Decision_REJECT
+	for field, misplaced := range map[string]bool{
+		"id": r.ID != "" && !answer && kind != schema.Decision_REVOKE, "mid": r.Mid != "" && kind != schema.Decision_HIDE,
+		"from": !r.From.IsZero() && !answer, "to": !r.To.IsZero() && !answer, "before": !r.Before.IsZero() && !answer && kind != schema.Decision_HIDE,
+	} {
+		if misplaced {
+			return nil, fault.Refusef("this request takes no %s: leave the field out", field)
+		}
 	}
 	return d, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/deletes"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 )
@@ -22,6 +23,7 @@ type check struct {
 // probes, status, doctor, metrics and the console.
 var checks = []check{
 	{"for damage", disk.DamageTroubles},
+	{"the source's deletes", deletes.Troubles},
 }
 
 func (c check) troubles(found answer[[]fault.Trouble]) []fault.Trouble {

@@ -155,9 +155,24 @@ func (s *Sim) deleteRows(ctx context.Context, f store.Filter) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A row that a purge took earlier is not deleted again, so an archive goes on showing it.
-	s.timelines[f.User] = slices.DeleteFunc(s.timelines[f.User], func(d delivery) bool {
-		return !d.purged && (f.Mid == 0 || f.Mid == d.row.Mid) && (f.Conversation == nil || *f.Conversation == d.row.Conversation)
-	})
+	s.timelines[f.User] = afterDelete(s.timelines[f.User], f)
 	return nil
+}
+
+// afterDelete returns what an archive should still show of a timeline. A row that a purge
+// took is not deleted again, so it stays, unless several messages go and leave nothing beside it.
+func afterDelete(timeline []delivery, f store.Filter) []delivery {
+	matches := func(d delivery) bool {
+		return (f.Mid == 0 || f.Mid == d.row.Mid) && (f.Conversation == nil || *f.Conversation == d.row.Conversation)
+	}
+	mids, conversations := map[int64]bool{}, map[Conversation]bool{}
+	for _, d := range timeline {
+		if matches(d) && !d.purged {
+			mids[d.row.Mid], conversations[d.row.Conversation] = true, true
+		}
+	}
+	return slices.DeleteFunc(timeline, func(d delivery) bool {
+		cleared := len(mids) > 1 && (len(conversations) > 1 || conversations[d.row.Conversation])
+		return matches(d) && (!d.purged || cleared)
+	})
 }

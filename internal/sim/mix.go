@@ -15,9 +15,8 @@ import (
 
 // Mix is traffic that takes every write path, on a small site with awkward user ids.
 //
-// Its history has three ages. Purges cut only into what is older than 18 months. Messages from a
-// year ago are never touched. Deliberate deletes hit only newer ones, so that the source always
-// holds something older and they cannot be mistaken for a purge.
+// Purges cut only into what is older than MixPurgedMonths. People delete nothing that old,
+// except as part of a conversation that they clear.
 type Mix struct {
 	sim     *Sim
 	seed    uint64
@@ -35,8 +34,11 @@ const (
 	mixChannel = "news"
 	// turningGroup is ordinary in the history, and becomes a super group during the run.
 	turningGroup = "turning"
-	// scratchLine has no history, so clearing a conversation there deletes nothing old.
-	scratchLine = 7
+	// Conversations are cleared on scratchLine, among the first few users.
+	scratchLine  = 7
+	scratchUsers = 6
+	// MixPurgedMonths is the age of the youngest message that a mix purges.
+	MixPurgedMonths = 18
 )
 
 var mixGroups = map[string]Group{
@@ -144,6 +146,12 @@ func (a *actor) private() Message {
 	return Message{From: pair[0], Target: pair[1], Content: randomContent(a.rand, nil)}
 }
 
+func (a *actor) scratch() Message {
+	m, order := a.private(), a.rand.Perm(scratchUsers)
+	m.From, m.Target, m.Line = a.users[order[0]], a.users[order[1]], scratchLine
+	return m
+}
+
 // inGroup is a message from a present member, directed to up to that many others.
 func (a *actor) inGroup(directed int) Message {
 	m := a.private()
@@ -184,6 +192,9 @@ func (a *actor) writeHistory(ctx context.Context) error {
 	for _, age := range ages {
 		for i := range 60 {
 			m := a.chat()
+			if age.era == Current && i%6 == 5 {
+				m = a.scratch()
+			}
 			m.At, m.LoseBody = a.between(age.from, age.to), i == 1
 			// An old-style row takes its conversation from the body, so a bare body cannot have one.
 			if !s.bareBodies {

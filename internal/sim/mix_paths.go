@@ -138,8 +138,7 @@ func (a *actor) exchange(ctx context.Context, m Message) error {
 }
 
 func (a *actor) clearConversation(ctx context.Context) error {
-	m := a.private()
-	m.Line = scratchLine
+	m := a.scratch()
 	if err := a.exchange(ctx, m); err != nil {
 		return err
 	}
@@ -162,6 +161,6 @@ func (a *actor) purge(ctx context.Context) error {
 	n := int(a.purges.Add(1))
 	forms := []Purge{{}, {ByDate: true}, {Limit: 1}, {ByDate: true, Limit: 5}}
 	p := forms[(uint64(n)+a.seed)%uint64(len(forms))]
-	p.Before = a.monthsAgo(max(32-n, 18))
+	p.Before = a.monthsAgo(max(32-n, MixPurgedMonths))
 	return a.sim.Purge(ctx, p)
 }

@@ -145,7 +145,11 @@ func (s *Selection) rowsOf(messages map[int64]*Message) string {
 	return "(user_id, conv_type, conv_target) IN (" + strings.Join(slices.Collect(maps.Keys(timelines)), ",") + ") AND mid IN mids"
 }
 
-func (s *Selection) markHidden(ctx context.Context, ledger *schema.Ledger, messages map[int64]*Message) error {
+// possiblyHidden picks the messages whose timeline rows are worth reading.
+func (s *Selection) possiblyHidden(ctx context.Context, ledger *schema.Ledger, messages map[int64]*Message) (map[int64]*Message, error) {
+	if ledger.HidesUndeleted() {
+		return messages, nil
+	}
 	// Few rows are deletes, and that one column is cheap to read.
 	deleted, query := map[int64]*Message{}, "SELECT mid FROM timelines PREWHERE deleted_at != 0 WHERE "+s.rowsOf(messages)
 	err := s.reader.each(ctx, query, byKey, func(row driver.Rows) error {
@@ -154,18 +158,24 @@ func (s *Selection) markHidden(ctx context.Context, ledger *schema.Ledger, messa
 		deleted[mid] = messages[mid]
 		return err
 	}, midsOf(messages))
+	return deleted, err
+}
+
+func (s *Selection) markHidden(ctx context.Context, ledger *schema.Ledger, messages map[int64]*Message) error {
+	deleted, err := s.possiblyHidden(ctx, ledger, messages)
 	if err != nil || len(deleted) == 0 {
 		return err
 	}
 	type slot struct {
 		mid   int64
 		owner string
+		conv  uint64
 	}
 	rows, removals := map[slot][]*schema.Delivery{}, ledger.Removals(time.Now())
-	query = "SELECT " + archive.TimelineFields + " FROM timelines WHERE " + s.rowsOf(deleted)
+	query := "SELECT " + archive.TimelineFields + " FROM timelines WHERE " + s.rowsOf(deleted)
 	err = s.reader.each(ctx, query, byKey, func(from driver.Rows) error {
-		row, _, err := archive.ScanTimeline(from)
-		if at := (slot{row.Mid, row.User}); !removals.Row(row, schema.Trace{}) {
+		row, conv, err := archive.ScanTimeline(from)
+		if at := (slot{row.Mid, row.User, conv}); !removals.Row(row, schema.Trace{}) {
 			rows[at] = append(rows[at], row)
 		}
 		return err
@@ -175,7 +185,7 @@ func (s *Selection) markHidden(ctx context.Context, ledger *schema.Ledger, messa
 	}
 	for at, stored := range rows {
 		switch m := messages[at.mid]; {
-		case ledger.Grant(stored) != schema.GrantsNothing:
+		case ledger.Grant(at.owner, at.conv, stored) != schema.GrantsNothing && !ledger.Withheld(at.owner, stored[0].Seen(), at.mid):
 		case at.owner == "":
 			m.Hidden = true
 		case at.owner == s.user || m.ConvType == schema.Private:

@@ -90,6 +90,7 @@ func newMessage(ledger *schema.Ledger, stored []*schema.Body, phrase string) *Me
 			}
 		}
 	}
+	m.Hidden = m.Hidden || ledger.Withheld("", m.conversation(), m.Mid)
 	if m.Edited = contents > 1; !matched {
 		return nil
 	}

@@ -32,10 +32,10 @@ func (c candidate) appendKeys(keys []bodyKey) []bodyKey {
 // It returns the version to show, or nil.
 func (r *Reading) visible(c candidate, stored []*schema.Body) *schema.Body {
 	body, hidden := r.view.Ledger.Current(stored)
-	if body == nil || hidden || body.Expired(r.began) || r.removed(c, body.Sender) {
+	if body == nil || hidden || body.Expired(r.began) || r.withheld(c) || r.removed(c, body.Sender) {
 		return nil
 	}
-	own, super := r.grant(c.own), r.grant(c.super)
+	own, super := r.grant(r.user, c.own), r.grant("", c.super)
 	if floor, known := r.floors[c.shown.Target]; !known || c.mid < floor || !r.addressed(body, c.super, stored) {
 		super = schema.GrantsNothing
 	}
@@ -54,6 +54,11 @@ func (r *Reading) visible(c candidate, stored []*schema.Body) *schema.Body {
 		r.Basis.endBy(end)
 	}
 	return body
+}
+
+// withheld reports whether an operator has hidden a message from the user.
+func (r *Reading) withheld(c candidate) bool {
+	return r.view.Ledger.Withheld(r.user, schema.ConversationOf(r.user, c.shown.Type, c.shown.Target, c.shown.Line), c.mid)
 }
 
 // removed reports whether retention or an erasure has taken a message from the
@@ -92,7 +97,7 @@ func (r *Reading) addressed(body *schema.Body, rows []Row, stored []*schema.Body
 }
 
 // grant judges the rows of one mid in one timeline.
-func (r *Reading) grant(rows []Row) schema.Grant {
+func (r *Reading) grant(owner string, rows []Row) schema.Grant {
 	if len(rows) == 0 {
 		return schema.GrantsNothing
 	}
@@ -103,14 +108,14 @@ func (r *Reading) grant(rows []Row) schema.Grant {
 			deliveries[i].ContentType = schema.RecallType
 		}
 	}
-	return r.view.Ledger.Grant(deliveries)
+	return r.view.Ledger.Grant(owner, rows[0].Conv, deliveries)
 }
 
 // grantsAny reports whether rows, sorted by mid, grant anything.
-func (r *Reading) grantsAny(rows []Row) bool {
+func (r *Reading) grantsAny(owner string, rows []Row) bool {
 	for len(rows) > 0 {
 		n := runOf(rows, rows[0].Mid)
-		if r.grant(rows[:n]) != schema.GrantsNothing {
+		if r.grant(owner, rows[:n]) != schema.GrantsNothing {
 			return true
 		}
 		rows = rows[n:]

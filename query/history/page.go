@@ -112,7 +112,7 @@ func (r *Reading) nextBatch(streams []*stream, filter Filter, size int) ([]candi
 			}
 		}
 		for _, c := range taken {
-			granted := r.grant(c.own) != schema.GrantsNothing || r.grant(c.super) != schema.GrantsNothing
+			granted := r.grant(r.user, c.own) != schema.GrantsNothing || r.grant("", c.super) != schema.GrantsNothing
 			if granted && !r.removed(c, "") {
 				batch = append(batch, c)
 			}

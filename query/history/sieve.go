@@ -1,11 +1,9 @@
 package history
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
@@ -178,51 +176,4 @@ func (r *Reading) sift(s *stream, c schema.Course, filter Filter) (read window, 
 	}
 	read.Rows, err = r.readRows(s.timeline, c.MidRange, " AND mid IN "+List(keys, func(key bodyKey) string { return signed(key.mid) }))
 	return read, err
-}
-
-// A window with this many rows, all hidden, is taken to begin a cleared conversation.
-const clearedRun = 128
-
-// passCleared stretches a window of hidden rows over the hidden rows that follow it.
-func (r *Reading) passCleared(t *timeline, c schema.Course, read window) (window, error) {
-	if len(read.Rows) < clearedRun || r.grantsAny(read.Rows) {
-		return read, nil
-	}
-	hidden := surelyHidden(r.view.Ledger, slices.MaxFunc(read.Rows, func(a, b Row) int { return cmp.Compare(a.DeletedAt, b.DeletedAt) }).Version)
-	for reach := firstReach; !c.After(read.Mids).Empty(); reach = grow(reach, reachGrowth, maxReach) {
-		next, err := r.survey(t, c.After(read.Mids), reach)
-		if err != nil {
-			return window{}, err
-		}
-		standing, err := shareRead(r, "SELECT mid"+t.from(next.mids)+
-			" GROUP BY conv_type, conv_target, conv_line, mid, placeholder HAVING NOT argMax("+hidden+", version) ORDER BY mid"+c.Order()+" LIMIT 1",
-			func(row driver.Rows, mid *int64) error { return row.Scan(mid) })
-		if err != nil {
-			return window{}, err
-		}
-		if len(standing) > 0 {
-			read.Mids = c.Before(standing[0])
-			break
-		}
-		read.Mids = read.Mids.Join(next.mids)
-	}
-	return read, nil
-}
-
-// surelyHidden gives SQL that holds only for deletes that the ledger lets
-// stand: those between the purges on either side of version, which no decision spares.
-// It must spare everything that Ledger.Hides spares.
-func surelyHidden(ledger *schema.Ledger, version uint64) string {
-	var sql strings.Builder
-	fmt.Fprintf(&sql, `deleted_at != 0 AND version > (SELECT max(last_version) FROM purges WHERE last_version < %[1]d)
-		AND version < (SELECT ifNull(minOrNull(first_version), 18446744073709551615) FROM purges WHERE last_version >= %[1]d)`, version)
-	for _, d := range ledger.Decisions() {
-		switch d.Kind {
-		case schema.Decision_RELEASE:
-			fmt.Fprintf(&sql, " AND NOT (deleted_at >= %d AND mid < %d)", d.At, schema.FirstMid(time.UnixMilli(d.Until)))
-		case schema.Decision_UNHIDE:
-			fmt.Fprintf(&sql, " AND NOT (deleted_at >= %d AND deleted_at < %d)", d.From, d.Until)
-		}
-	}
-	return sql.String()
 }

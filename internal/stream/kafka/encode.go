@@ -48,9 +48,6 @@ func encode(topic string, partitions int, batch *schema.Batch) ([]*kgo.Record, e
 		into := pieceFor(schema.Conversation{}, sweep.SizeVT())
 		into.Sweeps = append(into.Sweeps, sweep)
 	}
-	if len(batch.Floors) > 0 {
-		pieceFor(schema.Conversation{}, recordFootprint).Floors = batch.Floors
-	}
 
 	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
 	records := make([]*kgo.Record, 0, len(pieces)+partitions)

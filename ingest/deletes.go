@@ -1,0 +1,147 @@
+package ingest
+
+import (
+	"time"
+
+	"wfarchive/schema"
+)
+
+// maxWithheld bounds the memory of a transaction that has taken only expired rows so far.
+const maxWithheld = 100_000
+
+// deletes is what the log remembers of the deletes that it has read.
+type deletes struct {
+	// purgedBefore follows source_keeps. It may be nil.
+	purgedBefore func(time.Time) time.Time
+	// sweep sums up the current transaction.
+	sweep *schema.Sweep
+	// withheld holds its deletes of expired rows. They are a purge, and are never
+	// sent, unless the transaction goes on to take a younger row.
+	withheld []func(*pending)
+	// purge is the last transaction that deleted, if it was an evident purge.
+	purge *schema.Sweep
+	// expired holds, by table, the latest unnamed row lost to retention since the last boundary.
+	expired map[string]*schema.Sweep
+}
+
+// keptFrom returns the lowest mid that the source still meant to keep.
+func (d *deletes) keptFrom(deletion Deletion) int64 {
+	from := deletion.KeptFrom
+	if d.purgedBefore != nil && d.purgedBefore(deletion.At).After(from) {
+		from = d.purgedBefore(deletion.At)
+	}
+	if from.IsZero() {
+		return 0
+	}
+	// Rows are dated in whole seconds, so the bound's own second may go.
+	return schema.FirstMid(from.Truncate(time.Second).Add(time.Second))
+}
+
+// DeleteBody also keeps the row's image, which is the only copy if the delete
+// overtook the backfill. The image ranks below anything copied or logged.
+func (l *changeLog) DeleteBody(body *schema.Body, deletion Deletion) error {
+	deleted := deletedBody{table: deletion.Table, id: deletion.Age.Row, event: &schema.Body{
+		Mid: body.Mid, Version: body.Version, DeletedAt: deletion.At.UnixMilli(),
+		ConvType: body.ConvType, ConvTarget: body.ConvTarget, ConvLine: body.ConvLine, Sender: body.Sender,
+	}}
+	l.count(body.Version, body.Mid, deletion, body.Conversation(), body.Sender)
+	err := l.sendDelete(deleted.event.Footprint(), func(p *pending) {
+		p.batch.Bodies = append(p.batch.Bodies, deleted.event)
+		p.deletedBodies = append(p.deletedBodies, deleted)
+	})
+	if err != nil {
+		return err
+	}
+	if body.Sender == "" && len(body.Data) == 0 {
+		// With no sender or conversation to compare, each such delete is judged alone.
+		l.EndTransaction()
+		return nil
+	}
+	body.Version = schema.SavedVersion(deletion.Age)
+	return l.PutBody(body)
+}
+
+// DeleteDelivery sends the row's image too: a delete that hides nothing reads
+// as the row itself.
+func (l *changeLog) DeleteDelivery(row *schema.Delivery, deletion Deletion) error {
+	row.DeletedAt = deletion.At.UnixMilli()
+	if row.NamesOnlyRow() {
+		return l.deleteUnnamed(row, deletion)
+	}
+	l.count(row.Version, row.Mid, deletion, row.Conversation(), row.Owner())
+	if l.sweep.Expired {
+		image := row.CloneVT()
+		image.Version, image.DeletedAt = schema.SavedVersion(new(schema.Age)), 0
+		if err := l.PutDelivery(image); err != nil {
+			return err
+		}
+	}
+	return l.sendDelete(row.Footprint(), func(p *pending) { p.batch.Deliveries = append(p.batch.Deliveries, row) })
+}
+
+// deleteUnnamed leaves it to the sink to find the row, unless its id shows that it had expired.
+func (l *changeLog) deleteUnnamed(row *schema.Delivery, deletion Deletion) error {
+	keptFrom := l.keptFrom(deletion)
+	if written := deletion.Age.Written; written == 0 || schema.FirstMid(time.Unix(written, 0)) >= keptFrom {
+		row.Sweep = &schema.Sweep{Table: deletion.Table, At: row.DeletedAt, Oldest: deletion.Age, KeptFrom: keptFrom}
+		return l.PutDelivery(row)
+	}
+	sweep := schema.WholeSweep(deletion.Table, row.Version, deletion.At)
+	sweep.Expired, sweep.Newest.Mid = true, keptFrom-1
+	l.expired[deletion.Table] = sweep
+	return nil
+}
+
+func (l *changeLog) count(version uint64, mid int64, deletion Deletion, conversation schema.Conversation, person string) {
+	if l.sweep == nil {
+		l.sweep = &schema.Sweep{Table: deletion.Table, At: deletion.At.UnixMilli(), Expired: true}
+	}
+	l.sweep.Expired = l.sweep.Expired && mid < l.keptFrom(deletion)
+	l.sweep.Add(version, mid, conversation, person)
+}
+
+// sendDelete follows count.
+func (l *changeLog) sendDelete(footprint int, add func(*pending)) error {
+	if l.sweep.Expired {
+		if len(l.withheld) < maxWithheld {
+			l.withheld = append(l.withheld, add)
+		}
+		return nil
+	}
+	for _, earlier := range l.withheld {
+		if err := l.queue.Add(footprint, earlier); err != nil {
+			return err
+		}
+	}
+	l.withheld = nil
+	return l.queue.Add(footprint, add)
+}
+
+func (l *changeLog) EndTransaction() {
+	sweep := l.sweep
+	if sweep == nil {
+		return
+	}
+	l.sweep, l.withheld = nil, nil
+	switch {
+	case sweep.Expired:
+	case !sweep.Evident():
+		l.purge = nil
+	case l.purge != nil && sweep.At >= l.purge.At && sweep.At-l.purge.At <= schema.MaxPurgePause.Milliseconds():
+		sweep.Continue(l.purge)
+		l.purge = sweep
+	default:
+		l.purge = sweep
+	}
+	l.putSweep(sweep)
+}
+
+// putSweep does not wait for room, because its callers cannot fail. Sweeps are
+// small, and as a rule follow rows that did wait.
+func (l *changeLog) putSweep(sweep *schema.Sweep) {
+	l.queue.Update(func(p *pending) { p.batch.Sweeps = append(p.batch.Sweeps, sweep) })
+}
+
+func (l *changeLog) Emptied(table string, version uint64, at time.Time) {
+	l.putSweep(schema.WholeSweep(table, version, at))
+}

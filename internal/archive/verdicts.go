@@ -1,0 +1,161 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"wfarchive/schema"
+)
+
+// judged is the sink's verdicts as this process last read them.
+type judged struct {
+	fingerprint uint64
+	verdicts    *schema.Verdicts
+}
+
+// verdicts reads the tables again only if they have changed.
+func (a *Archive) verdicts(ctx context.Context) (*schema.Verdicts, error) {
+	// Read first, so that what the rows have beyond it shows as a change next time.
+	fresh := &judged{verdicts: new(schema.Verdicts)}
+	err := a.conn.QueryRow(polling(ctx), `SELECT sum(hash) FROM (SELECT cityHash64(first_version, last_version) AS hash FROM purges
+		UNION ALL SELECT cityHash64(first_version) FROM old_deletes WHERE several_messages
+		UNION ALL SELECT cityHash64(conv, version, from_mid, newest_mid) FROM clears)`).Scan(&fresh.fingerprint)
+	if err != nil {
+		return nil, fmt.Errorf("read the verdicts on deletes: %w", err)
+	}
+	if last := a.judged.Load(); last != nil && last.fingerprint == fresh.fingerprint {
+		return last.verdicts, nil
+	}
+	if fresh.fingerprint != 0 {
+		err = a.readVerdicts(ctx, fresh.verdicts)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the verdicts on deletes: %w", err)
+	}
+	a.judged.Store(fresh)
+	return fresh.verdicts, nil
+}
+
+func (a *Archive) readVerdicts(ctx context.Context, v *schema.Verdicts) (err error) {
+	v.Purges, err = collect(ctx, a, func(row driver.Rows, r *schema.VersionRange) error { return row.Scan(&r.First, &r.Last) },
+		"SELECT first_version, max(last_version) FROM purges GROUP BY first_version")
+	if err != nil {
+		return err
+	}
+	v.Transactions, err = collect(ctx, a, func(row driver.Rows, t *schema.Transaction) error { return row.Scan(&t.First, &t.Last, &t.NewestMid) },
+		"SELECT first_version, last_version, newest_mid FROM old_deletes WHERE several_messages")
+	if err != nil {
+		return err
+	}
+	v.Clears, err = collect(ctx, a, func(row driver.Rows, c *schema.Clear) error {
+		return row.Scan(&c.User, &c.Conv, &c.DeletedAt, &c.Version, &c.Mids.From, &c.Mids.To)
+	}, "SELECT user_id, conv, deleted_at, version, from_mid, newest_mid + 1 FROM clears")
+	return err
+}
+
+// collect returns all of a query's rows.
+func collect[T any](ctx context.Context, a *Archive, scan func(driver.Rows, *T) error, query string, args ...any) (all []T, err error) {
+	err = a.Each(ctx, func(row driver.Rows) error {
+		var value T
+		err := scan(row, &value)
+		all = append(all, value)
+		return err
+	}, query, args...)
+	return all, err
+}
+
+// judge gives each transaction its verdict, from the transaction and the releases alone.
+// Most deletes are of young rows, which hide with no note made of them.
+func (a *Archive) judge(ctx context.Context, sweeps []*schema.Sweep) error {
+	if len(sweeps) == 0 {
+		return nil
+	}
+	decisions, err := a.Decisions(ctx)
+	if err != nil {
+		return err
+	}
+	released := schema.NewReleases(decisions)
+	var departed, evident, old []*schema.Sweep
+	for _, sweep := range sweeps {
+		oldest := sweep.Oldest.GetMid()
+		switch {
+		case sweep.Rows == 0, sweep.Expired:
+			if schema.KindOf(sweep.Table) != schema.BodyTable {
+				departed = append(departed, sweep)
+			}
+		case released.Cover(sweep.Newest.GetMid(), sweep.FirstAt()):
+		case sweep.Evident():
+			// A longer series of the same purge replaces a shorter one.
+			if last := len(evident) - 1; last >= 0 && evident[last].FirstVersion == sweep.FirstVersion && evident[last].LastVersion < sweep.LastVersion {
+				evident = evident[:last]
+			}
+			evident = append(evident, sweep)
+		case schema.AgeAt(oldest, sweep.At) >= schema.MinPurgeAge, released.Cover(oldest, sweep.At):
+			old = append(old, sweep)
+		}
+	}
+	if err := a.recordDepartures(ctx, departed); err != nil {
+		return err
+	}
+	if err := a.recordOldDeletes(ctx, old); err != nil {
+		return err
+	}
+	if err := a.RecordPurges(ctx, evident...); err != nil {
+		return err
+	}
+	if len(evident) == 0 && !slices.ContainsFunc(old, (*schema.Sweep).SeveralMessages) {
+		return nil
+	}
+	return a.AnnounceAll(ctx)
+}
+
+var sweepColumns = []Column[*schema.Sweep]{
+	Col("first_version", (*schema.Sweep).GetFirstVersion),
+	Col("last_version", (*schema.Sweep).GetLastVersion),
+	Col("oldest_mid", func(s *schema.Sweep) int64 { return s.Oldest.GetMid() }),
+	Col("newest_mid", func(s *schema.Sweep) int64 { return s.Newest.GetMid() }),
+	Col("row_count", (*schema.Sweep).GetRows),
+}
+
+// RecordPurges stores evident purges.
+func (a *Archive) RecordPurges(ctx context.Context, purges ...*schema.Sweep) error {
+	times := []Column[*schema.Sweep]{Col("first_at", (*schema.Sweep).FirstAt), Col("last_at", (*schema.Sweep).GetAt)}
+	return Insert(ctx, a, "purges", purges, slices.Concat(sweepColumns, times)...)
+}
+
+func (a *Archive) recordOldDeletes(ctx context.Context, sweeps []*schema.Sweep) error {
+	return Insert(ctx, a, "old_deletes", sweeps, slices.Concat(sweepColumns, []Column[*schema.Sweep]{
+		Col("several_messages", (*schema.Sweep).SeveralMessages),
+		Col("at", (*schema.Sweep).GetAt),
+		Col("subject", subjectOf),
+	})...)
+}
+
+// subjectOf hashes the one body, or the one owner of timeline rows, that a transaction took from.
+func subjectOf(s *schema.Sweep) uint16 {
+	subject := s.Person
+	if schema.KindOf(s.Table) == schema.BodyTable || subject == 0 {
+		if s.SeveralMessages() {
+			return 0
+		}
+		subject = uint64(s.Newest.GetMid())
+	}
+	const largestPrime = 65521
+	return uint16(subject%largestPrime) + 1
+}
+
+func (a *Archive) recordDepartures(ctx context.Context, sweeps []*schema.Sweep) error {
+	return Insert(ctx, a, "departures", sweeps,
+		Col("table_name", (*schema.Sweep).GetTable),
+		Col("emptied", func(s *schema.Sweep) uint64 {
+			if s.Newest.GetMid() == schema.AllMids.To {
+				return s.LastVersion
+			}
+			return 0
+		}),
+		Col("version", (*schema.Sweep).GetLastVersion),
+		Col("newest_mid", func(s *schema.Sweep) int64 { return s.Newest.GetMid() }))
+}

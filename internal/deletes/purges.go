@@ -1,0 +1,153 @@
+// Package deletes groups the source's deletes into purges, for operators to answer.
+// Which deletes hide is the ledger's to say; docs/deletes.md gives the rules.
+package deletes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"wfarchive/internal/archive"
+	"wfarchive/schema"
+)
+
+// State is what has been said of a purge.
+type State string
+
+// Readers see the messages of an evident or accepted purge.
+const (
+	Evident   State = "evident"
+	Suspected State = "suspected"
+	Accepted  State = "accepted"
+	Rejected  State = "rejected"
+)
+
+// Purge is some deletes that were, or may have been, made to free the source's disk.
+type Purge struct {
+	ID    string `json:"id"`
+	State State  `json:"state"`
+	// The deletes were logged from From up to Until, by the source's clock.
+	From  time.Time `json:"from"`
+	Until time.Time `json:"until"`
+	// SentFrom and SentUntil are the dates of their messages, until the purge is answered.
+	SentFrom  time.Time `json:"sentFrom,omitzero"`
+	SentUntil time.Time `json:"sentUntil,omitzero"`
+	Rows      uint64    `json:"rows"`
+	// MinAgeMillis is how old the youngest row was.
+	MinAgeMillis int64 `json:"minAgeMillis"`
+
+	// evident stays set when the purge is answered.
+	evident bool
+}
+
+// List returns every purge, oldest first.
+func List(ctx context.Context, store *archive.Archive) ([]Purge, error) {
+	ledger, err := store.Ledger(ctx)
+	if err != nil {
+		return nil, err
+	}
+	evident, err := store.EvidentPurges(ctx)
+	if err != nil {
+		return nil, err
+	}
+	deliberate, err := store.UnansweredDeletes(ctx, ledger.Answers())
+	if err != nil {
+		return nil, err
+	}
+	return list(ledger, evident, deliberate), nil
+}
+
+func list(ledger *schema.Ledger, evident, deliberate []archive.Deletes) []Purge {
+	purges, evident := answered(ledger), unanswered(ledger, evident)
+	taken := map[string]bool{}
+	known := slices.Clone(evident)
+	for _, p := range purges {
+		taken[p.ID] = true
+		if p.State == Accepted {
+			known = append(known, p.deletes())
+		}
+	}
+	add := func(state State, found []archive.Deletes) {
+		for _, d := range found {
+			p := newPurge(state, d)
+			// What is left of an answered purge may have begun in the same second.
+			for base, n := p.ID, 2; taken[p.ID]; n++ {
+				p.ID = fmt.Sprintf("%s-%d", base, n)
+			}
+			taken[p.ID], purges = true, append(purges, p)
+		}
+	}
+	add(Evident, joinByTime(evident))
+	add(Suspected, suspect(deliberate, known))
+	slices.SortStableFunc(purges, func(a, b Purge) int { return a.From.Compare(b.From) })
+	return purges
+}
+
+func newPurge(state State, d archive.Deletes) Purge {
+	prefix := map[State]string{Evident: "purge-", Suspected: "suspect-"}[state]
+	return Purge{
+		ID: prefix + utc(d.FirstAt).Format("20060102-150405"), State: state, evident: state == Evident,
+		From: utc(d.FirstAt), Until: utc(d.LastAt + 1), SentFrom: schema.MidTime(d.OldestMid), SentUntil: schema.MidTime(d.NewestMid),
+		Rows: d.Rows, MinAgeMillis: d.MinAge.Milliseconds(),
+	}
+}
+
+func utc(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
+
+func (p Purge) deletes() archive.Deletes {
+	return archive.Deletes{
+		FirstAt: p.From.UnixMilli(), LastAt: p.Until.UnixMilli() - 1, MinAge: time.Duration(p.MinAgeMillis) * time.Millisecond, Subjects: []uint16{0},
+	}
+}
+
+// answered gives each purge as its last answer has it.
+func answered(ledger *schema.Ledger) []Purge {
+	purges, seen := []Purge{}, map[string]bool{}
+	for _, d := range schema.OfKind(ledger.Answers(), schema.Decision_ACCEPT, schema.Decision_REJECT) {
+		if seen[d.Answers] {
+			continue
+		}
+		seen[d.Answers] = true
+		p := Purge{ID: d.Answers, State: Accepted, evident: d.Evident, From: utc(d.From), Until: utc(d.Until), Rows: d.Rows, MinAgeMillis: d.Period}
+		if d.Kind == schema.Decision_REJECT {
+			p.State = Rejected
+		}
+		purges = append(purges, p)
+	}
+	return purges
+}
+
+// unanswered keeps what is left of evident purges outside the times that were answered for.
+func unanswered(ledger *schema.Ledger, evident []archive.Deletes) []archive.Deletes {
+	left := slices.Clone(evident)
+	for _, answer := range ledger.Answers() {
+		if !answer.Evident {
+			continue
+		}
+		var outside []archive.Deletes
+		for _, d := range left {
+			before, after := d, d
+			before.LastAt, after.FirstAt = min(d.LastAt, answer.From-1), max(d.FirstAt, answer.Until)
+			outside = append(outside, slices.DeleteFunc([]archive.Deletes{before, after}, func(d archive.Deletes) bool { return d.FirstAt > d.LastAt })...)
+		}
+		left = outside
+	}
+	return left
+}
+
+// Answer returns the decision that accepts or rejects the purge. It covers only
+// the deletes from one time up to another, and of messages sent before a third, if those are set.
+func (p Purge) Answer(kind schema.Decision_Kind, from, until, sentBefore time.Time) *schema.Decision {
+	d := &schema.Decision{
+		Kind: kind, Answers: p.ID, Evident: p.evident, Rows: p.Rows,
+		From: max(p.From.UnixMilli(), from.UnixMilli()), Until: p.Until.UnixMilli(), Period: p.MinAgeMillis,
+	}
+	if !until.IsZero() {
+		d.Until = min(d.Until, until.UnixMilli())
+	}
+	if !sentBefore.IsZero() {
+		d.Period = max(d.Period, d.Until-sentBefore.UnixMilli())
+	}
+	return d
+}

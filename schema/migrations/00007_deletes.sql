@@ -1,0 +1,53 @@
+-- +goose NO TRANSACTION
+-- +goose Up
+
+-- Evident purges, and what the list of purges shows of them. A purge that goes
+-- on adds rows with the same first_version. last_at is 0 until the sink has
+-- looked up a verdict that was stored without these columns.
+ALTER TABLE purges ADD COLUMN IF NOT EXISTS first_at Int64, ADD COLUMN IF NOT EXISTS last_at Int64,
+    ADD COLUMN IF NOT EXISTS oldest_mid Int64, ADD COLUMN IF NOT EXISTS newest_mid Int64, ADD COLUMN IF NOT EXISTS row_count UInt64;
+
+-- Deliberate transactions that took old rows, among which purges are suspected.
+-- subject tells owners and bodies apart, and is too short to name one. It is 0
+-- for a transaction that has several, which no feature of Wildfire makes.
+CREATE TABLE IF NOT EXISTS old_deletes (
+    several_messages Bool,
+    at               Int64 CODEC(Delta, ZSTD(1)),
+    first_version    UInt64 CODEC(Delta, ZSTD(1)),
+    last_version     UInt64 CODEC(Delta, ZSTD(1)),
+    oldest_mid       Int64 CODEC(Delta, ZSTD(1)),
+    newest_mid       Int64 CODEC(Delta, ZSTD(1)),
+    row_count        UInt64 CODEC(ZSTD(1)),
+    subject          UInt16 CODEC(ZSTD(1))
+) ENGINE = ReplacingMergeTree
+ORDER BY (several_messages, at, first_version)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+
+-- Deletes that left their owner nothing of a conversation, or with conv 0, of their timeline.
+CREATE TABLE IF NOT EXISTS clears (
+    user_id    String,
+    conv       UInt64,
+    deleted_at Int64,
+    version    UInt64,
+    from_mid   Int64,
+    newest_mid Int64
+) ENGINE = ReplacingMergeTree(version)
+ORDER BY (user_id, conv, deleted_at)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+
+-- Timeline rows that left the source with no delete of their own: those of a
+-- table (of all, if empty) with a lower version, up to a mid. For expiry,
+-- emptied is 0 and only the latest row matters.
+CREATE TABLE IF NOT EXISTS departures (
+    table_name String,
+    emptied    UInt64,
+    version    UInt64,
+    newest_mid Int64
+) ENGINE = ReplacingMergeTree(version)
+ORDER BY (table_name, emptied)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+
+DROP TABLE IF EXISTS sweeps;
+DROP TABLE IF EXISTS sweeps_local;
+DROP TABLE IF EXISTS floors;
+DROP TABLE IF EXISTS floors_local;
