@@ -26,8 +26,8 @@ demo: $(DEVSTACK) ## Archive live simulated chat until Ctrl-C; SOURCE=mongo for 
 test: $(DEVSTACK) ## Run every test against fresh local servers
 	$(DEVSTACK) exec -- go test -parallel 6 -timeout 20m ./...
 
-soak: $(DEVSTACK) ## Run the fault tests with 200 faults, and 100 of the disk; SOURCE=mongo for MongoDB
-	$(DEVSTACK) exec -- go test ./e2e -run TestFaults/$(SOURCE) -v -timeout 3h -faults 200
+soak: $(DEVSTACK) ## Run the fault tests with 1,000 faults, and 100 of the disk; SOURCE=mongo for 200 on MongoDB
+	$(DEVSTACK) exec -- go test ./e2e -run TestFaults/$(SOURCE) -v -timeout 3h -faults $(if $(filter mongo,$(SOURCE)),200,1000)
 	$(DEVSTACK) exec -- go test ./e2e -run TestDiskFaults -v -timeout 3h -disk-faults 100
 
 lint: $(DEVSTACK) ## Run the linters and check formatting

@@ -57,4 +57,7 @@ func TestOddRowsAreKeptForAuditorsAndFailNothing(t *testing.T) {
 		}
 		require.Equal(t, 6, strings.Count(found, "odd "), found)
 	}
+
+	s.run(0, "erase", "--user", "alice", "--yes")
+	s.awaitCount(0, "SELECT count() FROM bodies WHERE sender = 'alice'")
 }

@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -127,17 +126,19 @@ func (*Direct) Seal(_ context.Context, checkpoint *schema.Checkpoint) error {
 // Save refuses to write over a checkpoint that it has not seen: ClickHouse may
 // have been put back to an older copy.
 func (d *Direct) Save(ctx context.Context, checkpoint *schema.Checkpoint) error {
-	stored, err := d.Archive.State(ctx, checkpointKey)
+	encoded, err := checkpoint.MarshalVT()
 	if err != nil {
 		return err
 	}
-	if !bytes.Equal(stored, d.checkpoint) {
-		return errCheckpointChanged
-	}
-	if d.checkpoint, err = checkpoint.MarshalVT(); err != nil {
+	swapped, err := d.Archive.SwapState(ctx, checkpointKey, d.checkpoint, encoded)
+	if err != nil {
 		return err
 	}
-	return d.Archive.SetState(ctx, checkpointKey, d.checkpoint)
+	if !swapped {
+		return errCheckpointChanged
+	}
+	d.checkpoint = encoded
+	return nil
 }
 
 // Store writes events that came by no stream. Those that can never be stored

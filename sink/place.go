@@ -94,18 +94,15 @@ func (p *place) rewind(partition int32, offset int64) {
 	p.moved = true
 }
 
-// save first checks that the table holds what was last saved. Writing over an
+// save writes only if the table holds what was last saved. Writing over an
 // older copy of ClickHouse would hide that it lacks the records in between.
 func (p *place) save(ctx context.Context, a *archive.Archive) error {
-	stored, err := a.Progress(ctx)
+	advanced, err := a.AdvanceProgress(ctx, p.saved, p.partitions)
 	if err != nil {
 		return err
 	}
-	if !slices.EqualFunc(stored, p.saved, func(a, b archive.Progress) bool { return a.NextOffset == b.NextOffset }) {
+	if !advanced {
 		return errProgressChanged
-	}
-	if err := a.SaveProgress(ctx, p.partitions); err != nil {
-		return err
 	}
 	p.saved, p.moved = slices.Clone(p.partitions), false
 	return nil

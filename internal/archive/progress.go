@@ -1,10 +1,13 @@
 package archive
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -25,12 +28,12 @@ type Progress struct {
 	Position    string  `ch:"position"`
 }
 
+const ofLastStream = " FROM archive_progress FINAL WHERE stream_id = (SELECT argMax(stream_id, updated_at) FROM archive_progress)"
+
 // Progress returns the sink's position in the stream that it last wrote from.
 func (a *Archive) Progress(ctx context.Context) ([]Progress, error) {
 	var progress []Progress
-	err := a.conn.Select(ctx, &progress, `SELECT * FROM archive_progress FINAL
-		WHERE stream_id = (SELECT argMax(stream_id, updated_at) FROM archive_progress) ORDER BY partition`)
-	if err != nil {
+	if err := a.conn.Select(ctx, &progress, "SELECT *"+ofLastStream+" ORDER BY partition"); err != nil {
 		return nil, fmt.Errorf("read archive_progress: %w", err)
 	}
 	return progress, nil
@@ -49,6 +52,50 @@ func (a *Archive) SaveProgress(ctx context.Context, progress []Progress) error {
 		Col("read_through", func(p Progress) int64 { return p.ReadThrough }),
 		Col("copy_left", func(p Progress) float64 { return p.CopyLeft }),
 		Col("position", func(p Progress) string { return p.Position }))
+}
+
+// AdvanceProgress is SaveProgress for a table that still holds the offsets of from.
+// One statement checks and writes, so that no restore can come between the two.
+func (a *Archive) AdvanceProgress(ctx context.Context, from, to []Progress) (advanced bool, err error) {
+	rows := make([]string, len(to))
+	for i, p := range to {
+		rows[i] = fmt.Sprintf("(%s, %d, %s, %d, %d, %d, %d, %d, %v, %s)", text(p.Name), p.LastMid, text(p.StreamID),
+			p.Partition, p.NextOffset, p.LeaderEpoch, p.Version, p.ReadThrough, p.CopyLeft, text(p.Position))
+	}
+	const columns = `table_name String, last_mid UInt64, stream_id String, partition Int32, next_offset Int64,
+		leader_epoch Int32, version UInt64, read_through Int64, copy_left Float64, position String`
+	err = a.insertIf(ctx, "archive_progress", columns, rows,
+		"(SELECT arraySort((offset, number) -> number, groupArray(next_offset), groupArray(partition))"+ofLastStream+") = "+
+			"CAST("+strings.ReplaceAll(fmt.Sprint(offsetsOf(from)), " ", ",")+", 'Array(Int64)')")
+	if err != nil {
+		return false, err
+	}
+	stored, err := a.Progress(ctx)
+	return slices.Equal(offsetsOf(stored), offsetsOf(to)), err
+}
+
+func offsetsOf(progress []Progress) []int64 {
+	offsets := make([]int64, len(progress))
+	for i, p := range progress {
+		offsets[i] = p.NextOffset
+	}
+	return offsets
+}
+
+// insertIf writes rows of SQL literals if a condition holds. columns lists their names and types.
+func (a *Archive) insertIf(ctx context.Context, table, columns string, rows []string, condition string) error {
+	ctx, cancel := context.WithTimeout(polling(ctx), insertTimeout)
+	defer cancel()
+	var names []string
+	for column := range strings.SplitSeq(columns, ",") {
+		names = append(names, strings.Fields(column)[0])
+	}
+	err := a.conn.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM values('%s', %s) WHERE %s",
+		table, strings.Join(names, ", "), columns, strings.Join(rows, ", "), condition))
+	if err != nil {
+		return fmt.Errorf("write %s: %w", table, err)
+	}
+	return nil
 }
 
 // Slowest returns the partition that is furthest behind, which says how
@@ -78,4 +125,15 @@ func (a *Archive) SetState(ctx context.Context, key string, value []byte) error 
 	return Insert(ctx, a, "state", [][]byte{value},
 		Col("key", func([]byte) string { return key }),
 		Col("value", func(value []byte) []byte { return value }))
+}
+
+// SwapState is SetState for a value that is still from, as AdvanceProgress is for positions.
+func (a *Archive) SwapState(ctx context.Context, key string, from, to []byte) (swapped bool, err error) {
+	err = a.insertIf(ctx, "state", "key String, value String", []string{"(" + text(key) + ", " + text(string(to)) + ")"},
+		"(SELECT argMax(value, updated_at) FROM state WHERE key = "+text(key)+") = "+text(string(from)))
+	if err != nil {
+		return false, err
+	}
+	stored, err := a.State(ctx, key)
+	return bytes.Equal(stored, to), err
 }
