@@ -55,7 +55,7 @@ func TestAnEmptiedOrOlderClickHouseIsRebuiltFromKafka(t *testing.T) {
 	s.awaitCaughtUp()
 	tables := []string{"archive_progress", "state", "bodies", "timelines", "purges", "old_deletes", "clears", "departures"}
 	for _, table := range tables {
-		s.exec(fmt.Sprintf("CREATE TABLE old_%s ENGINE = Memory AS SELECT * FROM %[1]s", table))
+		s.exec(fmt.Sprintf("CREATE TABLE copy_%s ENGINE = Memory AS SELECT * FROM %[1]s", table))
 	}
 	require.NoError(t, mix.Run(t.Context(), sim.Workload{Rows: 1200, Connections: 1}))
 	s.acceptMixPurges()
@@ -63,7 +63,7 @@ func TestAnEmptiedOrOlderClickHouseIsRebuiltFromKafka(t *testing.T) {
 	// Put back under a sink that does not know, which must not write its position over the older one.
 	pausing(t, sink.Server)(func() {
 		for _, table := range tables {
-			s.exec("TRUNCATE TABLE "+table, fmt.Sprintf("INSERT INTO %s SELECT * FROM old_%[1]s", table))
+			s.exec("TRUNCATE TABLE "+table, fmt.Sprintf("INSERT INTO %s SELECT * FROM copy_%[1]s", table))
 		}
 	})
 	s.awaitJudged()
