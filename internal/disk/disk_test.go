@@ -1,8 +1,11 @@
 package disk
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/testenv"
 	"wfarchive/schema"
@@ -127,6 +131,10 @@ func TestAFullDiskPausesMergesButNotRewrites(t *testing.T) {
 	full, roomy := open(t, url), open(t, url)
 	full.FixReserve(1 << 60)
 	roomy.FixReserve(1)
+	const definition = "SELECT engine_full FROM system.tables WHERE database = currentDatabase() AND name = 'bodies'"
+	require.NoError(t, pauseMerges(t.Context(), full, []archive.Space{{Free: 0, Reserve: 1}}))
+	require.NotContains(t, text(t, full.Conn(), definition), mergeLimit, "there is no room to write it")
+
 	require.NoError(t, SpaceJob(full).Run(t.Context()))
 	for range 3 {
 		addBody(t, full.Conn(), "bodies")
@@ -136,7 +144,7 @@ func TestAFullDiskPausesMergesButNotRewrites(t *testing.T) {
 	require.NoError(t, full.Mutate(t.Context(), "bodies", "UPDATE sender = '' WHERE true"))
 
 	require.NoError(t, SpaceJob(roomy).Run(t.Context()))
-	require.NotContains(t, text(t, roomy.Conn(), "SELECT engine_full FROM system.tables WHERE database = currentDatabase() AND name = 'bodies'"), mergeLimit)
+	require.NotContains(t, text(t, roomy.Conn(), definition), mergeLimit)
 }
 
 func TestTheOutlookWarnsWellBeforeItFails(t *testing.T) {
@@ -162,4 +170,40 @@ func TestTheOutlookWarnsWellBeforeItFails(t *testing.T) {
 	require.Contains(t, outlook(withFree(440), history).Trouble().Message, "in about 22 days")
 	require.Equal(t, fault.DiskLow, outlook(withFree(55), nil).Trouble().Code)
 	require.Equal(t, fault.SeverityFailure, outlook(withFree(10), nil).Trouble().Severity)
+}
+
+func TestTheGrantsThatDoctorPrintsAreEnough(t *testing.T) {
+	t.Parallel()
+	server := testenv.PrivateClickHouse(t, engine.Options{})
+	owner := open(t, server.URL())
+	addBody(t, owner.Conn(), "bodies")
+	exec(t, owner.Conn(), "ALTER TABLE bodies DETACH PARTITION 2021")
+	connectWith := func(grant string) *archive.Archive {
+		users := filepath.Join(server.Dir(), "clickhouse", "users.d")
+		require.NoError(t, os.MkdirAll(users, 0o700))
+		account := fmt.Sprintf("<clickhouse><users><limited><password>secret</password><grants><query>%s</query></grants></limited></users></clickhouse>", grant)
+		require.NoError(t, os.WriteFile(filepath.Join(users, "limited.xml"), []byte(account), 0o600))
+		require.NoError(t, os.WriteFile(filepath.Join(users, "..", "config.d", "strict.xml"), []byte("<clickhouse><access_control_improvements>"+
+			"<select_from_system_db_requires_grant>true</select_from_system_db_requires_grant></access_control_improvements></clickhouse>"), 0o600))
+		server.Kill()
+		require.NoError(t, server.Restart(t.Context()))
+		a, err := archive.Connect("clickhouse://limited:secret@" + server.Addr() + "/" + engine.Database)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = a.Close() })
+		return a
+	}
+
+	a := connectWith("GRANT ALL ON " + engine.Database + ".*")
+	require.ErrorContains(t, RefuseIfDamaged(t.Context(), a), "cannot tell")
+	_, _, err := a.Inspect(t.Context())
+	halt, ok := errors.AsType[*fault.Halt](err)
+	require.True(t, ok, "%v", err)
+
+	a = connectWith(strings.TrimSuffix(halt.Remedy, " TO `limited`"))
+	a.FixReserve(1 << 60)
+	require.NoError(t, SpaceJob(a).Run(t.Context()))
+	found, err := FindDamage(t.Context(), a)
+	require.NoError(t, err)
+	require.Len(t, found, 1)
+	require.NoError(t, Accept(t.Context(), a, found))
 }

@@ -12,10 +12,18 @@ import (
 // mergeLimit at one byte lets no merge start. SYSTEM STOP MERGES would also stop the rewrites that free space.
 const mergeLimit = "max_bytes_to_merge_at_max_space_in_pool"
 
+// minFree is the space under which tables are left alone. ClickHouse would write their definitions
+// without asking for room, and a failed write ends the embedded engine. It starts next to no merge then.
+const minFree = 4 << 20
+
 // pauseMerges keeps the large tables' merges out of a full disk's reserve, and lets them go on elsewhere.
 func pauseMerges(ctx context.Context, a *archive.Archive, all []archive.Space) error {
 	return a.EachServer(ctx, func(server string, conn driver.Conn) error {
-		full := slices.ContainsFunc(all, func(s archive.Space) bool { return s.Server == server && s.Full() })
+		i := slices.IndexFunc(all, func(s archive.Space) bool { return s.Server == server })
+		if i < 0 || all[i].Free < minFree {
+			return nil
+		}
+		full := all[i].Full()
 		change := " RESET SETTING " + mergeLimit
 		if full {
 			change = " MODIFY SETTING " + mergeLimit + " = 1"
