@@ -144,6 +144,7 @@ func TestMovingUpKeepsEverything(t *testing.T) {
 			folder := filepath.Join(t.TempDir(), "backup")
 			s.run(0, "backup", folder)
 			next.run(0, "restore", folder)
+			next.run(0, "promote")
 		}
 		s, node = next, next.start("run")
 		s.awaitViews(node)

@@ -157,6 +157,7 @@ func gotPast(from, now []stream.Position, end []int64) bool {
 }
 
 func (s *Sink) watchStream(ctx context.Context, known stream.Bounds) error {
+	defer s.Board.Forget(ledgerJob)
 	for telemetry.Sleep(ctx, watchGap) {
 		bounds, err := s.Stream.Bounds(ctx)
 		if err != nil {
@@ -165,7 +166,7 @@ func (s *Sink) watchStream(ctx context.Context, known stream.Bounds) error {
 		if bounds.ID != known.ID || len(bounds.End) != len(known.End) {
 			return errStreamChanged
 		}
-		if err := SyncLedger(ctx, s.Archive, s.Stream); err != nil {
+		if err := s.refreshLedger(ctx); err != nil {
 			return err
 		}
 	}

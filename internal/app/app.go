@@ -37,6 +37,8 @@ type App struct {
 	closers []func() error
 	// board is nil unless this process serves.
 	board *stage.Board
+	// ownsEngine is set in the process that runs the embedded engine.
+	ownsEngine bool
 	// deciding lets the admin API's requests open and use the stream in turn.
 	deciding sync.Mutex
 }
@@ -95,7 +97,7 @@ func (a *App) Archive(ctx context.Context) (*archive.Archive, error) {
 	}
 	a.applyReserve(a.archive)
 	a.closers = append(a.closers, a.archive.Close)
-	return a.archive, nil
+	return a.archive, a.keepLedgerInFolder(ctx, a.archive)
 }
 
 func (a *App) archiveURL() (string, error) {

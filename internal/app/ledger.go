@@ -19,7 +19,7 @@ const holdPatience = 10 * time.Second
 
 // Decide adds to the ledger, in the stream first: a sink copies it from there
 // if ClickHouse fails now or is rebuilt later. A hold cannot wait for the
-// stream, so it goes to ClickHouse first.
+// stream, so it goes to ClickHouse first. The decisions of a copy stay in it.
 func (a *App) Decide(ctx context.Context, decision *schema.Decision) error {
 	into, err := a.Archive(ctx)
 	if err != nil {
@@ -29,7 +29,7 @@ func (a *App) Decide(ctx context.Context, decision *schema.Decision) error {
 	if operator, err := user.Current(); err == nil && decision.Actor == "" {
 		decision.Actor = operator.Username
 	}
-	publish := func(ctx context.Context, to Stream) error { return to.Decide(ctx, decision) }
+	publish := func(ctx context.Context, to Stream) error { return publish(ctx, into, to, decision) }
 	if decision.Kind != schema.Decision_HOLD {
 		if err := a.withStream(ctx, openTimeout, publish); err != nil {
 			return err

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 
+	"wfarchive/internal/ledger"
 	"wfarchive/internal/lifecycle"
 )
 
@@ -21,6 +22,7 @@ func (a *App) Desk(ctx context.Context) (lifecycle.Desk, error) {
 	desk := lifecycle.Desk{Archive: store, Decide: a.Decide}
 	if a.Config.StreamURL != "" {
 		desk.Sync = func(ctx context.Context) error { return a.syncLedger(ctx, store) }
+		desk.IsCopy = func(ctx context.Context) (bool, error) { return ledger.IsCopy(ctx, store) }
 	}
 	return desk, err
 }

@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -13,10 +14,8 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/engine"
-	"wfarchive/internal/fault"
-	"wfarchive/internal/lifecycle"
+	"wfarchive/internal/ledger"
 	"wfarchive/internal/s3url"
-	"wfarchive/schema"
 )
 
 // maxColdDays keeps the day of a move within ClickHouse's dates.
@@ -70,6 +69,7 @@ func (a *App) startEngine(ctx context.Context) error {
 		return err
 	}
 	a.closers = append(a.closers, embedded.Stop)
+	a.ownsEngine = true
 	zerolog.Ctx(ctx).Info().Str("data_dir", dir).Msg("started the embedded ClickHouse")
 	return nil
 }
@@ -89,7 +89,11 @@ func (a *App) Backup(ctx context.Context, place string, report Reporter) error {
 	if err := a.Audit(ctx, "backup", map[string]any{"to": to.String()}); err != nil {
 		return err
 	}
-	if err := store.Backup(ctx, to, report.Status); err != nil {
+	origin, err := a.originOf(ctx, store)
+	if err != nil {
+		return err
+	}
+	if err := store.Backup(ctx, to, origin, report.Status); err != nil {
 		return err
 	}
 	if a.Config.ClickHouseURL == "" {
@@ -102,85 +106,16 @@ func (a *App) Backup(ctx context.Context, place string, report Reporter) error {
 	return nil
 }
 
-// LaterDecisions says where those made since a backup are, if not in a stream.
-type LaterDecisions struct {
-	// File holds the output of `wfarchive ledger --json`.
-	File string
-	// None is the operator's word that there are none to keep.
-	None bool
-}
-
-func (l LaterDecisions) read() ([]*schema.Decision, error) {
-	if l.File == "" {
-		return nil, nil
-	}
-	text, err := os.ReadFile(l.File)
+func (a *App) originOf(ctx context.Context, store *archive.Archive) ([]byte, error) {
+	folder, err := a.ledgerFolder()
 	if err != nil {
 		return nil, err
 	}
-	decisions, err := lifecycle.ParseLedger(text)
+	origin, err := ledger.OriginOf(ctx, store, folder)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not what `wfarchive ledger --json` prints: %w", l.File, err)
+		return nil, err
 	}
-	return decisions, nil
-}
-
-// Restore fills a new database from a backup.
-func (a *App) Restore(ctx context.Context, place string, later LaterDecisions, report Reporter) error {
-	decisions, err := later.read()
-	if err != nil {
-		return err
-	}
-	store, from, err := a.connectForBackup(ctx, place)
-	if err != nil {
-		return err
-	}
-	approve := func() error {
-		detail := map[string]any{"from": from.String(), "ledger": later.File, "noLaterDecisions": later.None}
-		if err := logCommand(ctx, store, "restore", detail); err != nil {
-			return err
-		}
-		if later == (LaterDecisions{}) {
-			if err := a.refuseStalePeriods(ctx, store); err != nil {
-				return err
-			}
-		}
-		if err := store.Record(ctx, decisions...); err != nil {
-			return err
-		}
-		return a.syncLedger(ctx, store)
-	}
-	if err := store.Restore(ctx, from, approve, report.Status); err != nil {
-		return err
-	}
-	report.Note("Restored %s. Start wfarchive on it, and it catches up from where the backup began.", from)
-	if err := a.syncLedger(ctx, store); err != nil {
-		return fmt.Errorf("decisions made during the restore are missing until a sink starts: %w", err)
-	}
-	return nil
-}
-
-// refuseStalePeriods counts a stream with no ledger as none: it was lost with the archive, or is another.
-func (a *App) refuseStalePeriods(ctx context.Context, store *archive.Archive) error {
-	var streamed []*schema.Decision
-	err := a.withStream(ctx, openTimeout, func(ctx context.Context, from Stream) (err error) {
-		streamed, err = from.Decisions(ctx)
-		return err
-	})
-	if err != nil || len(streamed) > 0 {
-		return err
-	}
-	policy, err := store.Policy(ctx)
-	if err != nil {
-		return err
-	}
-	for conv := range policy.Retention {
-		if policy.Period(conv) > 0 {
-			return fault.Haltf("run this again with --ledger FILE, from `wfarchive ledger --json`, or with --no-later-decisions",
-				"the backup has a retention period, which would destroy what a later hold or a longer period keeps, and no stream has a ledger to tell of those")
-		}
-	}
-	return nil
+	return json.Marshal(origin)
 }
 
 // connectForBackup starts the embedded engine if it is wanted and does not run.

@@ -15,6 +15,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"wfarchive/internal/tlsurl"
+	"wfarchive/schema"
 )
 
 const (
@@ -27,6 +28,9 @@ var clusterName = regexp.MustCompile(`^[\w.-]+$`)
 
 // Archive is one ClickHouse database, on a server or a cluster. It is safe for concurrent use.
 type Archive struct {
+	// Recorded, if set before the first use, is given the decisions that Record has stored.
+	Recorded func(...*schema.Decision) error
+
 	waiting waiting
 	room    room
 

@@ -69,12 +69,14 @@ type manifest struct {
 	Weights string   `ch:"weights"`
 	Shards  uint32   `ch:"shards"`
 	Tables  []string `ch:"tables"`
+	// Origin is the caller's, and is empty in the first format.
+	Origin string `ch:"origin"`
 }
 
 func pieceName(shard int, table string) string { return fmt.Sprintf("shard-%d/%s", shard+1, table) }
 
-// Backup copies the archive while it is in use. Each shard writes its own part.
-func (a *Archive) Backup(ctx context.Context, to Location, status func(format string, args ...any)) error {
+// Backup copies the archive while it is in use. Each shard writes its own part. A restore gets origin back.
+func (a *Archive) Backup(ctx context.Context, to Location, origin []byte, status func(format string, args ...any)) error {
 	shards, err := a.shards(ctx)
 	if err != nil {
 		return err
@@ -101,7 +103,7 @@ func (a *Archive) Backup(ctx context.Context, to Location, status func(format st
 	}
 	return a.onShard(shards[0], func(conn driver.Conn) error {
 		err := conn.Exec(ctx, `CREATE TEMPORARY TABLE manifest ENGINE = Memory AS
-			SELECT toInt64(?) AS version, ? AS weights, toUInt32(?) AS shards, ? AS tables`, m.Version, m.Weights, m.Shards, m.Tables)
+			SELECT toInt64(?) AS version, ? AS weights, toUInt32(?) AS shards, ? AS tables, ? AS origin`, m.Version, m.Weights, m.Shards, m.Tables, string(origin))
 		if err != nil {
 			return err
 		}

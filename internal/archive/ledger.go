@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -49,7 +50,10 @@ func (a *Archive) Record(ctx context.Context, decisions ...*schema.Decision) err
 	if a.rules.Store(nil); err != nil {
 		return err
 	}
-	return a.AnnounceAll(ctx)
+	if a.Recorded != nil {
+		err = a.Recorded(decisions...)
+	}
+	return errors.Join(err, a.AnnounceAll(ctx))
 }
 
 // Now returns ClickHouse's time.

@@ -22,7 +22,7 @@ func (s server) restoring() bool { return slices.Contains(s.tables, restoreMarke
 // over. The migrations make the tables, so the shards, replicas and disks may
 // differ from those of the archive that was copied. approve runs once the ledger
 // and the audit log are back, before any message is. Its error ends the restore.
-func (a *Archive) Restore(ctx context.Context, from Location, approve func() error, status func(format string, args ...any)) error {
+func (a *Archive) Restore(ctx context.Context, from Location, approve func(origin []byte) error, status func(format string, args ...any)) error {
 	shards, servers, err := a.look(ctx)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (a *Archive) Restore(ctx context.Context, from Location, approve func() err
 	if err := restore(records, len(m.Tables)); err != nil {
 		return err
 	}
-	if err := approve(); err != nil {
+	if err := approve([]byte(m.Origin)); err != nil {
 		return err
 	}
 	if err := restore(0, records); err != nil {

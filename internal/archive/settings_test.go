@@ -1,6 +1,7 @@
 package archive_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,14 +19,14 @@ import (
 // underProfile opens an archive on a server whose default profile has these settings.
 func underProfile(t *testing.T, settings ...string) (a *archive.Archive, url string) {
 	dir := t.TempDir()
-	profile := "<clickhouse><profiles><default>"
+	var profile strings.Builder
 	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")
-		profile += "<" + name + ">" + value + "</" + name + ">"
+		fmt.Fprintf(&profile, "<%s>%s</%[1]s>", name, value)
 	}
 	users := filepath.Join(dir, "clickhouse", "users.d")
 	require.NoError(t, os.MkdirAll(users, 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(users, "profile.xml"), []byte(profile+"</default></profiles></clickhouse>"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(users, "profile.xml"), []byte("<clickhouse><profiles><default>"+profile.String()+"</default></profiles></clickhouse>"), 0o600))
 	server, err := engine.Start(t.Context(), engine.Options{DataDir: dir})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, server.Stop()) })

@@ -6,20 +6,21 @@ type Code string
 
 // Troubles that the monitor finds.
 const (
-	ServerDown        Code = "server_down"
-	StageRetrying     Code = "stage_retrying"
-	StageStopped      Code = "stage_stopped"
-	NoSink            Code = "no_sink"
-	Lagging           Code = "lagging"
-	LogHeadroom       Code = "log_headroom"
-	DiskLow           Code = "disk_low"
-	DiskFull          Code = "disk_full"
-	DamagedParts      Code = "damaged_parts"
-	DeadLetters       Code = "dead_letters"
-	VerifyDifferences Code = "verify_differences"
-	SuspectedPurge    Code = "suspected_purge"
-	JobFailing        Code = "job_failing"
-	CheckFailed       Code = "check_failed"
+	ServerDown         Code = "server_down"
+	StageRetrying      Code = "stage_retrying"
+	StageStopped       Code = "stage_stopped"
+	NoSink             Code = "no_sink"
+	Lagging            Code = "lagging"
+	LogHeadroom        Code = "log_headroom"
+	DiskLow            Code = "disk_low"
+	DiskFull           Code = "disk_full"
+	DamagedParts       Code = "damaged_parts"
+	DeadLetters        Code = "dead_letters"
+	VerifyDifferences  Code = "verify_differences"
+	SuspectedPurge     Code = "suspected_purge"
+	DecisionsNotCopied Code = "decisions_not_copied"
+	JobFailing         Code = "job_failing"
+	CheckFailed        Code = "check_failed"
 )
 
 // Halts.

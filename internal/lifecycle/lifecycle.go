@@ -25,6 +25,8 @@ type Desk struct {
 	Decide func(context.Context, *schema.Decision) error
 	// Sync gives the archive the decisions that only the stream has. It is nil with no stream.
 	Sync func(context.Context) error
+	// IsCopy reports whether decisions stay out of the stream. It is nil with no stream.
+	IsCopy func(context.Context) (bool, error)
 }
 
 // ErrNotCopied is what Decide returns for a hold that is in the archive but not yet in the stream.
@@ -255,22 +257,41 @@ func (d Desk) weigh(ctx context.Context, p *proposal) (err error) {
 }
 
 func (d Desk) conclude(ctx context.Context, p *proposal, decide bool) (*Outcome, error) {
+	var uncopied error
 	if decide {
 		// Dated anew, so that a hold placed while the rows were counted comes first.
 		var err error
 		if p.before, err = d.date(ctx, p.decision); err != nil {
 			return nil, err
 		}
-		if err := d.Decide(ctx, p.decision); errors.Is(err, ErrNotCopied) {
-			p.Notes = append(p.Notes, "The hold is in force in this archive, but "+err.Error()+". The sink copies it there later.")
-		} else if err != nil {
-			return nil, err
+		uncopied = d.Decide(ctx, p.decision)
+		if uncopied != nil && !errors.Is(uncopied, ErrNotCopied) {
+			return nil, uncopied
 		}
-	} else if d.Sync != nil {
-		p.Notes = append(p.Notes, "It would apply to every archive that is fed from this stream, not only to this one.")
 	}
+	p.Notes = append(p.Notes, d.reach(ctx, decide, uncopied)...)
 	p.Decision, p.Decided = entryOf(p.decision), decide
 	return &p.Outcome, nil
+}
+
+// reach says which other archives obey a decision, where an operator might expect otherwise.
+func (d Desk) reach(ctx context.Context, decided bool, uncopied error) []string {
+	var isCopy bool
+	var unknown error
+	if d.IsCopy != nil {
+		isCopy, unknown = d.IsCopy(ctx)
+	}
+	switch {
+	case unknown != nil:
+		return []string{"Whether the stream gets this decision is unknown (" + unknown.Error() + "): see `wfarchive status`."}
+	case isCopy:
+		return []string{"This archive is a copy: its decisions reach no other, and a rebuild loses them. If it is the real archive now, run `wfarchive promote`."}
+	case uncopied != nil:
+		return []string{"The hold is in force in this archive, but " + uncopied.Error() + ". The sink copies it there later."}
+	case !decided && d.Sync != nil:
+		return []string{"It would apply to every archive that is fed from this stream, not only to this one."}
+	}
+	return nil
 }
 
 // Listing is one list of decisions, oldest first.

@@ -3,6 +3,7 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"time"
@@ -54,7 +55,14 @@ type Reader interface {
 	Decisions(ctx context.Context) ([]*schema.Decision, error)
 	// Decide adds to the stream's copy of the ledger.
 	Decide(ctx context.Context, decision *schema.Decision) error
+	// Owner returns the id of the one archive that may add to that copy, or nothing if none does yet.
+	Owner(ctx context.Context) (archiveID string, err error)
+	// SetOwner replaces the owner.
+	SetOwner(ctx context.Context, archiveID string) error
 }
+
+// ErrNoLedger is what Owner and SetOwner return at a relay's outbox.
+var ErrNoLedger = errors.New("the stream's ledger is in the relay's inbox, which is not here: run this beside the sink, once that has started")
 
 // Commit tells the stream that everything before these positions is archived.
 type Commit func(ctx context.Context, positions []Position) error

@@ -127,13 +127,17 @@ func (s *Stream) Decisions(ctx context.Context) ([]*schema.Decision, error) {
 	return decisions, nil
 }
 
-// Decide adds to the state topic's copy of the ledger. It has a client of its
-// own, so that its failure cannot disturb an ingest in the same process.
+// Decide adds to the state topic's copy of the ledger.
 func (s *Stream) Decide(ctx context.Context, decision *schema.Decision) error {
 	value, err := decision.MarshalVT()
 	if err != nil {
 		return err
 	}
+	return s.putState(ctx, decisionPrefix+decision.Id, value)
+}
+
+// putState has a client of its own, so that its failure cannot disturb an ingest in the same process.
+func (s *Stream) putState(ctx context.Context, key string, value []byte) error {
 	client, err := s.newClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DisableIdempotentWrite())
 	if err != nil {
 		return err
@@ -141,9 +145,9 @@ func (s *Stream) Decide(ctx context.Context, decision *schema.Decision) error {
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	record := &kgo.Record{Topic: s.stateTopic(), Key: []byte(decisionPrefix + decision.Id), Value: value}
+	record := &kgo.Record{Topic: s.stateTopic(), Key: []byte(key), Value: value}
 	if err := client.ProduceSync(ctx, record).FirstErr(); err != nil {
-		return fmt.Errorf("copy a decision to Kafka at %s: %w", s, err)
+		return fmt.Errorf("write to the ledger in Kafka at %s: %w", s, err)
 	}
 	return nil
 }

@@ -1,0 +1,31 @@
+package relay
+
+import (
+	"context"
+	"io/fs"
+	"os"
+
+	"wfarchive/internal/stream"
+)
+
+const ownerFile = "owner"
+
+// Owner returns the id of the archive that may add to the inbox's ledger.
+func (s *Stream) Owner(context.Context) (string, error) {
+	if !s.in.present() {
+		return "", stream.ErrNoLedger
+	}
+	owner, err := os.ReadFile(s.in.at(ledgerDir, ownerFile))
+	return string(owner), ignore(err, fs.ErrNotExist)
+}
+
+// SetOwner replaces the owner.
+func (s *Stream) SetOwner(ctx context.Context, archiveID string) error {
+	if !s.in.present() {
+		return stream.ErrNoLedger
+	}
+	if err := s.in.create(ledgerDir); err != nil {
+		return err
+	}
+	return s.in.locked(ctx, func() error { return replaceFile(s.in.at(ledgerDir, ownerFile), []byte(archiveID), fileMode) })
+}
