@@ -18,7 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"wfarchive/internal/config"
-	"wfarchive/internal/stack"
+	"wfarchive/internal/dev/stack"
 )
 
 func read(t *testing.T, path string) string {

@@ -21,11 +21,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/auditlog"
-	"wfarchive/internal/rig"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
-	"wfarchive/query/audit"
-	"wfarchive/query/audit/export"
+	"wfarchive/internal/dev/rig"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
+	"wfarchive/query/auditor"
+	"wfarchive/query/auditor/export"
 	"wfarchive/schema"
 )
 
@@ -94,7 +94,7 @@ func audited[Data any](q *inquiry, path, body string) Data {
 	return envelope.Data
 }
 
-func (q *inquiry) names(messages []*audit.Message) string {
+func (q *inquiry) names(messages []*auditor.Message) string {
 	var names []string
 	for _, m := range messages {
 		for name, mid := range q.mids {
@@ -108,19 +108,19 @@ func (q *inquiry) names(messages []*audit.Message) string {
 }
 
 // search pages through a query, oldest first.
-func (q *inquiry) search(fields string) (messages []*audit.Message) {
+func (q *inquiry) search(fields string) (messages []*auditor.Message) {
 	q.t.Helper()
-	for cursor := audit.Mid(0); ; {
-		page := audited[audit.Page](q, "/api/audit/search", fmt.Sprintf(`{%s, "oldestFirst": true, "limit": 6, "cursor": "%d"}`, fields, cursor))
+	for cursor := auditor.Mid(0); ; {
+		page := audited[auditor.Page](q, "/api/audit/search", fmt.Sprintf(`{%s, "oldestFirst": true, "limit": 6, "cursor": "%d"}`, fields, cursor))
 		if messages, cursor = append(messages, page.Messages...), page.Next; cursor == 0 {
 			return messages
 		}
 	}
 }
 
-func (q *inquiry) lines(text string) (messages []*audit.Message) {
+func (q *inquiry) lines(text string) (messages []*auditor.Message) {
 	for line := range strings.Lines(text) {
-		messages = append(messages, new(audit.Message))
+		messages = append(messages, new(auditor.Message))
 		require.NoError(q.t, json.Unmarshal([]byte(line), messages[len(messages)-1]))
 	}
 	return messages
@@ -178,7 +178,7 @@ func TestAuditorSearch(t *testing.T) {
 		require.Equal(t, []string{"expired", "edited", "recalled", "hidden", "hidden for bob"}, marks[:5])
 		require.Equal(t, []string{"final", "ＤＲＡＦＴ 合同 edited", "ＤＲＡＦＴ 合同 recalled"}, []string{chat[1].Text(), chat[1].Earlier[0].Text(), chat[2].Earlier[0].Text()})
 
-		around := audited[audit.Surroundings](q, "/api/audit/context", fmt.Sprintf(`{"convType": 0, "convTarget": "alice|bob", "mid": "%d", "count": 2}`, q.mids["recalled"]))
+		around := audited[auditor.Surroundings](q, "/api/audit/context", fmt.Sprintf(`{"convType": 0, "convTarget": "alice|bob", "mid": "%d", "count": 2}`, q.mids["recalled"]))
 		require.Equal(t, "expired edited recalled hidden cleared", q.names(around.Messages))
 		require.True(t, around.MoreAfter && !around.MoreBefore)
 

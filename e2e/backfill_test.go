@@ -6,9 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/sim"
-	"wfarchive/internal/sim/store"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/sim/store"
+	"wfarchive/internal/dev/testenv"
 )
 
 func TestBackfillResumesAfterAKillWhileTheStreamRuns(t *testing.T) {

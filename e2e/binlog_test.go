@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/stack"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/stack"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/freeport"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
 )
 
 func TestABadStartIsOneLineWithNoPassword(t *testing.T) {

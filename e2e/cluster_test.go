@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/rig"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/sim/store"
-	"wfarchive/internal/stack"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/rig"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/sim/store"
+	"wfarchive/internal/dev/stack"
+	"wfarchive/internal/dev/testenv"
 )
 
 const pair = "?cluster=pair"
@@ -41,7 +41,7 @@ func TestTwoShardsActAsOneArchive(t *testing.T) {
 	s.acceptMixPurges()
 	// Each page asks both shards, so a few users are read back; verify compares every row.
 	s.eventually(func() error {
-		audit, err := query.AuditViews(t.Context(), s.sim, s.im, s.sim.Users()[:3])
+		audit, err := query.DiffViews(t.Context(), s.sim, s.im, s.sim.Users()[:3])
 		if err == nil && (!audit.Clean() || audit.Checked == 0) {
 			err = fmt.Errorf("%s", audit)
 		}

@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/stack"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
-	"wfarchive/internal/s3url"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/stack"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/serverurl"
 )
 
 const (
@@ -105,7 +105,7 @@ func TestOldBodiesMoveToS3AndStayReadable(t *testing.T) {
 
 	t.Run("server", func(t *testing.T) {
 		t.Parallel()
-		bucket, err := s3url.Parse(strings.Replace(s3.URL(), "/archive", "/server", 1))
+		bucket, err := serverurl.ParseBucket(strings.Replace(s3.URL(), "/archive", "/server", 1))
 		require.NoError(t, err)
 		keys := fmt.Sprintf("<region>%s</region><access_key_id>%s</access_key_id><secret_access_key>%s</secret_access_key>",
 			bucket.Region, bucket.Key, bucket.Secret)
@@ -129,7 +129,7 @@ func TestOldBodiesMoveToS3AndStayReadable(t *testing.T) {
 		require.Contains(t, s.run(2, "backup", "disk://cold/first").Stderr, "backups.allowed_disk")
 		s.run(0, "backup", "disk://safe/first")
 		restored := s.with("CLICKHOUSE_URL", server.URL()+"_restored")
-		restored.run(0, "restore", "disk://safe/first")
+		restored.run(0, "restore", "disk://safe/first", "--no-later-decisions")
 		restored.awaitViews(restored.start("query"))
 	})
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
 )
 

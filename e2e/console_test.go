@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/rig"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/rig"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 )
 
 // everyPath starts the archive on a site with history, and takes every write path.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
 )
 
 func (s *site) ledger() string { return s.run(0, "ledger", "--json").Stdout }

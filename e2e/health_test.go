@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"wfarchive/internal/dev/rig"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/monitor"
-	"wfarchive/internal/rig"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

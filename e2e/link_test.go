@@ -9,8 +9,8 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/stack"
 	"wfarchive/internal/freeport"
-	"wfarchive/internal/stack"
 )
 
 // link is a network path to a server that a test can cut, stall or redirect.

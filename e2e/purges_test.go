@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/deletes"
-	"wfarchive/internal/rig"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/sim/store"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/rig"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/sim/store"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
 )
 

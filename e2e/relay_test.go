@@ -15,11 +15,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/stack"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/freeport"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/stack"
-	"wfarchive/internal/telemetry"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/stage"
 )
 
 var resendCommand = regexp.MustCompile("`wfarchive (relay resend [-0-9 ]+)`")
@@ -46,7 +46,7 @@ func newCrossing(t *testing.T) *crossing {
 	require.NoError(t, os.MkdirAll(filepath.Join(c.inbox, "ready"), 0o700))
 	var carrier sync.WaitGroup
 	carrier.Go(func() {
-		for telemetry.Sleep(t.Context(), 50*time.Millisecond) {
+		for stage.Sleep(t.Context(), 50*time.Millisecond) {
 			c.carry()
 		}
 	})

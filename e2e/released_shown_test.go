@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/rig"
+	"wfarchive/internal/dev/rig"
 )
 
 var releasedUsers = []string{"alice", "bob", "carol", "dave", "erin", "frank", "mallory", "mona", "nick"}

@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"wfarchive/internal/rig"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/sim/imapi"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/rig"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/sim/imapi"
+	"wfarchive/internal/dev/testenv"
 )
 
 // releasedDir holds what the first release stored, and its README says how.

@@ -15,12 +15,12 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/rig"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/sim/imapi"
+	"wfarchive/internal/dev/sim/store"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
-	"wfarchive/internal/rig"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/sim/imapi"
-	"wfarchive/internal/sim/store"
-	"wfarchive/internal/testenv"
 )
 
 // patience is far more than anything should take; no test measures speed.
@@ -133,10 +133,10 @@ func (s *site) eventually(check func() error) {
 }
 
 // awaitViews waits until every user's pages equal the simulator's record.
-func (s *site) awaitViews(query rig.Node) (audit rig.Audit) {
+func (s *site) awaitViews(query rig.Node) (audit rig.Diff) {
 	s.t.Helper()
 	s.eventually(func() (err error) {
-		if audit, err = query.AuditViews(s.t.Context(), s.sim, s.im, s.sim.Users()); err == nil && !audit.Clean() {
+		if audit, err = query.DiffViews(s.t.Context(), s.sim, s.im, s.sim.Users()); err == nil && !audit.Clean() {
 			err = fmt.Errorf("%s", audit)
 		}
 		return err

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/sim"
+	"wfarchive/internal/dev/sim"
 )
 
 func TestStandbysTakeOverAndAWokenLeaderDoesNoHarm(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
 )
 

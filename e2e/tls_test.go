@@ -27,11 +27,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/stack"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/freeport"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/stack"
-	"wfarchive/internal/testenv"
 )
 
 // authority is a private CA, and one certificate of its signing for 127.0.0.1.

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
-	"wfarchive/internal/testenv"
 )
 
 // killRunWhen starts all roles, and kills them with their engine once a condition holds.

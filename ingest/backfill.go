@@ -8,7 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
 
@@ -45,7 +45,7 @@ func (in *Ingest) copyHistory(ctx context.Context, log *changeLog) error {
 			}
 		})
 		if job == nil {
-			telemetry.Sleep(ctx, copyPoll)
+			stage.Sleep(ctx, copyPoll)
 		} else if err := in.copy(ctx, log, job); err != nil && !errors.Is(err, errCopyReplaced) {
 			return err
 		}
@@ -102,10 +102,10 @@ func (in *Ingest) copy(ctx context.Context, log *changeLog, job *schema.Copy) er
 
 // wait returns at the first allowed moment after a time.
 func (b Backfill) wait(ctx context.Context, until time.Time) error {
-	telemetry.Sleep(ctx, time.Until(until))
+	stage.Sleep(ctx, time.Until(until))
 	if b.Allowed != nil && !b.Allowed(time.Now()) {
 		zerolog.Ctx(ctx).Info().Msg("backfill waits for its window")
-		for !b.Allowed(time.Now()) && telemetry.Sleep(ctx, copyPoll) {
+		for !b.Allowed(time.Now()) && stage.Sleep(ctx, copyPoll) {
 			continue
 		}
 	}

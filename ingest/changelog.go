@@ -32,7 +32,7 @@ func newChangeLog(saved *schema.Checkpoint, purgedBefore func(time.Time) time.Ti
 	log := &changeLog{
 		queue:         batching.New(pending{batch: new(schema.Batch), checkpoint: saved.CloneVT()}, batchBytes),
 		pardonedUntil: saved.PardonedUntil,
-		deletes:       deletes{purgedBefore: purgedBefore, expired: map[string]*schema.Sweep{}},
+		deletes:       deletes{purgedBefore: purgedBefore, expired: map[string]*schema.DeleteSummary{}},
 	}
 	return log
 }
@@ -59,8 +59,8 @@ func (l *changeLog) Unreadable(table string, version uint64, at time.Time, probl
 }
 
 func (l *changeLog) Reached(position string, version uint64, readThrough time.Time) {
-	for _, sweep := range l.expired {
-		l.putSweep(sweep)
+	for _, summary := range l.expired {
+		l.putSummary(summary)
 	}
 	l.queue.Update(func(p *pending) {
 		// A session that meets the same obstacle again gets no further than the last did.

@@ -13,15 +13,15 @@ const maxWithheld = 100_000
 type deletes struct {
 	// purgedBefore follows source_keeps. It may be nil.
 	purgedBefore func(time.Time) time.Time
-	// sweep sums up the current transaction.
-	sweep *schema.Sweep
+	// summary sums up the current transaction.
+	summary *schema.DeleteSummary
 	// withheld holds its deletes of expired rows. They are a purge, and are never
 	// sent, unless the transaction goes on to take a younger row.
 	withheld []func(*pending)
 	// purge is the last transaction that deleted, if it was an evident purge.
-	purge *schema.Sweep
+	purge *schema.DeleteSummary
 	// expired holds, by table, the latest unnamed row lost to retention since the last boundary.
-	expired map[string]*schema.Sweep
+	expired map[string]*schema.DeleteSummary
 }
 
 // keptFrom returns the lowest mid that the source still meant to keep.
@@ -69,7 +69,7 @@ func (l *changeLog) DeleteDelivery(row *schema.Delivery, deletion Deletion) erro
 		return l.deleteUnnamed(row, deletion)
 	}
 	l.count(row.Version, row.Mid, deletion, row.Conversation(), row.Owner())
-	if l.sweep.Expired {
+	if l.summary.Expired {
 		image := row.CloneVT()
 		image.Version, image.DeletedAt = schema.SavedVersion(new(schema.Age)), 0
 		if err := l.PutDelivery(image); err != nil {
@@ -83,26 +83,26 @@ func (l *changeLog) DeleteDelivery(row *schema.Delivery, deletion Deletion) erro
 func (l *changeLog) deleteUnnamed(row *schema.Delivery, deletion Deletion) error {
 	keptFrom := l.keptFrom(deletion)
 	if written := deletion.Age.Written; written == 0 || schema.FirstMid(time.Unix(written, 0)) >= keptFrom {
-		row.Sweep = &schema.Sweep{Table: deletion.Table, At: row.DeletedAt, Oldest: deletion.Age, KeptFrom: keptFrom}
+		row.Summary = &schema.DeleteSummary{Table: deletion.Table, At: row.DeletedAt, Oldest: deletion.Age, KeptFrom: keptFrom}
 		return l.PutDelivery(row)
 	}
-	sweep := schema.WholeSweep(deletion.Table, row.Version, deletion.At)
-	sweep.Expired, sweep.Newest.Mid = true, keptFrom-1
-	l.expired[deletion.Table] = sweep
+	summary := schema.UncountedDelete(deletion.Table, row.Version, deletion.At)
+	summary.Expired, summary.Newest.Mid = true, keptFrom-1
+	l.expired[deletion.Table] = summary
 	return nil
 }
 
 func (l *changeLog) count(version uint64, mid int64, deletion Deletion, conversation schema.Conversation, person string) {
-	if l.sweep == nil {
-		l.sweep = &schema.Sweep{Table: deletion.Table, At: deletion.At.UnixMilli(), Expired: true}
+	if l.summary == nil {
+		l.summary = &schema.DeleteSummary{Table: deletion.Table, At: deletion.At.UnixMilli(), Expired: true}
 	}
-	l.sweep.Expired = l.sweep.Expired && mid < l.keptFrom(deletion)
-	l.sweep.Add(version, mid, conversation, person)
+	l.summary.Expired = l.summary.Expired && mid < l.keptFrom(deletion)
+	l.summary.Add(version, mid, conversation, person)
 }
 
 // sendDelete follows count.
 func (l *changeLog) sendDelete(footprint int, add func(*pending)) error {
-	if l.sweep.Expired {
+	if l.summary.Expired {
 		if len(l.withheld) < maxWithheld {
 			l.withheld = append(l.withheld, add)
 		}
@@ -118,30 +118,30 @@ func (l *changeLog) sendDelete(footprint int, add func(*pending)) error {
 }
 
 func (l *changeLog) EndTransaction() {
-	sweep := l.sweep
-	if sweep == nil {
+	summary := l.summary
+	if summary == nil {
 		return
 	}
-	l.sweep, l.withheld = nil, nil
+	l.summary, l.withheld = nil, nil
 	switch {
-	case sweep.Expired:
-	case !sweep.Evident():
+	case summary.Expired:
+	case !summary.Evident():
 		l.purge = nil
-	case l.purge != nil && sweep.At >= l.purge.At && sweep.At-l.purge.At <= schema.MaxPurgePause.Milliseconds():
-		sweep.Continue(l.purge)
-		l.purge = sweep
+	case l.purge != nil && summary.At >= l.purge.At && summary.At-l.purge.At <= schema.MaxPurgePause.Milliseconds():
+		summary.Continue(l.purge)
+		l.purge = summary
 	default:
-		l.purge = sweep
+		l.purge = summary
 	}
-	l.putSweep(sweep)
+	l.putSummary(summary)
 }
 
-// putSweep does not wait for room, because its callers cannot fail. Sweeps are
+// putSummary does not wait for room, because its callers cannot fail. Summaries are
 // small, and as a rule follow rows that did wait.
-func (l *changeLog) putSweep(sweep *schema.Sweep) {
-	l.queue.Update(func(p *pending) { p.batch.Sweeps = append(p.batch.Sweeps, sweep) })
+func (l *changeLog) putSummary(summary *schema.DeleteSummary) {
+	l.queue.Update(func(p *pending) { p.batch.Summaries = append(p.batch.Summaries, summary) })
 }
 
 func (l *changeLog) Emptied(table string, version uint64, at time.Time) {
-	l.putSweep(schema.WholeSweep(table, version, at))
+	l.putSummary(schema.UncountedDelete(table, version, at))
 }

@@ -9,8 +9,8 @@ import (
 
 	"wfarchive/internal/batching"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
-	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
 )
 
@@ -28,7 +28,7 @@ type Ingest struct {
 	Source   Source
 	Stream   stream.Writer
 	Backfill Backfill
-	Stage    *telemetry.Stage
+	Stage    *stage.Stage
 	// KeptFrom, if set, gives the date before which the source purges its rows at some time, or zero.
 	KeptFrom func(time.Time) time.Time
 	// Archived, if set, returns the last mark that the archive holds in full,
@@ -43,7 +43,7 @@ type Ingest struct {
 
 // Run works, or stands by, until ctx ends. It finishes the batch in hand.
 func (in *Ingest) Run(ctx context.Context) {
-	defer in.Stage.Set(ctx, telemetry.Stopped)
+	defer in.Stage.Set(ctx, stage.Stopped)
 	in.Stage.Supervise(ctx, func(ctx context.Context) error {
 		if err := in.refuseOtherSite(ctx); err != nil {
 			return err
@@ -91,7 +91,7 @@ func (in *Ingest) session(ctx context.Context) error {
 	readers.Go(func() error { return in.keepSampling(reading, log, saved.Mark.Site, wrote) })
 
 	out := publisher{Ingest: in, log: log, saved: saved, wrote: wrote}
-	writing, stopWriting := telemetry.Lingering(ctx)
+	writing, stopWriting := stage.Lingering(ctx)
 	defer stopWriting()
 	publishErr := out.run(reading, writing)
 	stopReading()

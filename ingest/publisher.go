@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
 
@@ -64,7 +64,7 @@ func (p *publisher) flush(ctx context.Context, withCheckpoint bool) error {
 		}
 	}
 	rows := batch.Rows()
-	batch.Place()
+	batch.Resolve()
 	if err := p.Stream.Publish(ctx, batch); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (p *publisher) flush(ctx context.Context, withCheckpoint bool) error {
 	p.saved = checkpoint
 	p.Stage.ReadThrough.Store(checkpoint.Mark.ReadThrough)
 	if checkpoint.Halt == "" && p.log.reached.Load() {
-		p.Stage.Set(ctx, telemetry.Active)
+		p.Stage.Set(ctx, stage.Active)
 	}
 	return nil
 }

@@ -152,8 +152,8 @@ func (in *Ingest) startEpoch(ctx context.Context, checkpoint *schema.Checkpoint,
 	}
 	if unread {
 		// Any row that is not copied again may have been deleted in the gap.
-		barrier := schema.WholeSweep("", epoch, time.UnixMilli(checkpoint.Mark.ReadThrough))
-		if err := in.Stream.Publish(ctx, &schema.Batch{Sweeps: []*schema.Sweep{barrier}}); err != nil {
+		barrier := schema.UncountedDelete("", epoch, time.UnixMilli(checkpoint.Mark.ReadThrough))
+		if err := in.Stream.Publish(ctx, &schema.Batch{Summaries: []*schema.DeleteSummary{barrier}}); err != nil {
 			return err
 		}
 	}

@@ -14,11 +14,11 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/ingest/mysql"
-	"wfarchive/internal/sim"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/stream/kafka"
-	"wfarchive/internal/telemetry"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 
@@ -68,10 +68,10 @@ func TestAWrongSettingAtAChangeOfStreamLosesNoDelete(t *testing.T) {
 	require.NoError(t, site.DeleteForUser(ctx, "bob", mid))
 
 	setRowImage("MINIMAL")
-	in := &ingest.Ingest{Source: source, Stream: topic, Stage: telemetry.NewStage("ingest"),
+	in := &ingest.Ingest{Source: source, Stream: topic, Stage: stage.New("ingest"),
 		Archived: func(context.Context) (*schema.Mark, string, error) { return archived, "another", nil }}
 	defer start(t, in)()
-	require.Eventually(t, func() bool { state, _ := in.Stage.State(); return state == telemetry.Halted }, patience, poll)
+	require.Eventually(t, func() bool { state, _ := in.Stage.State(); return state == stage.Halted }, patience, poll)
 	setRowImage("FULL")
 	awaitCaughtUp(t, in)
 
@@ -112,13 +112,13 @@ func TestAWokenLeadersCheckpointRevivesNoOldEpoch(t *testing.T) {
 		require.NoError(t, err)
 		return checkpoint
 	}
-	paused := &ingest.Ingest{Source: source, Stream: topic, Stage: telemetry.NewStage("paused")}
+	paused := &ingest.Ingest{Source: source, Stream: topic, Stage: stage.New("paused")}
 	old := lead(paused, func() {})
 	old.Mark.ReadThrough -= time.Hour.Milliseconds()
 	require.NoError(t, topic.Save(t.Context(), old))
 
 	out, successors := &overwritten{Writer: topic}, uint64(0)
-	successor := &ingest.Ingest{Source: source, Stream: out, Stage: telemetry.NewStage("successor")}
+	successor := &ingest.Ingest{Source: source, Stream: out, Stage: stage.New("successor")}
 	last := lead(successor, func() {
 		checkpoint, _, err := topic.PeekCheckpoint(t.Context())
 		require.NoError(t, err)

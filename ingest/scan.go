@@ -135,7 +135,7 @@ func (s Scan) read(ctx context.Context, mids schema.MidRange, width int64, maxBy
 		defer cancel()
 		if r.batch, r.err = s.Source.Read(ctx, s.tables(), mids, maxBytes); r.err == nil {
 			rankDuplicates(r.batch.Bodies)
-			r.batch.Place()
+			r.batch.Resolve()
 		}
 	}()
 	return r

@@ -9,8 +9,8 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/ingest/mysql"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
 )
 

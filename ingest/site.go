@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
-	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
 )
 
@@ -155,7 +155,7 @@ func (in *Ingest) keepSampling(ctx context.Context, log *changeLog, site *schema
 		if found.SamePlace(site) && len(found.Samples) > 0 {
 			log.queue.Update(func(p *pending) { p.checkpoint.Mark.Site.Samples = found.Samples })
 		}
-		telemetry.Sleep(ctx, pause)
+		stage.Sleep(ctx, pause)
 	}
 }
 

@@ -8,9 +8,9 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/sim/imapi"
+	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/query"
 	"wfarchive/query/wire"
 	"wfarchive/schema"

@@ -9,9 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/sim/imapi"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/sim/imapi"
-	"wfarchive/internal/testenv"
 	"wfarchive/query"
 	"wfarchive/schema"
 )

@@ -18,9 +18,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/sim/imapi"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/monitor"
-	"wfarchive/internal/sim/imapi"
-	"wfarchive/internal/testenv"
 	"wfarchive/internal/web"
 	"wfarchive/query"
 	"wfarchive/query/wire"

@@ -11,7 +11,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/query"
 	"wfarchive/query/cache"
 	"wfarchive/query/history"

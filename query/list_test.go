@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/sim/imapi"
+	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/query"
 	"wfarchive/schema"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"wfarchive/internal/sim/imapi"
+	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/schema"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/query"
 	"wfarchive/query/wire"
 )

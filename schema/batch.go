@@ -9,7 +9,7 @@ import (
 func (b *Batch) Append(other *Batch) {
 	b.Bodies = append(b.Bodies, other.Bodies...)
 	b.Deliveries = append(b.Deliveries, other.Deliveries...)
-	b.Sweeps = append(b.Sweeps, other.Sweeps...)
+	b.Summaries = append(b.Summaries, other.Summaries...)
 	if other.Mark != nil {
 		b.Mark = other.Mark
 	}
@@ -24,7 +24,7 @@ func (b *Batch) Successor() *Batch {
 func (b *Batch) Rows() int { return len(b.Bodies) + len(b.Deliveries) }
 
 // Empty reports whether the batch holds nothing but, perhaps, a mark.
-func (b *Batch) Empty() bool { return b.Rows()+len(b.Sweeps) == 0 }
+func (b *Batch) Empty() bool { return b.Rows()+len(b.Summaries) == 0 }
 
 // TakeInvalid moves out the events that can never be stored, and describes the
 // first of them. Both results are nil if there are none.
@@ -47,7 +47,7 @@ func (d *Delivery) validate() error {
 	switch {
 	case d.NamesOnlyRow():
 		return nil
-	case d.SuperGroup != (d.User == ""), d.SuperGroup && !d.Placed():
+	case d.SuperGroup != (d.User == ""), d.SuperGroup && !d.Resolved():
 		return fmt.Errorf("a timeline row of mid %d belongs to neither one user nor one super group", d.Mid)
 	}
 	return nil
@@ -73,7 +73,7 @@ func (d *Delivery) Footprint() int { return deliveryOverhead + len(d.ConvTarget)
 
 // Footprint estimates the memory that the batch holds, for bounding queues.
 func (b *Batch) Footprint() int {
-	size := len(b.Sweeps) * 2 * deliveryOverhead
+	size := len(b.Summaries) * 2 * deliveryOverhead
 	for _, body := range b.Bodies {
 		size += body.Footprint()
 	}

@@ -125,10 +125,10 @@ type Batch struct {
 	// format. Format 1 is a bare 1. A reader also halts at a field that it does
 	// not know, so the number rises only when a field changes its meaning, and a
 	// field that is dropped stays reserved.
-	Format     uint64      `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	Bodies     []*Body     `protobuf:"bytes,2,rep,name=bodies,proto3" json:"bodies,omitempty"`
-	Deliveries []*Delivery `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
-	Sweeps     []*Sweep    `protobuf:"bytes,4,rep,name=sweeps,proto3" json:"sweeps,omitempty"`
+	Format     uint64           `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Bodies     []*Body          `protobuf:"bytes,2,rep,name=bodies,proto3" json:"bodies,omitempty"`
+	Deliveries []*Delivery      `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	Summaries  []*DeleteSummary `protobuf:"bytes,4,rep,name=summaries,proto3" json:"summaries,omitempty"`
 	// Only in format 1, and ignored.
 	Floors        []*Floor  `protobuf:"bytes,5,rep,name=floors,proto3" json:"floors,omitempty"`
 	Mark          *Mark     `protobuf:"bytes,6,opt,name=mark,proto3" json:"mark,omitempty"`
@@ -188,9 +188,9 @@ func (x *Batch) GetDeliveries() []*Delivery {
 	return nil
 }
 
-func (x *Batch) GetSweeps() []*Sweep {
+func (x *Batch) GetSummaries() []*DeleteSummary {
 	if x != nil {
-		return x.Sweeps
+		return x.Summaries
 	}
 	return nil
 }
@@ -374,7 +374,7 @@ type Delivery struct {
 	RowRef    uint64 `protobuf:"fixed64,11,opt,name=row_ref,json=rowRef,proto3" json:"row_ref,omitempty"`
 	DeletedAt int64  `protobuf:"varint,12,opt,name=deleted_at,json=deletedAt,proto3" json:"deleted_at,omitempty"`
 	// In a delete that names only row_ref: what is known of it without the row.
-	Sweep         *Sweep `protobuf:"bytes,13,opt,name=sweep,proto3" json:"sweep,omitempty"`
+	Summary       *DeleteSummary `protobuf:"bytes,13,opt,name=summary,json=sweep,proto3" json:"summary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,9 +493,9 @@ func (x *Delivery) GetDeletedAt() int64 {
 	return 0
 }
 
-func (x *Delivery) GetSweep() *Sweep {
+func (x *Delivery) GetSummary() *DeleteSummary {
 	if x != nil {
-		return x.Sweep
+		return x.Summary
 	}
 	return nil
 }
@@ -668,9 +668,9 @@ func (x *Age) GetRow() int64 {
 	return 0
 }
 
-// Sweep sums up what one transaction deleted, or an unbroken series of
+// DeleteSummary sums up what one transaction deleted, or an unbroken series of
 // transactions that are each an evident purge.
-type Sweep struct {
+type DeleteSummary struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The first table. Empty for a stretch of the log that was never read.
 	Table        string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -695,20 +695,20 @@ type Sweep struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Sweep) Reset() {
-	*x = Sweep{}
+func (x *DeleteSummary) Reset() {
+	*x = DeleteSummary{}
 	mi := &file_events_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Sweep) String() string {
+func (x *DeleteSummary) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Sweep) ProtoMessage() {}
+func (*DeleteSummary) ProtoMessage() {}
 
-func (x *Sweep) ProtoReflect() protoreflect.Message {
+func (x *DeleteSummary) ProtoReflect() protoreflect.Message {
 	mi := &file_events_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -720,89 +720,89 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
-func (*Sweep) Descriptor() ([]byte, []int) {
+// Deprecated: Use DeleteSummary.ProtoReflect.Descriptor instead.
+func (*DeleteSummary) Descriptor() ([]byte, []int) {
 	return file_events_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Sweep) GetTable() string {
+func (x *DeleteSummary) GetTable() string {
 	if x != nil {
 		return x.Table
 	}
 	return ""
 }
 
-func (x *Sweep) GetFirstVersion() uint64 {
+func (x *DeleteSummary) GetFirstVersion() uint64 {
 	if x != nil {
 		return x.FirstVersion
 	}
 	return 0
 }
 
-func (x *Sweep) GetLastVersion() uint64 {
+func (x *DeleteSummary) GetLastVersion() uint64 {
 	if x != nil {
 		return x.LastVersion
 	}
 	return 0
 }
 
-func (x *Sweep) GetAt() int64 {
+func (x *DeleteSummary) GetAt() int64 {
 	if x != nil {
 		return x.At
 	}
 	return 0
 }
 
-func (x *Sweep) GetOldest() *Age {
+func (x *DeleteSummary) GetOldest() *Age {
 	if x != nil {
 		return x.Oldest
 	}
 	return nil
 }
 
-func (x *Sweep) GetNewest() *Age {
+func (x *DeleteSummary) GetNewest() *Age {
 	if x != nil {
 		return x.Newest
 	}
 	return nil
 }
 
-func (x *Sweep) GetRows() uint64 {
+func (x *DeleteSummary) GetRows() uint64 {
 	if x != nil {
 		return x.Rows
 	}
 	return 0
 }
 
-func (x *Sweep) GetConversation() uint64 {
+func (x *DeleteSummary) GetConversation() uint64 {
 	if x != nil {
 		return x.Conversation
 	}
 	return 0
 }
 
-func (x *Sweep) GetPerson() uint64 {
+func (x *DeleteSummary) GetPerson() uint64 {
 	if x != nil {
 		return x.Person
 	}
 	return 0
 }
 
-func (x *Sweep) GetExpired() bool {
+func (x *DeleteSummary) GetExpired() bool {
 	if x != nil {
 		return x.Expired
 	}
 	return false
 }
 
-func (x *Sweep) GetBegan() int64 {
+func (x *DeleteSummary) GetBegan() int64 {
 	if x != nil {
 		return x.Began
 	}
 	return 0
 }
 
-func (x *Sweep) GetKeptFrom() int64 {
+func (x *DeleteSummary) GetKeptFrom() int64 {
 	if x != nil {
 		return x.KeptFrom
 	}
@@ -1428,14 +1428,14 @@ var File_events_proto protoreflect.FileDescriptor
 
 const file_events_proto_rawDesc = "" +
 	"\n" +
-	"\fevents.proto\x12\fwfarchive.v1\"\xb5\x02\n" +
+	"\fevents.proto\x12\fwfarchive.v1\"\xc3\x02\n" +
 	"\x05Batch\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x04R\x06format\x12*\n" +
 	"\x06bodies\x18\x02 \x03(\v2\x12.wfarchive.v1.BodyR\x06bodies\x126\n" +
 	"\n" +
 	"deliveries\x18\x03 \x03(\v2\x16.wfarchive.v1.DeliveryR\n" +
-	"deliveries\x12+\n" +
-	"\x06sweeps\x18\x04 \x03(\v2\x13.wfarchive.v1.SweepR\x06sweeps\x12+\n" +
+	"deliveries\x129\n" +
+	"\tsummaries\x18\x04 \x03(\v2\x1b.wfarchive.v1.DeleteSummaryR\tsummaries\x12+\n" +
 	"\x06floors\x18\x05 \x03(\v2\x13.wfarchive.v1.FloorR\x06floors\x12&\n" +
 	"\x04mark\x18\x06 \x01(\v2\x12.wfarchive.v1.MarkR\x04mark\x12.\n" +
 	"\arosters\x18\a \x03(\v2\x14.wfarchive.v1.RosterR\arosters\"\xe7\x02\n" +
@@ -1454,7 +1454,7 @@ const file_events_proto_rawDesc = "" +
 	" \x01(\fR\x04data\x12%\n" +
 	"\x0esearchable_key\x18\v \x01(\tR\rsearchableKey\x12\x1d\n" +
 	"\n" +
-	"deleted_at\x18\f \x01(\x03R\tdeletedAt\"\x8b\x03\n" +
+	"deleted_at\x18\f \x01(\x03R\tdeletedAt\"\x95\x03\n" +
 	"\bDelivery\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x1b\n" +
@@ -1471,8 +1471,8 @@ const file_events_proto_rawDesc = "" +
 	" \x01(\bR\bdirected\x12\x17\n" +
 	"\arow_ref\x18\v \x01(\x06R\x06rowRef\x12\x1d\n" +
 	"\n" +
-	"deleted_at\x18\f \x01(\x03R\tdeletedAt\x12)\n" +
-	"\x05sweep\x18\r \x01(\v2\x13.wfarchive.v1.SweepR\x05sweep\"\xfb\x01\n" +
+	"deleted_at\x18\f \x01(\x03R\tdeletedAt\x123\n" +
+	"\asummary\x18\r \x01(\v2\x1b.wfarchive.v1.DeleteSummaryR\x05sweep\"\xfb\x01\n" +
 	"\x06Roster\x12\x1b\n" +
 	"\tconv_type\x18\x01 \x01(\x05R\bconvType\x12\x1f\n" +
 	"\vconv_target\x18\x02 \x01(\tR\n" +
@@ -1486,8 +1486,8 @@ const file_events_proto_rawDesc = "" +
 	"\x03Age\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\awritten\x18\x02 \x01(\x03R\awritten\x12\x10\n" +
-	"\x03row\x18\x03 \x01(\x03R\x03row\"\xe8\x02\n" +
-	"\x05Sweep\x12\x14\n" +
+	"\x03row\x18\x03 \x01(\x03R\x03row\"\xf0\x02\n" +
+	"\rDeleteSummary\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
 	"\rfirst_version\x18\x02 \x01(\x04R\ffirstVersion\x12!\n" +
 	"\flast_version\x18\x03 \x01(\x04R\vlastVersion\x12\x0e\n" +
@@ -1589,31 +1589,31 @@ func file_events_proto_rawDescGZIP() []byte {
 var file_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_events_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_events_proto_goTypes = []any{
-	(Decision_Kind)(0), // 0: wfarchive.v1.Decision.Kind
-	(*Batch)(nil),      // 1: wfarchive.v1.Batch
-	(*Body)(nil),       // 2: wfarchive.v1.Body
-	(*Delivery)(nil),   // 3: wfarchive.v1.Delivery
-	(*Roster)(nil),     // 4: wfarchive.v1.Roster
-	(*Age)(nil),        // 5: wfarchive.v1.Age
-	(*Sweep)(nil),      // 6: wfarchive.v1.Sweep
-	(*Floor)(nil),      // 7: wfarchive.v1.Floor
-	(*Mark)(nil),       // 8: wfarchive.v1.Mark
-	(*Site)(nil),       // 9: wfarchive.v1.Site
-	(*Sample)(nil),     // 10: wfarchive.v1.Sample
-	(*Checkpoint)(nil), // 11: wfarchive.v1.Checkpoint
-	(*Copy)(nil),       // 12: wfarchive.v1.Copy
-	(*Decision)(nil),   // 13: wfarchive.v1.Decision
+	(Decision_Kind)(0),    // 0: wfarchive.v1.Decision.Kind
+	(*Batch)(nil),         // 1: wfarchive.v1.Batch
+	(*Body)(nil),          // 2: wfarchive.v1.Body
+	(*Delivery)(nil),      // 3: wfarchive.v1.Delivery
+	(*Roster)(nil),        // 4: wfarchive.v1.Roster
+	(*Age)(nil),           // 5: wfarchive.v1.Age
+	(*DeleteSummary)(nil), // 6: wfarchive.v1.DeleteSummary
+	(*Floor)(nil),         // 7: wfarchive.v1.Floor
+	(*Mark)(nil),          // 8: wfarchive.v1.Mark
+	(*Site)(nil),          // 9: wfarchive.v1.Site
+	(*Sample)(nil),        // 10: wfarchive.v1.Sample
+	(*Checkpoint)(nil),    // 11: wfarchive.v1.Checkpoint
+	(*Copy)(nil),          // 12: wfarchive.v1.Copy
+	(*Decision)(nil),      // 13: wfarchive.v1.Decision
 }
 var file_events_proto_depIdxs = []int32{
 	2,  // 0: wfarchive.v1.Batch.bodies:type_name -> wfarchive.v1.Body
 	3,  // 1: wfarchive.v1.Batch.deliveries:type_name -> wfarchive.v1.Delivery
-	6,  // 2: wfarchive.v1.Batch.sweeps:type_name -> wfarchive.v1.Sweep
+	6,  // 2: wfarchive.v1.Batch.summaries:type_name -> wfarchive.v1.DeleteSummary
 	7,  // 3: wfarchive.v1.Batch.floors:type_name -> wfarchive.v1.Floor
 	8,  // 4: wfarchive.v1.Batch.mark:type_name -> wfarchive.v1.Mark
 	4,  // 5: wfarchive.v1.Batch.rosters:type_name -> wfarchive.v1.Roster
-	6,  // 6: wfarchive.v1.Delivery.sweep:type_name -> wfarchive.v1.Sweep
-	5,  // 7: wfarchive.v1.Sweep.oldest:type_name -> wfarchive.v1.Age
-	5,  // 8: wfarchive.v1.Sweep.newest:type_name -> wfarchive.v1.Age
+	6,  // 6: wfarchive.v1.Delivery.summary:type_name -> wfarchive.v1.DeleteSummary
+	5,  // 7: wfarchive.v1.DeleteSummary.oldest:type_name -> wfarchive.v1.Age
+	5,  // 8: wfarchive.v1.DeleteSummary.newest:type_name -> wfarchive.v1.Age
 	5,  // 9: wfarchive.v1.Floor.oldest:type_name -> wfarchive.v1.Age
 	9,  // 10: wfarchive.v1.Mark.site:type_name -> wfarchive.v1.Site
 	10, // 11: wfarchive.v1.Site.samples:type_name -> wfarchive.v1.Sample

@@ -43,12 +43,12 @@ func (m *Batch) CloneVT() *Batch {
 		}
 		r.Deliveries = tmpContainer
 	}
-	if rhs := m.Sweeps; rhs != nil {
-		tmpContainer := make([]*Sweep, len(rhs))
+	if rhs := m.Summaries; rhs != nil {
+		tmpContainer := make([]*DeleteSummary, len(rhs))
 		for k, v := range rhs {
 			tmpContainer[k] = v.CloneVT()
 		}
-		r.Sweeps = tmpContainer
+		r.Summaries = tmpContainer
 	}
 	if rhs := m.Floors; rhs != nil {
 		tmpContainer := make([]*Floor, len(rhs))
@@ -124,7 +124,7 @@ func (m *Delivery) CloneVT() *Delivery {
 	r.Directed = m.Directed
 	r.RowRef = m.RowRef
 	r.DeletedAt = m.DeletedAt
-	r.Sweep = m.Sweep.CloneVT()
+	r.Summary = m.Summary.CloneVT()
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -199,11 +199,11 @@ func (m *Age) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
-func (m *Sweep) CloneVT() *Sweep {
+func (m *DeleteSummary) CloneVT() *DeleteSummary {
 	if m == nil {
-		return (*Sweep)(nil)
+		return (*DeleteSummary)(nil)
 	}
-	r := new(Sweep)
+	r := new(DeleteSummary)
 	r.Table = m.Table
 	r.FirstVersion = m.FirstVersion
 	r.LastVersion = m.LastVersion
@@ -223,7 +223,7 @@ func (m *Sweep) CloneVT() *Sweep {
 	return r
 }
 
-func (m *Sweep) CloneMessageVT() proto.Message {
+func (m *DeleteSummary) CloneMessageVT() proto.Message {
 	return m.CloneVT()
 }
 
@@ -465,9 +465,9 @@ func (m *Batch) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			dAtA[i] = 0x2a
 		}
 	}
-	if len(m.Sweeps) > 0 {
-		for iNdEx := len(m.Sweeps) - 1; iNdEx >= 0; iNdEx-- {
-			size, err := m.Sweeps[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+	if len(m.Summaries) > 0 {
+		for iNdEx := len(m.Summaries) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Summaries[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
 			if err != nil {
 				return 0, err
 			}
@@ -642,8 +642,8 @@ func (m *Delivery) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if m.Sweep != nil {
-		size, err := m.Sweep.MarshalToSizedBufferVT(dAtA[:i])
+	if m.Summary != nil {
+		size, err := m.Summary.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
 			return 0, err
 		}
@@ -911,7 +911,7 @@ func (m *Age) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *Sweep) MarshalVT() (dAtA []byte, err error) {
+func (m *DeleteSummary) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -924,12 +924,12 @@ func (m *Sweep) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *Sweep) MarshalToVT(dAtA []byte) (int, error) {
+func (m *DeleteSummary) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Sweep) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *DeleteSummary) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -1587,8 +1587,8 @@ func (m *Batch) SizeVT() (n int) {
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
 	}
-	if len(m.Sweeps) > 0 {
-		for _, e := range m.Sweeps {
+	if len(m.Summaries) > 0 {
+		for _, e := range m.Summaries {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
@@ -1709,8 +1709,8 @@ func (m *Delivery) SizeVT() (n int) {
 	if m.DeletedAt != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.DeletedAt))
 	}
-	if m.Sweep != nil {
-		l = m.Sweep.SizeVT()
+	if m.Summary != nil {
+		l = m.Summary.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
@@ -1786,7 +1786,7 @@ func (m *Age) SizeVT() (n int) {
 	return n
 }
 
-func (m *Sweep) SizeVT() (n int) {
+func (m *DeleteSummary) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -2183,7 +2183,7 @@ func (m *Batch) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 4:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Sweeps", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Summaries", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -2210,8 +2210,8 @@ func (m *Batch) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Sweeps = append(m.Sweeps, &Sweep{})
-			if err := m.Sweeps[len(m.Sweeps)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			m.Summaries = append(m.Summaries, &DeleteSummary{})
+			if err := m.Summaries[len(m.Summaries)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -2978,7 +2978,7 @@ func (m *Delivery) UnmarshalVT(dAtA []byte) error {
 			}
 		case 13:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Sweep", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Summary", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -3005,10 +3005,10 @@ func (m *Delivery) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if m.Sweep == nil {
-				m.Sweep = &Sweep{}
+			if m.Summary == nil {
+				m.Summary = &DeleteSummary{}
 			}
-			if err := m.Sweep.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			if err := m.Summary.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -3579,7 +3579,7 @@ func (m *Age) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Sweep) UnmarshalVT(dAtA []byte) error {
+func (m *DeleteSummary) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -3602,10 +3602,10 @@ func (m *Sweep) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Sweep: wiretype end group for non-group")
+			return fmt.Errorf("proto: DeleteSummary: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Sweep: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: DeleteSummary: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -5561,7 +5561,7 @@ func (m *Batch) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 4:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Sweeps", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Summaries", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -5588,8 +5588,8 @@ func (m *Batch) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Sweeps = append(m.Sweeps, &Sweep{})
-			if err := m.Sweeps[len(m.Sweeps)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			m.Summaries = append(m.Summaries, &DeleteSummary{})
+			if err := m.Summaries[len(m.Summaries)-1].UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -6381,7 +6381,7 @@ func (m *Delivery) UnmarshalVTUnsafe(dAtA []byte) error {
 			}
 		case 13:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Sweep", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field Summary", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -6408,10 +6408,10 @@ func (m *Delivery) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if m.Sweep == nil {
-				m.Sweep = &Sweep{}
+			if m.Summary == nil {
+				m.Summary = &DeleteSummary{}
 			}
-			if err := m.Sweep.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			if err := m.Summary.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -6990,7 +6990,7 @@ func (m *Age) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *Sweep) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *DeleteSummary) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -7013,10 +7013,10 @@ func (m *Sweep) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: Sweep: wiretype end group for non-group")
+			return fmt.Errorf("proto: DeleteSummary: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: Sweep: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: DeleteSummary: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:

@@ -15,7 +15,7 @@ const Nobody = "(nobody: the source left this id empty, and so no user reads the
 
 // keepOdd makes an odd row storable, and leaves any other as it is.
 func (d *Delivery) keepOdd() {
-	if d.SuperGroup && !d.Placed() || !d.SuperGroup && d.User == "" {
+	if d.SuperGroup && !d.Resolved() || !d.SuperGroup && d.User == "" {
 		d.User, d.SuperGroup = Nobody, false
 	}
 	if d.Mid <= 0 {

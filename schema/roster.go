@@ -28,7 +28,7 @@ func (e *Encoder) Encode(batch *Batch) ([]byte, error) {
 		r.MidSteps, r.VersionSteps = append(r.MidSteps, row.Mid-last.GetMid()), append(r.VersionSteps, int64(row.Version-last.GetVersion()))
 		last = row
 	}
-	short := Batch{Format: Format, Bodies: batch.Bodies, Deliveries: e.others, Sweeps: batch.Sweeps, Mark: batch.Mark}
+	short := Batch{Format: Format, Bodies: batch.Bodies, Deliveries: e.others, Summaries: batch.Summaries, Mark: batch.Mark}
 	if last != nil {
 		r.ConvType, r.ConvTarget, r.ConvLine, short.Rosters = last.ConvType, last.ConvTarget, last.ConvLine, []*Roster{r}
 		if slices.Max(r.RowRefs) == 0 {
@@ -40,7 +40,7 @@ func (e *Encoder) Encode(batch *Batch) ([]byte, error) {
 
 // ordinary reports whether a roster can say all there is to say of the row.
 func (d *Delivery) ordinary() bool {
-	return d.ConvType != Private && d.ShownTarget == d.ConvTarget && !d.SuperGroup && !d.Directed && d.DeletedAt == 0 && d.Sweep == nil
+	return d.ConvType != Private && d.ShownTarget == d.ConvTarget && !d.SuperGroup && !d.Directed && d.DeletedAt == 0 && d.Summary == nil
 }
 
 func (b *Batch) addRoster(r *Roster) error {

@@ -24,7 +24,7 @@ func randomRows(random *rand.Rand, count int) (rows []*Delivery) {
 			func() { row.Directed = true },
 			func() { row.RowRef = random.Uint64() },
 			func() { row.DeletedAt = 1 },
-			func() { row.Sweep = &Sweep{At: 1} },
+			func() { row.Summary = &DeleteSummary{At: 1} },
 		}
 		if n := random.IntN(3 * len(departures)); n < len(departures) {
 			departures[n]()

@@ -68,8 +68,8 @@ func TestRowsAreShownUnderThePeer(t *testing.T) {
 				}
 				row := &Delivery{Mid: 1, User: c.user, ConvTarget: c.rowTarget}
 				row.Normalize()
-				require.Equal(t, c.needsBody, !row.Placed())
-				(&Batch{Bodies: []*Body{body}, Deliveries: []*Delivery{row}}).Place()
+				require.Equal(t, c.needsBody, !row.Resolved())
+				(&Batch{Bodies: []*Body{body}, Deliveries: []*Delivery{row}}).Resolve()
 				require.Equal(t, c.shown, row.ShownTarget)
 				require.Equal(t, PairTarget(c.sender, c.bodyTarget), body.ConvTarget)
 				require.Equal(t, body.Conversation(), row.Conversation())
@@ -128,7 +128,7 @@ func TestEpochsRiseWithOrWithoutTheLastVersion(t *testing.T) {
 
 func FuzzDecodeBatch(f *testing.F) {
 	seed, err := (&Batch{
-		Format: Format, Mark: &Mark{Version: 1}, Sweeps: []*Sweep{{Table: "t_messages_0"}},
+		Format: Format, Mark: &Mark{Version: 1}, Summaries: []*DeleteSummary{{Table: "t_messages_0"}},
 		Bodies:     []*Body{{Mid: 1, Sender: "a", Data: []byte{8, 1}}, {Mid: -1}},
 		Deliveries: []*Delivery{{Mid: 1, User: "b", ConvTarget: "a|b|c"}, {RowRef: 1, DeletedAt: 1}},
 	}).MarshalVT()
@@ -147,9 +147,9 @@ func FuzzDecodeBatch(f *testing.F) {
 			rows -= invalid.Rows()
 		}
 		require.Equal(t, rows, batch.Rows())
-		batch.Place()
+		batch.Resolve()
 		for _, row := range batch.Deliveries {
-			require.True(t, row.User != "" || row.SuperGroup || !row.Placed(), "a row of nobody would show to a whole group")
+			require.True(t, row.User != "" || row.SuperGroup || !row.Resolved(), "a row of nobody would show to a whole group")
 		}
 	})
 }

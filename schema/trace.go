@@ -24,7 +24,7 @@ func (t *Trace) Learn(body *Body) {
 
 // LearnRow adds a timeline row.
 func (t *Trace) LearnRow(row *Delivery) {
-	if t.Rows = append(t.Rows, row); t.Conv == "" && row.Placed() {
+	if t.Rows = append(t.Rows, row); t.Conv == "" && row.Resolved() {
 		t.Conv = row.Conversation().Name()
 	}
 }
@@ -45,7 +45,7 @@ func (t *Trace) LearnErasure(at int64) {
 	}
 }
 
-// Seen returns the conversation that a placed row is shown in.
+// Seen returns the conversation that a resolved row is shown in.
 func (d *Delivery) Seen() Conversation {
 	return ConversationOf(d.User, d.ConvType, d.ShownTarget, d.ConvLine)
 }

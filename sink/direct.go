@@ -11,7 +11,6 @@ import (
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
-	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
 )
 
@@ -27,7 +26,7 @@ var errCheckpointChanged = errors.New("the checkpoint in ClickHouse was changed 
 // is durable once it is in ClickHouse, and the checkpoint is kept there too.
 type Direct struct {
 	Archive *archive.Archive
-	Stage   *telemetry.Stage
+	Stage   *stage.Stage
 	// Board hears how the jobs fare.
 	Board *stage.Board
 
@@ -113,7 +112,7 @@ func (d *Direct) Publish(ctx context.Context, batch *schema.Batch) error {
 		return nil
 	}
 	d.Stage.ReadThrough.Store(d.progress.ReadThrough)
-	d.Stage.Set(ctx, telemetry.Active)
+	d.Stage.Set(ctx, stage.Active)
 	return d.Archive.SaveProgress(ctx, []archive.Progress{d.progress})
 }
 

@@ -12,8 +12,8 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/batching"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
-	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
 )
 
@@ -88,7 +88,7 @@ func (l *loader) run(ctx context.Context, consume func(context.Context, func(str
 		defer stopReading()
 		readErr <- consume(reading, func(record stream.Record) error { return l.decode(reading, record, queue) })
 	}()
-	writing, stopWriting := telemetry.Lingering(ctx)
+	writing, stopWriting := stage.Lingering(ctx)
 	defer stopWriting()
 
 	var err error

@@ -12,7 +12,6 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
-	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
 )
 
@@ -33,7 +32,7 @@ var (
 type Sink struct {
 	Archive *archive.Archive
 	Stream  stream.Reader
-	Stage   *telemetry.Stage
+	Stage   *stage.Stage
 	// Board hears how the jobs fare.
 	Board *stage.Board
 	// Recognise, if set, must also pass a site that is new to the archive.
@@ -42,7 +41,7 @@ type Sink struct {
 
 // Run works, or stands by, until ctx ends. It finishes the batch in hand.
 func (s *Sink) Run(ctx context.Context) {
-	defer s.Stage.Set(ctx, telemetry.Stopped)
+	defer s.Stage.Set(ctx, stage.Stopped)
 	s.Stage.Supervise(ctx, func(ctx context.Context) error {
 		id, err := s.prepareArchive(ctx)
 		if err != nil {
@@ -109,7 +108,7 @@ func (s *Sink) session(ctx context.Context, commit stream.Commit, jobs *upkeep) 
 		}
 		place.advance(done)
 		if !last && (s.Stage.Status().Halt == nil || gotPast(from, place.positions(), bounds.End)) {
-			s.Stage.Set(ctx, telemetry.Active)
+			s.Stage.Set(ctx, stage.Active)
 		}
 		if !place.moved || !last && time.Since(savedAt) < progressGap {
 			return nil
@@ -158,7 +157,7 @@ func gotPast(from, now []stream.Position, end []int64) bool {
 
 func (s *Sink) watchStream(ctx context.Context, known stream.Bounds) error {
 	defer s.Board.Forget(ledgerJob)
-	for telemetry.Sleep(ctx, watchGap) {
+	for stage.Sleep(ctx, watchGap) {
 		bounds, err := s.Stream.Bounds(ctx)
 		if err != nil {
 			return err

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"wfarchive/internal/bench"
-	"wfarchive/internal/bench/result"
+	"wfarchive/internal/dev/bench"
+	"wfarchive/internal/dev/bench/result"
 	"wfarchive/internal/engine"
 )
 

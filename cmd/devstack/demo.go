@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/rig"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/sim/imapi"
-	"wfarchive/internal/stack"
+	"wfarchive/internal/dev/rig"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/sim/imapi"
+	"wfarchive/internal/dev/stack"
 	"wfarchive/schema"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"wfarchive/internal/stack"
+	"wfarchive/internal/dev/stack"
 )
 
 func init() {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"wfarchive/internal/stack"
+	"wfarchive/internal/dev/stack"
 )
 
 const linterPackage = "golangci-lint=2.12.2"

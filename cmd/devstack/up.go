@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"wfarchive/internal/stack"
+	"wfarchive/internal/dev/stack"
 )
 
 const pollInterval = 100 * time.Millisecond

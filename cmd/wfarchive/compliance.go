@@ -16,8 +16,8 @@ import (
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/config"
 	"wfarchive/internal/lifecycle"
-	"wfarchive/query/audit"
-	"wfarchive/query/audit/export"
+	"wfarchive/query/auditor"
+	"wfarchive/query/auditor/export"
 )
 
 func complianceCommands(a *app.App) []*cobra.Command {
@@ -40,7 +40,7 @@ func dateFlags(cmd *cobra.Command) func() (from, to time.Time) {
 }
 
 // queryFlags returns a function that completes q once the flags are parsed.
-func queryFlags(cmd *cobra.Command, q *audit.Query) (complete func()) {
+func queryFlags(cmd *cobra.Command, q *auditor.Query) (complete func()) {
 	cmd.Flags().Var(&oneID{&q.User}, "user", "only what this person sent or received")
 	cmd.Flags().StringVar(&q.Direction, "direction", "", "with --user: only `sent` or only received")
 	var named lifecycle.Request
@@ -54,12 +54,12 @@ func queryFlags(cmd *cobra.Command, q *audit.Query) (complete func()) {
 
 func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command {
 	var request struct {
-		audit.Search
+		auditor.Search
 		Context int `json:"context,omitempty"`
 	}
 	var asJSON bool
 	complete := queryFlags(cmd, &request.Query)
-	cmd.Flags().IntVar(&request.Limit, "limit", audit.DefaultLimit, "`messages` on a page, up to 500")
+	cmd.Flags().IntVar(&request.Limit, "limit", auditor.DefaultLimit, "`messages` on a page, up to 500")
 	cmd.Flags().Int64Var((*int64)(&request.Cursor), "cursor", 0, "go on after this `mid`")
 	cmd.Flags().BoolVar(&request.OldestFirst, "oldest-first", false, "start with the oldest message")
 	cmd.Flags().IntVar(&request.Context, "context", 0, "also show this many `messages` before and after each")
@@ -103,10 +103,10 @@ func printNotes(cmd *cobra.Command, notes []string) {
 	}
 }
 
-func printHit(ctx context.Context, out io.Writer, reader *audit.Reader, hit *audit.Message, neighbours int) (err error) {
-	shown := audit.Surroundings{Messages: []*audit.Message{hit}}
+func printHit(ctx context.Context, out io.Writer, reader *auditor.Reader, hit *auditor.Message, neighbours int) (err error) {
+	shown := auditor.Surroundings{Messages: []*auditor.Message{hit}}
 	if neighbours != 0 && hit.ConvTarget != "" {
-		shown, err = reader.Around(ctx, audit.Around{ConvType: hit.ConvType, ConvTarget: hit.ConvTarget, Mid: hit.MidStr, Count: neighbours})
+		shown, err = reader.Around(ctx, auditor.Around{ConvType: hit.ConvType, ConvTarget: hit.ConvTarget, Mid: hit.MidStr, Count: neighbours})
 		if err != nil {
 			return err
 		}
@@ -133,8 +133,8 @@ func printHit(ctx context.Context, out io.Writer, reader *audit.Reader, hit *aud
 	return err
 }
 
-func describe(v audit.Version) string {
-	if v.ContentType == audit.TextType {
+func describe(v auditor.Version) string {
+	if v.ContentType == auditor.TextType {
 		return v.Text()
 	}
 	return fmt.Sprintf("[type %d] %s %s", v.ContentType, v.Text(), v.Payload.RemoteMediaURL)
@@ -205,7 +205,7 @@ func auditLogCommand(a *app.App) *cobra.Command {
 	}
 	dates := dateFlags(cmd)
 	cmd.Flags().StringVar(&filter.Actor, "actor", "", "only this token's or system user's `name`")
-	cmd.Flags().IntVar(&filter.Limit, "limit", audit.DefaultLimit, "`entries` on a page, up to 500")
+	cmd.Flags().IntVar(&filter.Limit, "limit", auditor.DefaultLimit, "`entries` on a page, up to 500")
 	cmd.Flags().StringVar(&filter.Cursor, "cursor", "", "go on from an earlier page")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each entry as a line of JSON")
 	cmd.RunE = configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {

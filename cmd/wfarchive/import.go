@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
-	"wfarchive/internal/original"
-	"wfarchive/internal/original/spring"
+	"wfarchive/internal/importer"
+	"wfarchive/internal/importer/spring"
 )
 
 func importCommands(a *app.App) []*cobra.Command {
@@ -32,7 +32,7 @@ decide, and the keys that no longer apply. ${VARIABLES} come from the environmen
 			if err != nil {
 				return err
 			}
-			settings, err := original.ConvertConfig(properties)
+			settings, err := importer.ConvertConfig(properties)
 			if err != nil {
 				return err
 			}

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
-	"wfarchive/internal/telemetry"
 	"wfarchive/internal/verify"
 )
 
@@ -23,7 +22,7 @@ type reporter struct {
 }
 
 func newReporter(cmd *cobra.Command) *reporter {
-	return &reporter{out: cmd.OutOrStdout(), status: cmd.ErrOrStderr(), terminal: telemetry.IsTerminal(cmd.ErrOrStderr()), shown: time.Now()}
+	return &reporter{out: cmd.OutOrStdout(), status: cmd.ErrOrStderr(), terminal: isTerminal(cmd.ErrOrStderr()), shown: time.Now()}
 }
 
 func (r *reporter) hooks() app.Reporter {

@@ -11,7 +11,6 @@ import (
 
 	"wfarchive/internal/app"
 	"wfarchive/internal/config"
-	"wfarchive/internal/telemetry"
 )
 
 // The headings of --help.
@@ -72,7 +71,7 @@ func configured(a *app.App, work func(ctx context.Context, cmd *cobra.Command, a
 		if err := a.Config.Load(os.Environ()); err != nil {
 			return err
 		}
-		logger := telemetry.NewLogger(cmd.ErrOrStderr(), a.Config.LogLevel.Level)
+		logger := newLogger(cmd.ErrOrStderr(), a.Config.LogLevel.Level)
 		return work(logger.WithContext(cmd.Context()), cmd, args)
 	}
 }

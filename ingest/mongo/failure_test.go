@@ -20,9 +20,9 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
 	"wfarchive/ingest"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/freeport"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

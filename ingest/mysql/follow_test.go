@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/ingest"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"strings"
+	"wfarchive/internal/dev/sim"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/sim"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

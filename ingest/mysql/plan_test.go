@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/ingest"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/freeport"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/stack"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/stack"
-	"wfarchive/internal/testenv"
 )
 
 func lostLog(s *site, bed testbed) {

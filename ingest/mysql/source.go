@@ -20,7 +20,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/tlsurl"
+	"wfarchive/internal/serverurl"
 )
 
 const (
@@ -82,7 +82,7 @@ func newPool(connector driver.Connector) *sql.DB {
 }
 
 func parseURL(rawURL string) (config *sqldriver.Config, database string, err error) {
-	parsed, params, err := tlsurl.Parse(rawURL)
+	parsed, params, err := serverurl.Parse(rawURL)
 	if err != nil {
 		return nil, "", fmt.Errorf("the source URL is not of the form %s; %w", urlForm, err)
 	}
@@ -93,7 +93,7 @@ func parseURL(rawURL string) (config *sqldriver.Config, database string, err err
 		return nil, "", fmt.Errorf("the source URL names no database; write it as %s", urlForm)
 	}
 	config = sqldriver.NewConfig()
-	if config.TLS, err = tlsurl.Config(params); err != nil {
+	if config.TLS, err = serverurl.TLSConfig(params); err != nil {
 		return nil, "", fmt.Errorf("the source URL: %w", err)
 	}
 	for name := range params {

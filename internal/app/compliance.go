@@ -9,9 +9,9 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/im"
-	"wfarchive/query/audit"
-	"wfarchive/query/audit/api"
-	"wfarchive/query/audit/watch"
+	"wfarchive/query/auditor"
+	"wfarchive/query/auditor/api"
+	"wfarchive/sink/watch"
 )
 
 func (a *App) mountCompliance(ctx context.Context, n *node) error {
@@ -33,15 +33,15 @@ func (a *App) mountCompliance(ctx context.Context, n *node) error {
 }
 
 // Auditor writes a command to the audit log, and only then lets it read messages.
-func (a *App) Auditor(ctx context.Context, command string, detail any) (*audit.Reader, error) {
+func (a *App) Auditor(ctx context.Context, command string, detail any) (*auditor.Reader, error) {
 	if err := a.Audit(ctx, command, detail); err != nil {
 		return nil, err
 	}
 	return a.auditReader()
 }
 
-func (a *App) auditReader() (reader *audit.Reader, err error) {
-	reader = &audit.Reader{Archive: a.archive}
+func (a *App) auditReader() (reader *auditor.Reader, err error) {
+	reader = &auditor.Reader{Archive: a.archive}
 	if a.Config.IMAdminURL != "" {
 		reader.IM, err = im.New(a.Config.IMAdminURL, a.Config.IMSecret)
 	}

@@ -11,8 +11,8 @@ import (
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stream"
 	"wfarchive/query"
-	"wfarchive/query/audit/watch"
 	"wfarchive/sink"
+	"wfarchive/sink/watch"
 )
 
 const checkTimeout = 30 * time.Second

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/original"
+	"wfarchive/internal/importer"
 )
 
 // ImportArchive copies the original archiver's database into the archive.
@@ -19,7 +19,7 @@ func (a *App) ImportArchive(ctx context.Context, fromURL string, shareSuperGroup
 		return err
 	}
 	var began bool
-	summary, err := original.Import{From: from, Into: a.archive, ShareSuperGroups: shareSuperGroups, Progress: func(done, total uint64) {
+	summary, err := importer.Import{From: from, Into: a.archive, ShareSuperGroups: shareSuperGroups, Progress: func(done, total uint64) {
 		began = true
 		report.Status("imported %d of %d rows", done, total)
 	}}.Run(ctx)

@@ -10,7 +10,6 @@ import (
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
 	"wfarchive/internal/stage"
-	"wfarchive/internal/telemetry"
 	"wfarchive/internal/web"
 	"wfarchive/query"
 	"wfarchive/schema"
@@ -27,7 +26,7 @@ var AllRoles = Roles{Ingest: true, Sink: true, Query: true}
 type node struct {
 	roles   Roles
 	server  *web.App
-	stages  []*telemetry.Stage
+	stages  []*stage.Stage
 	workers []func(context.Context)
 	// jobs run on this node whatever its roles. Those of the active sink are in sink.Jobs.
 	jobs []stage.Job
@@ -102,15 +101,15 @@ func (a *App) mountQuery(ctx context.Context, n *node) error {
 	})
 }
 
-func (a *App) pipeline(ctx context.Context, roles Roles) (stages []*telemetry.Stage, workers []func(context.Context), err error) {
-	sinkStage := telemetry.NewStage("sink")
+func (a *App) pipeline(ctx context.Context, roles Roles) (stages []*stage.Stage, workers []func(context.Context), err error) {
+	sinkStage := stage.New("sink")
 	if roles.Ingest {
 		out, err := a.writer(ctx, sinkStage)
 		if err != nil {
 			return nil, nil, err
 		}
 		c := a.Config
-		in := &ingest.Ingest{Archived: a.archivedMark, CheckSite: a.checkArchiveSite, Source: a.source, KeptFrom: c.SourceKeeps.Before, Stream: out, Stage: telemetry.NewStage("ingest"), Backfill: ingest.Backfill{
+		in := &ingest.Ingest{Archived: a.archivedMark, CheckSite: a.checkArchiveSite, Source: a.source, KeptFrom: c.SourceKeeps.Before, Stream: out, Stage: stage.New("ingest"), Backfill: ingest.Backfill{
 			Off: !c.Backfill, Since: c.BackfillSince.Time.Time, RowsPerSecond: int(c.BackfillRate),
 			Allowed: c.BackfillWindow.Contains, Workers: int(c.BackfillWorkers),
 		}}

@@ -8,9 +8,9 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/stream/relay"
-	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
 )
 
@@ -128,7 +128,7 @@ func (a *App) acceptIntoStream(ctx context.Context) (*schema.Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	out, err := a.writer(ctx, telemetry.NewStage("sink"))
+	out, err := a.writer(ctx, stage.New("sink"))
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/ledger"
-	"wfarchive/internal/s3url"
+	"wfarchive/internal/serverurl"
 )
 
 // maxColdDays keeps the day of a move within ClickHouse's dates.
@@ -28,7 +28,7 @@ var (
 
 // coldStorage returns the storage policy that the settings ask for, if any, and
 // the bucket from which the embedded engine makes it.
-func (a *App) coldStorage() (policy string, bucket *s3url.Bucket, err error) {
+func (a *App) coldStorage() (policy string, bucket *serverurl.Bucket, err error) {
 	c := a.Config
 	switch {
 	case c.ColdURL == "":
@@ -36,7 +36,7 @@ func (a *App) coldStorage() (policy string, bucket *s3url.Bucket, err error) {
 	case c.ColdAfterDays < 1 || c.ColdAfterDays > maxColdDays:
 		return "", nil, fmt.Errorf("cold_after_days must be from 1 to %d", maxColdDays)
 	case c.ClickHouseURL == "":
-		if bucket, err = s3url.Parse(c.ColdURL); err != nil {
+		if bucket, err = serverurl.ParseBucket(c.ColdURL); err != nil {
 			return "", nil, fmt.Errorf("bad WFARCHIVE_COLD_URL for the embedded engine: %w", err)
 		}
 		return engine.ColdPolicy, bucket, nil

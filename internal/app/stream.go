@@ -6,10 +6,10 @@ import (
 	"io"
 
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/stream/kafka"
 	"wfarchive/internal/stream/relay"
-	"wfarchive/internal/telemetry"
 	"wfarchive/sink"
 )
 
@@ -63,7 +63,7 @@ func (a *App) connectStream() (Stream, error) {
 }
 
 // writer returns where ingest writes: the stream, or with none, the archive.
-func (a *App) writer(ctx context.Context, sinkStage *telemetry.Stage) (stream.Writer, error) {
+func (a *App) writer(ctx context.Context, sinkStage *stage.Stage) (stream.Writer, error) {
 	if a.Config.StreamURL != "" {
 		return a.Stream(ctx)
 	}

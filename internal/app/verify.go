@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"wfarchive/ingest"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/verify"
 	"wfarchive/schema"
 	"wfarchive/sink"
@@ -42,7 +42,7 @@ func (a *App) Verify(ctx context.Context, mids schema.MidRange, repair bool, rep
 	if err := a.Audit(ctx, "verify --repair", map[string]any{"fromMid": fmt.Sprint(mids.From), "toMid": fmt.Sprint(mids.To)}); err != nil {
 		return nil, err
 	}
-	out, err := a.writer(ctx, telemetry.NewStage("sink"))
+	out, err := a.writer(ctx, stage.New("sink"))
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (a *App) Release(ctx context.Context, before time.Time, confirmed bool, rep
 	}
 	// Some logs give only whole seconds, so the release begins with one.
 	at := now.Truncate(time.Second).Add(time.Second)
-	if !telemetry.Sleep(ctx, at.Sub(now)) {
+	if !stage.Sleep(ctx, at.Sub(now)) {
 		return summary, "", ctx.Err()
 	}
 	decision := &schema.Decision{Kind: schema.Decision_RELEASE, At: at.UnixMilli(), Until: before.UnixMilli()}

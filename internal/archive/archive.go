@@ -14,7 +14,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
-	"wfarchive/internal/tlsurl"
+	"wfarchive/internal/serverurl"
 	"wfarchive/schema"
 )
 
@@ -77,7 +77,7 @@ func connect(options *clickhouse.Options, cluster string) (*Archive, error) {
 
 func parseURL(rawURL string) (_ *clickhouse.Options, cluster string, err error) {
 	const form = "write it as clickhouse://user:password@host:9000/database"
-	parsed, params, err := tlsurl.Parse(rawURL)
+	parsed, params, err := serverurl.Parse(rawURL)
 	if err != nil {
 		return nil, "", fmt.Errorf("%s; %w", form, err)
 	}
@@ -88,7 +88,7 @@ func parseURL(rawURL string) (_ *clickhouse.Options, cluster string, err error) 
 		return nil, "", errors.New("cluster must be a name from system.clusters, of letters, digits, dots, dashes and underscores")
 	}
 	params.Del("cluster")
-	tlsConfig, err := tlsurl.Config(params)
+	tlsConfig, err := serverurl.TLSConfig(params)
 	if err != nil {
 		return nil, "", err
 	}

@@ -66,8 +66,8 @@ func ownedBy(owners []owner) string {
 type deletedRows map[int64]*moment
 
 type moment struct {
-	all    schema.Sweep
-	owners map[owner]*schema.Sweep
+	all    schema.DeleteSummary
+	owners map[owner]*schema.DeleteSummary
 }
 
 func (d deletedRows) add(rows []*schema.Delivery) {
@@ -77,11 +77,11 @@ func (d deletedRows) add(rows []*schema.Delivery) {
 		}
 		m, o := d[row.DeletedAt], ownerOf(row)
 		if m == nil {
-			m = &moment{all: schema.Sweep{At: row.DeletedAt}, owners: map[owner]*schema.Sweep{}}
+			m = &moment{all: schema.DeleteSummary{At: row.DeletedAt}, owners: map[owner]*schema.DeleteSummary{}}
 			d[row.DeletedAt] = m
 		}
 		if m.owners[o] == nil {
-			m.owners[o] = new(schema.Sweep)
+			m.owners[o] = new(schema.DeleteSummary)
 		}
 		m.all.Add(row.Version, row.Mid, row.Conversation(), row.Owner())
 		m.owners[o].Add(row.Version, row.Mid, schema.Conversation{}, "")

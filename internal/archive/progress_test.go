@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/testenv"
 )
 
 func TestAPositionIsNeverWrittenOverAnOlderCopy(t *testing.T) {

@@ -49,8 +49,8 @@ func (a *Archive) EvidentPurges(ctx context.Context) ([]Deletes, error) {
 // describePurges fills in the verdicts that were stored as bare ranges of
 // versions, from the deletes that they cover. That takes one scan, once.
 func (a *Archive) describePurges(ctx context.Context) error {
-	bare, err := collect(ctx, a, func(row driver.Rows, s **schema.Sweep) error {
-		*s = new(schema.Sweep)
+	bare, err := collect(ctx, a, func(row driver.Rows, s **schema.DeleteSummary) error {
+		*s = new(schema.DeleteSummary)
 		return row.Scan(&(*s).FirstVersion, &(*s).LastVersion)
 	}, "SELECT first_version, last_version FROM purges GROUP BY ALL HAVING max(last_at) = 0 ORDER BY first_version, last_version")
 	if err != nil || len(bare) == 0 {
@@ -59,7 +59,7 @@ func (a *Archive) describePurges(ctx context.Context) error {
 	ctx, cancel := patiently(ctx)
 	defer cancel()
 	// Ranges may overlap, so each delete counts for the last that began before it.
-	found := make([]schema.Sweep, len(bare))
+	found := make([]schema.DeleteSummary, len(bare))
 	reach := make([]uint64, len(bare))
 	for i, purge := range bare {
 		reach[i] = max(purge.LastVersion, reach[max(i-1, 0)])

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
 )
 

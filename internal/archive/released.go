@@ -23,7 +23,7 @@ func (a *Archive) settleReleased(ctx context.Context, events []*schema.Delivery)
 	}
 	var released []*schema.Delivery
 	for _, event := range events {
-		written := event.Sweep.GetOldest().GetWritten()
+		written := event.Summary.GetOldest().GetWritten()
 		if !event.NamesOnlyRow() || written == 0 || !ledger.Released(schema.FirstMid(time.Unix(written, 0).Add(writerSkew)), event.DeletedAt) {
 			others = append(others, event)
 			continue

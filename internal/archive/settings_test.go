@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/testenv"
 )
 
 // underProfile opens an archive on a server whose default profile has these settings.

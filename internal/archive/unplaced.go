@@ -36,7 +36,7 @@ func (w *waiting) note(events []*schema.Delivery) {
 	w.storedAt = time.Now()
 	young := w.storedAt.Add(-youngRow).Unix()
 	for _, event := range events {
-		if event.NamesOnlyRow() && event.Sweep.GetOldest().GetWritten() > young {
+		if event.NamesOnlyRow() && event.Summary.GetOldest().GetWritten() > young {
 			w.urgent = append(w.urgent[max(0, len(w.urgent)+1-maxUrgent):], event.CloneVT())
 		}
 	}
@@ -108,7 +108,7 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 		}
 	}
 	var settled, rows []*schema.Delivery
-	var sweeps []*schema.Sweep
+	var summaries []*schema.DeleteSummary
 	homes := map[*schema.Delivery]uint64{}
 
 	bodies, err := a.bodyHeads(ctx, slices.Collect(maps.Keys(byMid)))
@@ -118,7 +118,7 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 	for mid, body := range bodies {
 		for _, event := range byMid[mid] {
 			row := event.CloneVT()
-			if row.PlaceBy(body); row.Placed() {
+			if row.ResolveBy(body); row.Resolved() {
 				settled, rows, homes[row] = append(settled, event), append(rows, row), row.Conversation().Hash()
 			}
 		}
@@ -132,10 +132,10 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 			row := named.CloneVT()
 			home, _ := row.HomeWithHash(conv, "")
 			row.Version, row.DeletedAt, row.ConvTarget = event.Version, event.DeletedAt, home.Target
-			sweep := &schema.Sweep{Table: event.Sweep.GetTable(), At: event.DeletedAt, Expired: row.Mid < event.Sweep.GetKeptFrom()}
-			sweep.Add(row.Version, row.Mid, row.Seen(), row.Owner())
-			settled, sweeps = append(settled, event), append(sweeps, sweep)
-			if !sweep.Expired {
+			summary := &schema.DeleteSummary{Table: event.Summary.GetTable(), At: event.DeletedAt, Expired: row.Mid < event.Summary.GetKeptFrom()}
+			summary.Add(row.Version, row.Mid, row.Seen(), row.Owner())
+			settled, summaries = append(settled, event), append(summaries, summary)
+			if !summary.Expired {
 				rows, homes[row] = append(rows, row), conv
 			}
 		}
@@ -156,7 +156,7 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 		if err := Insert(ctx, a, "timelines", admitted.Deliveries, timelineColumns(func(row *schema.Delivery) uint64 { return homes[row] })...); err != nil {
 			return false, err
 		}
-		if err := a.judge(ctx, sweeps); err != nil {
+		if err := a.judge(ctx, summaries); err != nil {
 			return false, err
 		}
 		if err := a.announce(ctx, nil, admitted.Deliveries); err != nil {

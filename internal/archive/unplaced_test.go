@@ -24,7 +24,7 @@ func TestAPersonsDeleteOvertakesAPurge(t *testing.T) {
 		row.Normalize()
 		written.Deliveries = append(written.Deliveries, row)
 		deleted.Deliveries = append(deleted.Deliveries, &schema.Delivery{
-			RowRef: row.RowRef, Version: row.Version + rows, DeletedAt: 1, Sweep: &schema.Sweep{Oldest: &schema.Age{Written: sent.Unix()}},
+			RowRef: row.RowRef, Version: row.Version + rows, DeletedAt: 1, Summary: &schema.DeleteSummary{Oldest: &schema.Age{Written: sent.Unix()}},
 		})
 	}
 	require.NoError(t, a.Write(ctx, written))
@@ -78,7 +78,7 @@ func TestReleasedDeletesNeedNoLookUp(t *testing.T) {
 		row.Normalize()
 		require.NoError(t, a.Write(ctx, &schema.Batch{Deliveries: []*schema.Delivery{row, {
 			RowRef: row.RowRef, Version: version + row.RowRef, DeletedAt: c.deleted.UnixMilli(),
-			Sweep: &schema.Sweep{Table: "t_user_messages_0", Oldest: &schema.Age{Written: c.written}},
+			Summary: &schema.DeleteSummary{Table: "t_user_messages_0", Oldest: &schema.Age{Written: c.written}},
 		}}}))
 	}
 

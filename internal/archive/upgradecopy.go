@@ -13,7 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/fault"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
 
@@ -126,7 +126,7 @@ func (r *copyRun) step(ctx context.Context) (done bool, err error) {
 	}
 	switch {
 	case waiting:
-		telemetry.Sleep(ctx, waitPoll)
+		stage.Sleep(ctx, waitPoll)
 		return false, ctx.Err()
 	case from >= part.Rows:
 		return false, r.dropPart(ctx, part)

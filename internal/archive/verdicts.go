@@ -69,8 +69,8 @@ func collect[T any](ctx context.Context, a *Archive, scan func(driver.Rows, *T) 
 
 // judge gives each transaction its verdict, from the transaction and the releases alone.
 // Most deletes are of young rows, which hide with no note made of them.
-func (a *Archive) judge(ctx context.Context, sweeps []*schema.Sweep) error {
-	if len(sweeps) == 0 {
+func (a *Archive) judge(ctx context.Context, summaries []*schema.DeleteSummary) error {
+	if len(summaries) == 0 {
 		return nil
 	}
 	decisions, err := a.Decisions(ctx)
@@ -78,23 +78,23 @@ func (a *Archive) judge(ctx context.Context, sweeps []*schema.Sweep) error {
 		return err
 	}
 	released := schema.NewReleases(decisions)
-	var departed, evident, old []*schema.Sweep
-	for _, sweep := range sweeps {
-		oldest := sweep.Oldest.GetMid()
+	var departed, evident, old []*schema.DeleteSummary
+	for _, summary := range summaries {
+		oldest := summary.Oldest.GetMid()
 		switch {
-		case sweep.Rows == 0, sweep.Expired:
-			if schema.KindOf(sweep.Table) != schema.BodyTable {
-				departed = append(departed, sweep)
+		case summary.Rows == 0, summary.Expired:
+			if schema.KindOf(summary.Table) != schema.BodyTable {
+				departed = append(departed, summary)
 			}
-		case released.Cover(sweep.Newest.GetMid(), sweep.FirstAt()):
-		case sweep.Evident():
+		case released.Cover(summary.Newest.GetMid(), summary.FirstAt()):
+		case summary.Evident():
 			// A longer series of the same purge replaces a shorter one.
-			if last := len(evident) - 1; last >= 0 && evident[last].FirstVersion == sweep.FirstVersion && evident[last].LastVersion < sweep.LastVersion {
+			if last := len(evident) - 1; last >= 0 && evident[last].FirstVersion == summary.FirstVersion && evident[last].LastVersion < summary.LastVersion {
 				evident = evident[:last]
 			}
-			evident = append(evident, sweep)
-		case schema.AgeAt(oldest, sweep.At) >= schema.MinPurgeAge, released.Cover(oldest, sweep.At):
-			old = append(old, sweep)
+			evident = append(evident, summary)
+		case schema.AgeAt(oldest, summary.At) >= schema.MinPurgeAge, released.Cover(oldest, summary.At):
+			old = append(old, summary)
 		}
 	}
 	if err := a.recordDepartures(ctx, departed); err != nil {
@@ -106,36 +106,36 @@ func (a *Archive) judge(ctx context.Context, sweeps []*schema.Sweep) error {
 	if err := a.RecordPurges(ctx, evident...); err != nil {
 		return err
 	}
-	if len(evident) == 0 && !slices.ContainsFunc(old, (*schema.Sweep).SeveralMessages) {
+	if len(evident) == 0 && !slices.ContainsFunc(old, (*schema.DeleteSummary).SeveralMessages) {
 		return nil
 	}
 	return a.AnnounceAll(ctx)
 }
 
-var sweepColumns = []Column[*schema.Sweep]{
-	Col("first_version", (*schema.Sweep).GetFirstVersion),
-	Col("last_version", (*schema.Sweep).GetLastVersion),
-	Col("oldest_mid", func(s *schema.Sweep) int64 { return s.Oldest.GetMid() }),
-	Col("newest_mid", func(s *schema.Sweep) int64 { return s.Newest.GetMid() }),
-	Col("row_count", (*schema.Sweep).GetRows),
+var summaryColumns = []Column[*schema.DeleteSummary]{
+	Col("first_version", (*schema.DeleteSummary).GetFirstVersion),
+	Col("last_version", (*schema.DeleteSummary).GetLastVersion),
+	Col("oldest_mid", func(s *schema.DeleteSummary) int64 { return s.Oldest.GetMid() }),
+	Col("newest_mid", func(s *schema.DeleteSummary) int64 { return s.Newest.GetMid() }),
+	Col("row_count", (*schema.DeleteSummary).GetRows),
 }
 
 // RecordPurges stores evident purges.
-func (a *Archive) RecordPurges(ctx context.Context, purges ...*schema.Sweep) error {
-	times := []Column[*schema.Sweep]{Col("first_at", (*schema.Sweep).FirstAt), Col("last_at", (*schema.Sweep).GetAt)}
-	return Insert(ctx, a, "purges", purges, slices.Concat(sweepColumns, times)...)
+func (a *Archive) RecordPurges(ctx context.Context, purges ...*schema.DeleteSummary) error {
+	times := []Column[*schema.DeleteSummary]{Col("first_at", (*schema.DeleteSummary).FirstAt), Col("last_at", (*schema.DeleteSummary).GetAt)}
+	return Insert(ctx, a, "purges", purges, slices.Concat(summaryColumns, times)...)
 }
 
-func (a *Archive) recordOldDeletes(ctx context.Context, sweeps []*schema.Sweep) error {
-	return Insert(ctx, a, "old_deletes", sweeps, slices.Concat(sweepColumns, []Column[*schema.Sweep]{
-		Col("several_messages", (*schema.Sweep).SeveralMessages),
-		Col("at", (*schema.Sweep).GetAt),
+func (a *Archive) recordOldDeletes(ctx context.Context, summaries []*schema.DeleteSummary) error {
+	return Insert(ctx, a, "old_deletes", summaries, slices.Concat(summaryColumns, []Column[*schema.DeleteSummary]{
+		Col("several_messages", (*schema.DeleteSummary).SeveralMessages),
+		Col("at", (*schema.DeleteSummary).GetAt),
 		Col("subject", subjectOf),
 	})...)
 }
 
 // subjectOf hashes the one body, or the one owner of timeline rows, that a transaction took from.
-func subjectOf(s *schema.Sweep) uint16 {
+func subjectOf(s *schema.DeleteSummary) uint16 {
 	subject := s.Person
 	if schema.KindOf(s.Table) == schema.BodyTable || subject == 0 {
 		if s.SeveralMessages() {
@@ -147,15 +147,15 @@ func subjectOf(s *schema.Sweep) uint16 {
 	return uint16(subject%largestPrime) + 1
 }
 
-func (a *Archive) recordDepartures(ctx context.Context, sweeps []*schema.Sweep) error {
-	return Insert(ctx, a, "departures", sweeps,
-		Col("table_name", (*schema.Sweep).GetTable),
-		Col("emptied", func(s *schema.Sweep) uint64 {
+func (a *Archive) recordDepartures(ctx context.Context, summaries []*schema.DeleteSummary) error {
+	return Insert(ctx, a, "departures", summaries,
+		Col("table_name", (*schema.DeleteSummary).GetTable),
+		Col("emptied", func(s *schema.DeleteSummary) uint64 {
 			if s.Newest.GetMid() == schema.AllMids.To {
 				return s.LastVersion
 			}
 			return 0
 		}),
-		Col("version", (*schema.Sweep).GetLastVersion),
-		Col("newest_mid", func(s *schema.Sweep) int64 { return s.Newest.GetMid() }))
+		Col("version", (*schema.DeleteSummary).GetLastVersion),
+		Col("newest_mid", func(s *schema.DeleteSummary) int64 { return s.Newest.GetMid() }))
 }

@@ -69,15 +69,15 @@ func (w *Writer) Add(batch *schema.Batch) (err error) {
 			return err
 		}
 	}
-	batch.Place()
+	batch.Resolve()
 	admitted, sweep, err := w.archive.admit(w.ctx, w.rules, batch)
 	if err != nil {
 		return err
 	}
-	held := &schema.Batch{Sweeps: admitted.Sweeps}
+	held := &schema.Batch{Summaries: admitted.Summaries}
 	placed := make([]*schema.Delivery, 0, len(admitted.Deliveries))
 	for _, row := range admitted.Deliveries {
-		if row.Placed() {
+		if row.Resolved() {
 			placed = append(placed, row)
 		} else {
 			held.Deliveries = append(held.Deliveries, row)
@@ -102,7 +102,7 @@ func (w *Writer) Commit() error {
 		return nil
 	}
 	// Verdicts go first, so that a purge's rows are hidden as briefly as can be.
-	if err := w.archive.judge(w.ctx, w.held.Sweeps); err != nil {
+	if err := w.archive.judge(w.ctx, w.held.Summaries); err != nil {
 		return err
 	}
 	var inserts errgroup.Group

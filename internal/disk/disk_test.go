@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

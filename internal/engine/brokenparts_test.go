@@ -9,9 +9,9 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
-	"wfarchive/internal/s3url"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/serverurl"
 )
 
 const (
@@ -108,7 +108,7 @@ func TestCheckedPartsLetTheirSourcesGo(t *testing.T) {
 
 func TestOnlyASoundBucketLetsBrokenPartsBeSetAside(t *testing.T) {
 	t.Parallel()
-	bucket, err := s3url.Parse(testenv.PrivateS3(t).URL())
+	bucket, err := serverurl.ParseBucket(testenv.PrivateS3(t).URL())
 	require.NoError(t, err)
 	opts := engine.Options{DataDir: t.TempDir(), Cold: bucket}
 	e := start(t, opts)

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"wfarchive/internal/s3url"
+	"wfarchive/internal/serverurl"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 
 // checkBucket refuses to start without the bucket that an earlier start had.
 // ClickHouse would set the parts that it cannot find aside, and serve the rest.
-func checkBucket(dir string, bucket *s3url.Bucket) error {
+func checkBucket(dir string, bucket *serverurl.Bucket) error {
 	path := filepath.Join(dir, coldFile)
 	known, err := os.ReadFile(path)
 	switch {
@@ -41,7 +41,7 @@ func checkBucket(dir string, bucket *s3url.Bucket) error {
 }
 
 // adoptBucket writes to the bucket and reads from it, which the engine does not check by itself, and then remembers it.
-func (e *Engine) adoptBucket(ctx context.Context, bucket *s3url.Bucket) error {
+func (e *Engine) adoptBucket(ctx context.Context, bucket *serverurl.Bucket) error {
 	if bucket == nil {
 		return nil
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/rs/zerolog"
 
-	"wfarchive/internal/s3url"
+	"wfarchive/internal/serverurl"
 )
 
 const (
@@ -35,7 +35,7 @@ type Options struct {
 	// Config is XML that is merged into the <clickhouse> element of the configuration.
 	Config string
 	// Cold is the bucket behind ColdPolicy. Once given, it is needed at every start.
-	Cold *s3url.Bucket
+	Cold *serverurl.Bucket
 	// QueryLog turns on system.query_log, which records search keywords.
 	QueryLog bool
 	// Port and Password replace those generated at the first start.

@@ -19,8 +19,8 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
-	"wfarchive/internal/testenv"
 	"wfarchive/internal/toolcache"
 )
 

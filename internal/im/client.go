@@ -16,7 +16,7 @@ import (
 	"strconv"
 	"time"
 
-	"wfarchive/internal/tlsurl"
+	"wfarchive/internal/serverurl"
 )
 
 const (
@@ -82,7 +82,7 @@ type Client struct {
 
 // New prepares a client, and calls nothing.
 func New(adminURL, secret string) (*Client, error) {
-	base, params, err := tlsurl.Parse(adminURL)
+	base, params, err := serverurl.Parse(adminURL)
 	if err != nil {
 		return nil, fmt.Errorf("bad IM admin URL: %w", err)
 	}
@@ -92,7 +92,7 @@ func New(adminURL, secret string) (*Client, error) {
 	if secret == "" {
 		return nil, errors.New("the IM admin API needs its secret: set WFARCHIVE_IM_SECRET to the IM server's http.admin.secret_key")
 	}
-	secure, err := tlsurl.Config(params)
+	secure, err := serverurl.TLSConfig(params)
 	if err != nil {
 		return nil, fmt.Errorf("bad IM admin URL: %w", err)
 	}

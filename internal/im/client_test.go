@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/internal/im"
-	"wfarchive/internal/sim/imapi"
 )
 
 func start(t *testing.T) (*imapi.Server, *im.Client) {

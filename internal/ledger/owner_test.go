@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/stream/relay"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 	"wfarchive/sink"
 )

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/lifecycle"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/lifecycle"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

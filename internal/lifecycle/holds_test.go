@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/lifecycle"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

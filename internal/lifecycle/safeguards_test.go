@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/lifecycle"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

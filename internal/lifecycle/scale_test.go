@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/lifecycle"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

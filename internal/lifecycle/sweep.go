@@ -9,7 +9,6 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/stage"
-	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
 )
 
@@ -39,7 +38,7 @@ type Result struct {
 
 // Finish takes all that is removed by now out of the files.
 func Finish(ctx context.Context, store *archive.Archive, status func(format string, args ...any)) (Result, error) {
-	if !telemetry.Sleep(ctx, archive.RulesLife) {
+	if !stage.Sleep(ctx, archive.RulesLife) {
 		return Result{}, ctx.Err()
 	}
 	result, err := removeByNow(ctx, store, archive.Sweep{Status: status, Complete: func(ctx context.Context) (bool, error) {
@@ -93,7 +92,7 @@ func awaitSink(ctx context.Context, store *archive.Archive) (bool, error) {
 		if archive.Slowest(progress).ReadThrough > began.Add(writeSpread).UnixMilli() {
 			return true, nil
 		}
-		if !telemetry.Sleep(ctx, progressPoll) {
+		if !stage.Sleep(ctx, progressPoll) {
 			return false, ctx.Err()
 		}
 	}
@@ -129,7 +128,7 @@ func RemovalJob(store *archive.Archive) stage.Job {
 	var rest time.Duration
 	return stage.Job{Name: "remove_messages", Every: lookGap, Harm: "removed messages are hidden, but not yet out of ClickHouse's files",
 		Run: func(ctx context.Context) error {
-			if !telemetry.Sleep(ctx, rest) {
+			if !stage.Sleep(ctx, rest) {
 				return ctx.Err()
 			}
 			worked, err := sweepOnOccasion(ctx, store, &done)
@@ -145,7 +144,7 @@ func sweepOnOccasion(ctx context.Context, store *archive.Archive, done *occasion
 	}
 	clock := time.UnixMilli(removals.Now)
 	now := occasion{decisions: removals.Count, step: clock.Truncate(step(removals.Policy)), hour: clock.Truncate(netGap)}
-	if now.wanted, err = store.SweepWanted(ctx); err != nil || now == *done || !telemetry.Sleep(ctx, archive.RulesLife) {
+	if now.wanted, err = store.SweepWanted(ctx); err != nil || now == *done || !stage.Sleep(ctx, archive.RulesLife) {
 		return 0, err
 	}
 	began := time.Now()

@@ -10,7 +10,6 @@ import (
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
-	"wfarchive/internal/telemetry"
 	"wfarchive/schema"
 	"wfarchive/sink"
 )
@@ -22,7 +21,7 @@ const quietLimit = 15 * time.Second
 // readings are the servers' answers at one moment.
 type readings struct {
 	at         time.Time
-	local      []*telemetry.Stage
+	local      []*stage.Stage
 	source     answer[time.Duration]
 	archive    answer[archiveReading]
 	stream     answer[streamReading]
@@ -58,11 +57,11 @@ func (r *readings) snapshot() *Snapshot {
 	s.LagRecords = totalLag(s.Partitions)
 
 	ingest, sink := r.withLocal(r.withPosted(r.ingest())), r.withLocal(r.withPosted(r.sink(s)))
-	for _, stage := range []Stage{ingest, sink} {
-		if stage.State != "" {
-			stage.Reason = fault.Public(stage.Reason)
-			s.Stages = append(s.Stages, stage)
-			s.Running = s.Running || stage.Counts != nil && stage.State == telemetry.Active
+	for _, status := range []Stage{ingest, sink} {
+		if status.State != "" {
+			status.Reason = fault.Public(status.Reason)
+			s.Stages = append(s.Stages, status)
+			s.Running = s.Running || status.Counts != nil && status.State == stage.Active
 		}
 	}
 	s.Running = s.Running || r.advancing()
@@ -150,68 +149,68 @@ func (r *readings) savedCheckpoint() *schema.Checkpoint {
 // ingest judges by the checkpoint. Its state is empty if there is none to read.
 func (r *readings) ingest() Stage {
 	checkpoint := r.savedCheckpoint()
-	stage := Stage{Name: ingestStage, LagMillis: r.since(checkpoint.GetMark().GetReadThrough())}
+	status := Stage{Name: ingestStage, LagMillis: r.since(checkpoint.GetMark().GetReadThrough())}
 	switch {
 	case checkpoint.GetHalt() != "":
-		stage.setHalt(fault.HaltTrouble(fault.Ingest, checkpoint.Halted()))
+		status.setHalt(fault.HaltTrouble(fault.Ingest, checkpoint.Halted()))
 	case r.sourceGap.value != "":
-		stage.setHalt(fault.HaltTrouble(fault.Ingest, fault.SourceGap.Haltf(fault.RepairCommand, "%s", r.sourceGap.value)))
-	case stage.LagMillis == nil:
-	case *stage.LagMillis < quietLimit.Milliseconds():
-		stage.State = telemetry.Active
+		status.setHalt(fault.HaltTrouble(fault.Ingest, fault.SourceGap.Haltf(fault.RepairCommand, "%s", r.sourceGap.value)))
+	case status.LagMillis == nil:
+	case *status.LagMillis < quietLimit.Milliseconds():
+		status.State = stage.Active
 	default:
-		stage.State = Behind
+		status.State = Behind
 	}
-	return stage
+	return status
 }
 
 // sink judges by archive_progress and the stream.
 func (r *readings) sink(s *Snapshot) Stage {
-	stage := Stage{Name: sinkStage, LagMillis: s.LagMillis}
+	status := Stage{Name: sinkStage, LagMillis: s.LagMillis}
 	switch {
 	case r.gap.value != "":
-		stage.setHalt(fault.HaltTrouble(fault.Sink, sink.GapHalt(r.gap.value)))
+		status.setHalt(fault.HaltTrouble(fault.Sink, sink.GapHalt(r.gap.value)))
 	case !r.archive.ok:
 	case r.advancing():
-		stage.State = telemetry.Active
+		status.State = stage.Active
 	case s.LagRecords != nil && *s.LagRecords > 0:
-		stage.State = Stalled
+		status.State = Stalled
 	default:
-		stage.State = Idle
+		status.State = Idle
 	}
-	return stage
+	return status
 }
 
 // withPosted takes a halt from the process that met it, which has more to say than its traces.
-func (r *readings) withPosted(stage Stage) Stage {
-	if halt, ok := r.archive.value.posted[stage.Name]; ok {
-		stage.setHalt(&halt)
+func (r *readings) withPosted(status Stage) Stage {
+	if halt, ok := r.archive.value.posted[status.Name]; ok {
+		status.setHalt(&halt)
 	}
-	return stage
+	return status
 }
 
 func (s *Stage) setHalt(halt *fault.Trouble) {
-	s.State, s.halt = telemetry.Halted, halt
+	s.State, s.halt = stage.Halted, halt
 	s.Reason = strings.TrimPrefix(halt.String(), s.Name+" is halted: ")
 }
 
 // withLocal prefers a stage's own word, if it runs in this process.
-func (r *readings) withLocal(stage Stage) Stage {
+func (r *readings) withLocal(status Stage) Stage {
 	for _, own := range r.local {
-		if own.Name != stage.Name {
+		if own.Name != status.Name {
 			continue
 		}
-		stage.Counts = &Counts{Rows: own.Rows.Load(), Batches: own.Batches.Load(), Errors: own.Failures.Load()}
-		status := own.Status()
+		status.Counts = &Counts{Rows: own.Rows.Load(), Batches: own.Batches.Load(), Errors: own.Failures.Load()}
+		reported := own.Status()
 		// A standby does not speak for the halted member that leads.
-		if status.State != telemetry.Standby || stage.halt == nil {
-			stage.State, stage.Reason, stage.halt = status.State, status.Reason, status.Halt
+		if reported.State != stage.Standby || status.halt == nil {
+			status.State, status.Reason, status.halt = reported.State, reported.Reason, reported.Halt
 		}
-		if stage.LagMillis == nil && status.State != telemetry.Standby {
-			stage.LagMillis = r.since(own.ReadThrough.Load())
+		if status.LagMillis == nil && reported.State != stage.Standby {
+			status.LagMillis = r.since(own.ReadThrough.Load())
 		}
 	}
-	return stage
+	return status
 }
 
 func (s *Snapshot) addLog(name string, retention time.Duration, unreadAge *int64) {

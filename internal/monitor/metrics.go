@@ -7,12 +7,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"wfarchive/internal/fault"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 )
 
 const millisPerSecond = 1000
 
-var ownStates = []telemetry.State{telemetry.Standby, telemetry.Active, telemetry.Retrying, telemetry.Halted, telemetry.Stopped}
+var ownStates = []stage.State{stage.Standby, stage.Active, stage.Retrying, stage.Halted, stage.Stopped}
 
 // Describe names nothing, because which metrics exist depends on what can be read.
 func (*Monitor) Describe(chan<- *prometheus.Desc) {}
@@ -35,8 +35,8 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 	for _, d := range s.Disks {
 		out.disk(d)
 	}
-	for _, stage := range s.Stages {
-		out.stage(stage)
+	for _, status := range s.Stages {
+		out.stage(status)
 	}
 	export(out, "wfarchive_dead_letters", "Records that could not be stored.", s.DeadLetters, nil)
 	export(out, "wfarchive_backfill_left_ratio", "The share of existing history that is still to be archived.", s.BackfillLeft, nil)
@@ -73,18 +73,18 @@ func (out exporter) troubles(troubles []fault.Trouble) {
 	}
 }
 
-func (out exporter) stage(stage Stage) {
-	name := prometheus.Labels{"stage": stage.Name}
-	out.flag("wfarchive_halted", "1 if a stage waits for an operator.", stage.State == telemetry.Halted, name)
-	if stage.Counts == nil {
+func (out exporter) stage(status Stage) {
+	name := prometheus.Labels{"stage": status.Name}
+	out.flag("wfarchive_halted", "1 if a stage waits for an operator.", status.State == stage.Halted, name)
+	if status.Counts == nil {
 		return
 	}
-	export(out, "wfarchive_stage_rows_total", "Rows that a stage of this process has passed on.", &stage.Counts.Rows, name)
-	export(out, "wfarchive_stage_batches_total", "Writes that carried those rows.", &stage.Counts.Batches, name)
-	export(out, "wfarchive_stage_errors_total", "Errors that a stage of this process retried or halted on.", &stage.Counts.Errors, name)
+	export(out, "wfarchive_stage_rows_total", "Rows that a stage of this process has passed on.", &status.Counts.Rows, name)
+	export(out, "wfarchive_stage_batches_total", "Writes that carried those rows.", &status.Counts.Batches, name)
+	export(out, "wfarchive_stage_errors_total", "Errors that a stage of this process retried or halted on.", &status.Counts.Errors, name)
 	for _, state := range ownStates {
-		out.flag("wfarchive_stage_state", "1 for the state that a stage of this process is in.", stage.State == state,
-			prometheus.Labels{"stage": stage.Name, "state": string(state)})
+		out.flag("wfarchive_stage_state", "1 for the state that a stage of this process is in.", status.State == state,
+			prometheus.Labels{"stage": status.Name, "state": string(state)})
 	}
 }
 

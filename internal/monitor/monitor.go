@@ -12,7 +12,6 @@ import (
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
-	"wfarchive/internal/telemetry"
 	"wfarchive/internal/verify"
 	"wfarchive/schema"
 	"wfarchive/sink"
@@ -46,7 +45,7 @@ type Monitor struct {
 	// It speaks for an ingest that is not running.
 	SourceGap func(ctx context.Context, position string) (string, error)
 	// Stages are those that run in this process.
-	Stages []*telemetry.Stage
+	Stages []*stage.Stage
 	// Board holds the troubles of this process's jobs.
 	Board *stage.Board
 	// Timeout bounds a snapshot. A server that takes longer counts as down.

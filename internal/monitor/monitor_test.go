@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/monitor"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream/kafka"
-	"wfarchive/internal/telemetry"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 	"wfarchive/sink"
 )
@@ -52,7 +52,7 @@ func TestHaltShowsWithNoStream(t *testing.T) {
 	require.Nil(t, fresh.BackfillLeft)
 	require.Nil(t, fresh.Logs[0].HeadroomMillis)
 
-	out := &sink.Direct{Archive: m.Archive, Stage: telemetry.NewStage("sink")}
+	out := &sink.Direct{Archive: m.Archive, Stage: stage.New("sink")}
 	_, _, err := out.Checkpoint(t.Context())
 	require.NoError(t, err)
 	mark := &schema.Mark{ReadThrough: time.Now().Add(-90 * time.Minute).UnixMilli(), CopyLeft: 0.25}
@@ -84,7 +84,7 @@ func TestStreamIsJudgedAndNeverCreated(t *testing.T) {
 	require.NoError(t, out.Save(t.Context(), checkpoint))
 	s := m.Take(t.Context())
 	require.EqualValues(t, len(s.Partitions), *s.LagRecords)
-	require.Equal(t, []telemetry.State{monitor.Behind, monitor.Stalled}, []telemetry.State{s.Stages[0].State, s.Stages[1].State})
+	require.Equal(t, []stage.State{monitor.Behind, monitor.Stalled}, []stage.State{s.Stages[0].State, s.Stages[1].State})
 	require.Equal(t, []fault.Code{fault.NoSink}, codes(s))
 
 	// Offsets in an earlier topic of the same name say nothing about this one.

@@ -7,7 +7,7 @@ import (
 
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/verify"
 )
 
@@ -24,11 +24,11 @@ const (
 // The states that only another process's stage has, judged by what it leaves behind.
 const (
 	// Behind is an ingest that is catching up, or not running.
-	Behind telemetry.State = "behind"
+	Behind stage.State = "behind"
 	// Stalled is a sink that leaves records waiting.
-	Stalled telemetry.State = "stalled"
+	Stalled stage.State = "stalled"
 	// Idle is a sink that is given nothing, so it may or may not be running.
-	Idle telemetry.State = "idle"
+	Idle stage.State = "idle"
 )
 
 // Snapshot is the pipeline at one moment. What could not be read is nil or left
@@ -64,9 +64,9 @@ type Server struct {
 
 // Stage is ingest or the sink.
 type Stage struct {
-	Name   string          `json:"name"`
-	State  telemetry.State `json:"state"`
-	Reason string          `json:"reason,omitempty"`
+	Name   string      `json:"name"`
+	State  stage.State `json:"state"`
+	Reason string      `json:"reason,omitempty"`
 	// LagMillis is how far the stage's output is behind the source.
 	LagMillis *int64 `json:"lagMs,omitempty"`
 	// Counts is set for a stage that runs in this process.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"wfarchive/internal/fault"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/verify"
 	"wfarchive/schema"
 )
@@ -44,23 +44,23 @@ func (r *readings) jobTroubles() []fault.Trouble {
 }
 
 func (s *Snapshot) stageTroubles() (troubles []fault.Trouble) {
-	for _, stage := range s.Stages {
-		part := fault.Part(stage.Name)
+	for _, status := range s.Stages {
+		part := fault.Part(status.Name)
 		switch {
-		case stage.State == telemetry.Halted:
-			troubles = append(troubles, *stage.halt)
-		case stage.State == telemetry.Retrying:
+		case status.State == stage.Halted:
+			troubles = append(troubles, *status.halt)
+		case status.State == stage.Retrying:
 			troubles = append(troubles, fault.Trouble{
 				Code: fault.StageRetrying, Stage: part, Severity: fault.SeverityWarning,
-				Message: stage.Name + " is retrying: " + stage.Reason, Remedy: "it goes on by itself; if this lasts, run `wfarchive doctor` on its host",
-				Values: fault.Values{"error": stage.Reason},
+				Message: status.Name + " is retrying: " + status.Reason, Remedy: "it goes on by itself; if this lasts, run `wfarchive doctor` on its host",
+				Values: fault.Values{"error": status.Reason},
 			})
-		case stage.State == telemetry.Stopped:
+		case status.State == stage.Stopped:
 			troubles = append(troubles, fault.Trouble{
 				Code: fault.StageStopped, Stage: part, Severity: fault.SeverityWarning,
-				Message: stage.Name + " is stopped", Remedy: "start it again",
+				Message: status.Name + " is stopped", Remedy: "start it again",
 			})
-		case stage.State == Stalled && stage.LagMillis == nil:
+		case status.State == Stalled && status.LagMillis == nil:
 			troubles = append(troubles, fault.Trouble{
 				Code: fault.NoSink, Stage: part, Severity: fault.SeverityWarning,
 				Message: "records are waiting, and no sink has archived any yet", Remedy: "start `wfarchive sink`",
@@ -114,8 +114,8 @@ func (s *Snapshot) lagTroubles() []fault.Trouble {
 	if s.LagRecords != nil && *s.LagRecords == 0 {
 		slow = fault.Ingest
 	}
-	for _, stage := range s.Stages {
-		if stage.Name == ingestStage && stage.LagMillis != nil && *stage.LagMillis >= maxLag.Milliseconds() {
+	for _, status := range s.Stages {
+		if status.Name == ingestStage && status.LagMillis != nil && *status.LagMillis >= maxLag.Milliseconds() {
 			slow = fault.Ingest
 		}
 	}

@@ -1,5 +1,5 @@
-// Package stage runs the named background jobs, and tells other processes what
-// is wrong with them and with this process's stages.
+// Package stage runs a process's stages and named jobs, retries them, and tells
+// other processes what is wrong with them.
 package stage
 
 import (
@@ -15,16 +15,12 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/fault"
-	"wfarchive/internal/telemetry"
 )
 
 const (
-	firstRetry = 100 * time.Millisecond
 	// The wait after a failure doubles up to the job's interval, kept within these bounds.
 	minRetryCap = 3 * time.Second
 	maxRetryCap = 5 * time.Minute
-	// A job that keeps failing is logged this often.
-	reminder = time.Minute
 )
 
 // Job is background work that is done in passes. It must be safe to cut a pass
@@ -82,7 +78,7 @@ func (j Job) repeat(ctx context.Context, board *Board) {
 			pause = max(retry, time.Duration(min(j.Rest, 1))*ran)
 			retry = min(2*retry, retryCap)
 		}
-		if !telemetry.Sleep(ctx, pause) {
+		if !Sleep(ctx, pause) {
 			return
 		}
 	}

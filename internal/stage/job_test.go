@@ -13,7 +13,6 @@ import (
 
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
-	"wfarchive/internal/telemetry"
 )
 
 func TestAFailingJobIsRetriedAndDisturbsNoOther(t *testing.T) {
@@ -56,7 +55,7 @@ func TestSlowWorkRests(t *testing.T) {
 		var passes atomic.Int32
 		go stage.Run(t.Context(), nil, stage.Job{Every: time.Second, Rest: 9, Run: func(ctx context.Context) error {
 			passes.Add(1)
-			telemetry.Sleep(ctx, time.Minute)
+			stage.Sleep(ctx, time.Minute)
 			return nil
 		}})
 		time.Sleep(time.Hour - time.Second)
@@ -107,7 +106,7 @@ func TestTheBoardPostsChangesAndIsSilentWhenWell(t *testing.T) {
 
 func TestAnOutageDoesNotEndAHalt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		board, sink := stage.NewBoard(), telemetry.NewStage("sink")
+		board, sink := stage.NewBoard(), stage.New("sink")
 		sink.Board = board
 		var failure error = fault.StreamGap.Haltf("repair it", "records are gone")
 		go sink.Supervise(t.Context(), func(context.Context) error {
@@ -115,9 +114,9 @@ func TestAnOutageDoesNotEndAHalt(t *testing.T) {
 			return failure
 		})
 		time.Sleep(time.Minute)
-		require.Equal(t, telemetry.Halted, sink.Status().State)
+		require.Equal(t, stage.Halted, sink.Status().State)
 		require.Equal(t, fault.StreamGap, board.Merge(nil)[0].Code)
-		sink.Set(t.Context(), telemetry.Active)
+		sink.Set(t.Context(), stage.Active)
 		require.Empty(t, board.Merge(nil))
 	})
 }

@@ -23,7 +23,7 @@ func (r Record) WriteJSON(w io.Writer, all bool) error {
 	}
 	events := appendEvents(appendEvents(nil, "body", batch.Bodies...), "delivery", batch.Deliveries...)
 	if all {
-		events = appendEvents(events, "sweep", batch.Sweeps...)
+		events = appendEvents(events, "sweep", batch.Summaries...)
 	}
 	if all && batch.Mark != nil {
 		events = appendEvents(events, "mark", batch.Mark)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 )
 
 const (
@@ -49,7 +49,7 @@ func (v *Verifier) catchUp(ctx context.Context, wholeBackfill bool) (time.Time, 
 		default:
 			v.Status("waiting for the archive to catch up")
 		}
-		if !telemetry.Sleep(ctx, progressPoll) {
+		if !stage.Sleep(ctx, progressPoll) {
 			return now, ctx.Err()
 		}
 	}

@@ -195,7 +195,7 @@ func (c *comparer) rowMismatch(want *schema.Delivery, got archive.TimelinePrint,
 	switch {
 	case c.ledger.Hides(got.Mid, got.Version, got.DeletedAt):
 		return "being hidden"
-	case want.Placed() && got.Conv != want.Conversation().Hash():
+	case want.Resolved() && got.Conv != want.Conversation().Hash():
 		return "conversation"
 	case want.SuperGroup && got.Directed != want.Directed:
 		return "being directed"

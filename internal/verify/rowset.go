@@ -14,7 +14,7 @@ type rowKey struct {
 
 func keyOf(row *schema.Delivery) rowKey {
 	key := rowKey{placeholder: schema.IsPlaceholder(row.ContentType)}
-	if row.Placed() {
+	if row.Resolved() {
 		key.shown = schema.Conversation{Type: row.ConvType, Line: row.ConvLine, Target: row.ShownTarget}
 	}
 	return key
@@ -53,7 +53,7 @@ func (s *rowSet) reset(stored []archive.TimelinePrint) {
 // counterpart returns the row that a source row is compared with.
 func (s *rowSet) counterpart(want *schema.Delivery) *storedRow {
 	key := keyOf(want)
-	if !want.Placed() {
+	if !want.Resolved() {
 		// The source has lost the body that would place it. The archive may not have.
 		for n := s.lastOf[want.User]; n > 0; n = s.rows[n-1].earlier {
 			if row := &s.rows[n-1]; row.key.placeholder == key.placeholder && row.key.shown.Target != "" {

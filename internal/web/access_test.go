@@ -11,7 +11,7 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/auditlog"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/web"
 )
 

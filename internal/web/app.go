@@ -16,8 +16,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/telemetry"
-	"wfarchive/internal/tlsurl"
+	"wfarchive/internal/serverurl"
+	"wfarchive/internal/stage"
 )
 
 const (
@@ -43,7 +43,7 @@ type Options struct {
 	// AdminTokens are each name:operator:token or name:auditor:token.
 	AdminTokens []string
 	// Stages are the pipeline stages that run in this process.
-	Stages []*telemetry.Stage
+	Stages []*stage.Stage
 	// Archive is nil on a node that does not use ClickHouse.
 	Archive *archive.Archive
 }
@@ -101,7 +101,7 @@ func New(ctx context.Context, options Options) (*App, error) {
 func (a *App) listen() error {
 	var secure *tls.Config
 	if a.options.TLSCert+a.options.TLSKey != "" {
-		pair, err := tlsurl.KeyPair(a.options.TLSCert, a.options.TLSKey)
+		pair, err := serverurl.KeyPair(a.options.TLSCert, a.options.TLSKey)
 		if err != nil {
 			return fmt.Errorf("TLS needs a certificate and its key, each a PEM file: %w", err)
 		}

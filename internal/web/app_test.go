@@ -23,10 +23,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/telemetry"
-	"wfarchive/internal/testenv"
-	"wfarchive/internal/tlsurl"
+	"wfarchive/internal/serverurl"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/web"
 )
 
@@ -140,17 +140,17 @@ func TestCORS(t *testing.T) {
 }
 
 func TestATroubleShowsButLeavesTheNodeReady(t *testing.T) {
-	stage := telemetry.NewStage("ingest")
+	ingest := stage.New("ingest")
 	var troubles atomic.Pointer[[]string]
 	troubles.Store(new([]string))
-	s := serve(t, web.Options{Stages: []*telemetry.Stage{stage}}, func(app *web.App) {
+	s := serve(t, web.Options{Stages: []*stage.Stage{ingest}}, func(app *web.App) {
 		app.ReportHealth(func() web.Health { return web.Health{Troubles: *troubles.Load(), Running: true} })
 	})
 	require.NotContains(t, s.expect("/api/health/detail", 200, `"status":"UP"`, `"nodeType":"SYNC"`, `"running":true`), "clickhouse")
 
 	ctx, stop := context.WithCancel(t.Context())
-	stage.Supervise(ctx, func(context.Context) error {
-		if state, _ := stage.State(); state == telemetry.Halted {
+	ingest.Supervise(ctx, func(context.Context) error {
+		if state, _ := ingest.State(); state == stage.Halted {
 			stop()
 		}
 		return fault.Haltf("repair it", "mysql://root:hunter2@db/wfchat lost its log")
@@ -229,7 +229,7 @@ func TestTLS(t *testing.T) {
 			os.WriteFile(options.TLSCert, append([]byte(mark), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})...), 0o600),
 			os.WriteFile(options.TLSKey, append([]byte(mark), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600)))
 		s := serve(t, options)
-		secure, err := tlsurl.Config(url.Values{"tls-ca": {options.TLSCert}, "tls-cert": {options.TLSCert}, "tls-key": {options.TLSKey}})
+		secure, err := serverurl.TLSConfig(url.Values{"tls-ca": {options.TLSCert}, "tls-cert": {options.TLSCert}, "tls-key": {options.TLSKey}})
 		require.NoError(t, err)
 		s.client.Transport = &http.Transport{DisableKeepAlives: true, TLSClientConfig: secure}
 		s.expect("/api/health/ping", 200, "pong")

@@ -8,7 +8,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"wfarchive/internal/fault"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 )
 
 // TimeLayout is the one form of a time in replies. Give it times in UTC.
@@ -37,9 +37,9 @@ type Sync struct {
 
 // StageHealth is the state of one stage.
 type StageHealth struct {
-	Name   string          `json:"name"`
-	State  telemetry.State `json:"state"`
-	Reason string          `json:"reason,omitempty"`
+	Name   string      `json:"name"`
+	State  stage.State `json:"state"`
+	Reason string      `json:"reason,omitempty"`
 }
 
 // Health is the monitor's verdict on the whole pipeline. This package only reports it.
@@ -60,12 +60,12 @@ func unmonitored() Health { return Health{Troubles: []string{"this node has no m
 // Local sums up the stages of this process, without asking any server.
 func (a *App) Local() Local {
 	local := Local{Stages: []StageHealth{}}
-	for _, stage := range a.options.Stages {
-		state, reason := stage.State()
-		local.Stages = append(local.Stages, StageHealth{stage.Name, state, fault.Public(reason)})
-		local.Running = local.Running || state == telemetry.Active
-		local.Processed = stage.Rows.Load()
-		local.Failed += stage.Failures.Load()
+	for _, own := range a.options.Stages {
+		state, reason := own.State()
+		local.Stages = append(local.Stages, StageHealth{own.Name, state, fault.Public(reason)})
+		local.Running = local.Running || state == stage.Active
+		local.Processed = own.Rows.Load()
+		local.Failed += own.Failures.Load()
 	}
 	return local
 }

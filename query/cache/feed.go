@@ -11,7 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
 
@@ -57,7 +57,7 @@ func Follow(ctx context.Context, store *archive.Archive) *Feed {
 	feed := &Feed{archive: store}
 	err := feed.poll(ctx)
 	go func() {
-		for failing := false; telemetry.Sleep(ctx, pollInterval); err = feed.poll(ctx) {
+		for failing := false; stage.Sleep(ctx, pollInterval); err = feed.poll(ctx) {
 			if err != nil && !failing {
 				zerolog.Ctx(ctx).Warn().Err(err).Msg("not using the cache until the archive's changes can be read")
 			}
@@ -82,7 +82,7 @@ func (f *Feed) OnRemoval(ctx context.Context, lasting time.Duration, forget func
 	known := f.latest.Load()
 	go func() {
 		var due []time.Time
-		for telemetry.Sleep(ctx, pollInterval) {
+		for stage.Sleep(ctx, pollInterval) {
 			view, now := f.latest.Load(), time.Now()
 			if view == nil {
 				continue

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/testenv"
+	"wfarchive/internal/dev/testenv"
 )
 
 // A writer that fails between the ledger and its announcement finds nothing left to do when it tries again.

@@ -14,7 +14,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/semaphore"
 
-	"wfarchive/internal/tlsurl"
+	"wfarchive/internal/serverurl"
 )
 
 const (
@@ -39,14 +39,14 @@ func init() { logging.Disable() }
 // Dial prepares a Redis client, and connects to nothing.
 func Dial(rawURL string) (*redis.Client, error) {
 	const form = "bad Redis URL: write it as redis://:password@host:6379/0"
-	parsed, params, err := tlsurl.Parse(rawURL)
+	parsed, params, err := serverurl.Parse(rawURL)
 	if err != nil {
 		return nil, fmt.Errorf("%s; %w", form, err)
 	}
 	if parsed.Scheme != "redis" && parsed.Scheme != "rediss" || parsed.Host == "" {
 		return nil, errors.New(form)
 	}
-	secure, err := tlsurl.Config(params)
+	secure, err := serverurl.TLSConfig(params)
 	if err != nil {
 		return nil, fmt.Errorf("bad Redis URL: %w", err)
 	}

@@ -20,7 +20,7 @@ type likeRows struct {
 }
 
 // passCleared stretches a window of hidden rows over the hidden rows that follow it.
-func (r *Reading) passCleared(t *timeline, c schema.Course, read window) (window, error) {
+func (r *Reading) passCleared(t *timeline, c schema.MidScan, read window) (window, error) {
 	if len(read.Rows) < clearedRun || r.grantsAny(t.owner, read.Rows) {
 		return read, nil
 	}

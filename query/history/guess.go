@@ -44,7 +44,7 @@ type guess struct {
 
 // guessBodies reads the first bodies of a course through a conversation.
 // Nearly always they are those of a member's first rows. It returns nil where they may be large.
-func (r *Reading) guessBodies(conv uint64, c schema.Course, size int) func() map[bodyKey]versions {
+func (r *Reading) guessBodies(conv uint64, c schema.MidScan, size int) func() map[bodyKey]versions {
 	if large, known := r.store.largeMids.GetIfPresent(conv); known && !large.Overlap(c.MidRange).Empty() {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (r *Reading) guessBodies(conv uint64, c schema.Course, size int) func() map
 }
 
 // guessPassing sifts a whole course through a conversation, unless it has more bodies than a first stretch.
-func (r *Reading) guessPassing(conv uint64, c schema.Course, filter Filter) func() sifted {
+func (r *Reading) guessPassing(conv uint64, c schema.MidScan, filter Filter) func() sifted {
 	type scan struct {
 		bodies  uint64
 		passing []int64

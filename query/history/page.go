@@ -43,8 +43,8 @@ type Query struct {
 	narrowed string
 }
 
-func (q Query) course() schema.Course {
-	return schema.Course{MidRange: q.Mids, Descending: q.Descending}
+func (q Query) course() schema.MidScan {
+	return schema.MidScan{MidRange: q.Mids, Descending: q.Descending}
 }
 
 // Message is the version of a message that its reader may see.

@@ -34,7 +34,7 @@ type stretch struct {
 }
 
 // survey finds the stretch of about reach rows, which bounds the cost of a scan.
-func (r *Reading) survey(t *timeline, c schema.Course, reach int) (stretch, error) {
+func (r *Reading) survey(t *timeline, c schema.MidScan, reach int) (stretch, error) {
 	type summary struct {
 		rows      uint64
 		low, high int64
@@ -120,7 +120,7 @@ type sifted struct {
 }
 
 // scanStretch sifts the bodies of the next stretch.
-func (r *Reading) scanStretch(s *stream, c schema.Course, filter Filter) (sifted, error) {
+func (r *Reading) scanStretch(s *stream, c schema.MidScan, filter Filter) (sifted, error) {
 	shown, single := s.single()
 	home := timelineKey{s.owner, shown}.conv()
 	guessing := single && !r.scansLarge()
@@ -155,7 +155,7 @@ func (r *Reading) scanStretch(s *stream, c schema.Course, filter Filter) (sifted
 }
 
 // sift reads the rows of the next messages of which any version passes the filter.
-func (r *Reading) sift(s *stream, c schema.Course, filter Filter) (read window, err error) {
+func (r *Reading) sift(s *stream, c schema.MidScan, filter Filter) (read window, err error) {
 	if !s.sifted.mids.Contains(c.First()) {
 		if s.sifted, err = r.scanStretch(s, c, filter); err != nil {
 			return window{}, err

@@ -26,7 +26,7 @@ type stream struct {
 	*timeline
 	// rows were read and not yet taken. rest follows them.
 	rows                []Row
-	rest                schema.Course
+	rest                schema.MidScan
 	wanted, size, reach int
 	// near is the first weeks of the whole course.
 	near schema.MidRange
@@ -42,12 +42,12 @@ type stream struct {
 	guess *guess
 }
 
-func newStream(t *timeline, whole schema.Course, wanted int, now time.Time, shared *guess) *stream {
+func newStream(t *timeline, whole schema.MidScan, wanted int, now time.Time, shared *guess) *stream {
 	return &stream{timeline: t, rest: whole, wanted: wanted, size: wanted + slack, reach: firstReach, near: nearStart(whole, now), guess: shared}
 }
 
 // nearStart returns the part of a course that is nearby its start, or the present if that is earlier.
-func nearStart(c schema.Course, now time.Time) schema.MidRange {
+func nearStart(c schema.MidScan, now time.Time) schema.MidRange {
 	start, near := schema.MidTime(min(c.First(), schema.FirstMid(now))), c.MidRange
 	if c.Descending {
 		near.From = max(near.From, schema.FirstMid(start.Add(-nearby)))

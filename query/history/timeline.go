@@ -112,7 +112,7 @@ func (t *timeline) conditions(mids schema.MidRange) string {
 
 // leading gives the clauses that keep the first rows of a course. In one
 // conversation it names the whole key, without which ClickHouse reads all its rows and sorts them.
-func (t *timeline) leading(c schema.Course, rows int) string {
+func (t *timeline) leading(c schema.MidScan, rows int) string {
 	columns := []string{"mid"}
 	switch _, single := t.single(); {
 	case t.chatroom:
@@ -156,7 +156,7 @@ const byMidIndex = " SETTINGS use_skip_indexes = 1, use_skip_indexes_on_data_rea
 
 // readWindow reads about size rows from the start of a course. A bounded
 // course is a few weeks, which the index of mids can find.
-func (r *Reading) readWindow(t *timeline, c schema.Course, size int, bounded bool) (window, error) {
+func (r *Reading) readWindow(t *timeline, c schema.MidScan, size int, bounded bool) (window, error) {
 	clauses := t.leading(c, size)
 	if bounded {
 		clauses += byMidIndex

@@ -76,7 +76,7 @@ func (ws windows) with(fresh window) windows {
 }
 
 // lead returns the window that a course starts in, and how much of it still holds.
-func (ws windows) lead(view *cache.View, key timelineKey, c schema.Course) (whole window, intact schema.MidRange, found bool) {
+func (ws windows) lead(view *cache.View, key timelineKey, c schema.MidScan) (whole window, intact schema.MidRange, found bool) {
 	for _, w := range ws {
 		if w.Mids.Contains(c.First()) {
 			intact = view.Intact(archive.Span{Conv: key.conv(), Mids: w.Mids.Overlap(c.MidRange)}, w.Stamp, c.Descending)
@@ -88,7 +88,7 @@ func (ws windows) lead(view *cache.View, key timelineKey, c schema.Course) (whol
 
 // cachedWindow returns the rows at the start of a course through one conversation.
 // If it must read them, it says whether it knows of no other reader.
-func (r *Reading) cachedWindow(t *timeline, c schema.Course, read func(alone bool) (window, error)) (window, error) {
+func (r *Reading) cachedWindow(t *timeline, c schema.MidScan, read func(alone bool) (window, error)) (window, error) {
 	shown, _ := t.single()
 	key := timelineKey{t.owner, shown}
 	known, _ := r.store.windows.GetIfPresent(key)

@@ -44,9 +44,9 @@ func encode(topic string, partitions int, batch *schema.Batch) ([]*kgo.Record, e
 		into := pieceFor(row.Conversation(), row.Footprint())
 		into.Deliveries = append(into.Deliveries, row)
 	}
-	for _, sweep := range batch.Sweeps {
-		into := pieceFor(schema.Conversation{}, sweep.SizeVT())
-		into.Sweeps = append(into.Sweeps, sweep)
+	for _, summary := range batch.Summaries {
+		into := pieceFor(schema.Conversation{}, summary.SizeVT())
+		into.Summaries = append(into.Summaries, summary)
 	}
 
 	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(topic)

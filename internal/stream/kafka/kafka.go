@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
-	"wfarchive/internal/telemetry"
 )
 
 const (
@@ -125,7 +125,7 @@ func (s *Stream) Prepare(ctx context.Context) error {
 	for {
 		_, topicErr := s.bounds(ctx, s.topic)
 		_, stateErr := s.bounds(ctx, s.stateTopic())
-		if err := errors.Join(topicErr, stateErr); err == nil || !kerr.IsRetriable(err) || !telemetry.Sleep(ctx, 50*time.Millisecond) {
+		if err := errors.Join(topicErr, stateErr); err == nil || !kerr.IsRetriable(err) || !stage.Sleep(ctx, 50*time.Millisecond) {
 			return err
 		}
 	}

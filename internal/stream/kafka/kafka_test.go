@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"wfarchive/internal/dev/stack"
+	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/stack"
 	"wfarchive/internal/stream"
-	"wfarchive/internal/testenv"
 	"wfarchive/schema"
 )
 

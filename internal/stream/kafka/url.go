@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"wfarchive/internal/tlsurl"
+	"wfarchive/internal/serverurl"
 )
 
 // What a new topic gets unless the URL says otherwise.
@@ -44,7 +44,7 @@ func parseURL(rawURL string) (settings, error) {
 	if parts == nil {
 		return settings{}, errURLShape
 	}
-	parsed, params, err := tlsurl.Parse(parts[1] + "brokers" + parts[3])
+	parsed, params, err := serverurl.Parse(parts[1] + "brokers" + parts[3])
 	if err != nil {
 		return settings{}, fmt.Errorf("%w; %w", errURLShape, err)
 	}
@@ -60,7 +60,7 @@ func parseURL(rawURL string) (settings, error) {
 	}
 	s.connection = []kgo.Opt{kgo.SeedBrokers(s.brokers...)}
 
-	tlsConfig, err := tlsurl.Config(params)
+	tlsConfig, err := serverurl.TLSConfig(params)
 	if err != nil {
 		return settings{}, err
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 )
 
 // Files hold chat text. The group is the carrier's, and others get nothing.
@@ -72,7 +72,7 @@ func (f folder) lead(ctx context.Context, waiting func(), work func(context.Cont
 	term, depose := context.WithCancelCause(ctx)
 	defer depose(nil)
 	go func() {
-		for telemetry.Sleep(term, pollGap) {
+		for stage.Sleep(term, pollGap) {
 			if now, err := os.Stat(lock.Path()); err != nil || !os.SameFile(held, now) {
 				depose(fmt.Errorf("%s was removed or replaced", f))
 			}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
-	"wfarchive/internal/telemetry"
 )
 
 // clerkKey marks the context of a leading sink. Only calls made in it move files.
@@ -43,7 +43,7 @@ func (s *Stream) LeadSink(ctx context.Context, _ string, waiting func(), work fu
 // awaitStream returns the id of the inbox's stream, which a new inbox takes
 // from the first whole file.
 func (s *Stream) awaitStream(ctx context.Context) (id string, err error) {
-	for began := time.Now(); ctx.Err() == nil; telemetry.Sleep(ctx, pollGap) {
+	for began := time.Now(); ctx.Err() == nil; stage.Sleep(ctx, pollGap) {
 		if err := s.carry(); err != nil {
 			return "", err
 		}
@@ -133,7 +133,7 @@ func (s *Stream) Consume(ctx context.Context, from []stream.Position, take func(
 		case err != nil:
 			return err
 		case p == nil:
-			telemetry.Sleep(ctx, pollGap)
+			stage.Sleep(ctx, pollGap)
 			continue
 		}
 		if err := p.handOver(number, take); err != nil {

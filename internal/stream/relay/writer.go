@@ -10,7 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/fault"
-	"wfarchive/internal/telemetry"
+	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
 
@@ -36,7 +36,7 @@ func (s *Stream) LeadIngest(ctx context.Context, waiting func(), work func(conte
 		err := work(ctx)
 		stop()
 		tender.Wait()
-		last, cancel := telemetry.Lingering(ctx)
+		last, cancel := stage.Lingering(ctx)
 		defer cancel()
 		return errors.Join(err, s.out.use(last, s.out.roll))
 	})
@@ -45,7 +45,7 @@ func (s *Stream) LeadIngest(ctx context.Context, waiting func(), work func(conte
 // tendOutbox closes files on time, also while ingest is halted, and prunes.
 func (s *Stream) tendOutbox(ctx context.Context) {
 	var pruned time.Time
-	for telemetry.Sleep(ctx, 2*pollGap) {
+	for stage.Sleep(ctx, 2*pollGap) {
 		// Publish meets the same trouble, and reports it.
 		_ = s.out.use(ctx, s.out.rollIfRipe)
 		if time.Since(pruned) > pruneGap {

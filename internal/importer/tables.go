@@ -1,0 +1,82 @@
+package importer
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"wfarchive/internal/archive"
+)
+
+// A table is one of the original's two. Every version of each is partitioned by
+// hash and sorted by owner first, so reading in that order needs no sort.
+type table struct {
+	name, hash, owner string
+	// conversation selects the type and the target.
+	conversation string
+	superGroups  bool
+}
+
+var tables = []table{
+	{name: "message_archive", hash: "user_hash", owner: "user_id", conversation: "toInt32(conv_type), ifNull(conv_target, '')"},
+	{name: "group_message_archive", hash: "group_hash", owner: "gid", conversation: "toInt32(1), gid", superGroups: true},
+}
+
+// A shard is one partition of a table.
+type shard struct {
+	table int
+	hash  int64
+	rows  uint64
+}
+
+// readOnly has the server refuse any write. Small blocks keep memory flat when bodies are large.
+func readOnly(ctx context.Context) context.Context {
+	return clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{"readonly": 2, "max_block_size": 2048, "max_threads": 2}))
+}
+
+// listShards gives the shards in the order in which they are copied.
+func listShards(ctx context.Context, from *archive.Archive) (shards []shard, err error) {
+	ctx = readOnly(ctx)
+	for i, t := range tables {
+		var found uint64
+		err := from.Conn().QueryRow(ctx, `SELECT count() FROM system.tables
+			WHERE database = currentDatabase() AND name = ? AND engine != 'View'`, t.name).Scan(&found)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("cannot read %s, which must be a native port such as 9000, not 8123: %w", from, err)
+		case found == 0 && t.superGroups:
+			// The first release had no such table.
+			continue
+		case found == 0:
+			return nil, fmt.Errorf("%s has no table %s: give the database of the original's archive.clickhouse.url", from, t.name)
+		}
+		err = from.Each(ctx, func(result driver.Rows) error {
+			shards = append(shards, shard{table: i})
+			return result.Scan(&shards[len(shards)-1].hash, &shards[len(shards)-1].rows)
+		}, fmt.Sprintf("SELECT toInt64(%[1]s), count() FROM %s GROUP BY %[1]s ORDER BY %[1]s", t.hash, t.name))
+		if err != nil {
+			return nil, fmt.Errorf("count the rows of %s: %w", t.name, err)
+		}
+	}
+	return shards, nil
+}
+
+// read visits the rows of the owners from first on. It does not ask for FINAL:
+// a row and its recall share a key, and both count.
+func (s shard) read(ctx context.Context, from *archive.Archive, first string, visit func(*row) error) error {
+	t := tables[s.table]
+	// The first release allowed NULL in searchable_key.
+	query := fmt.Sprintf(`SELECT toUInt64(mid), %[1]s, ifNull(sender_id, ''), %s, toInt32(conv_line), toInt32(content_type),
+		ifNull(content_data, ''), ifNull(searchable_key, '') FROM %s WHERE %s = %d AND %[1]s >= unhex('%[6]x') ORDER BY %[1]s`,
+		t.owner, t.conversation, t.name, t.hash, s.hash, first)
+	r := &row{superGroup: t.superGroups}
+	fields := []any{&r.mid, &r.owner, &r.sender, &r.convType, &r.target, &r.line, &r.contentType, &r.content, &r.searchableKey}
+	return from.Each(readOnly(ctx), func(result driver.Rows) error {
+		if err := result.Scan(fields...); err != nil {
+			return err
+		}
+		return visit(r)
+	}, query)
+}

@@ -1,0 +1,178 @@
+// Package export writes a selection of messages as files that can be handed
+// over, with a manifest that proves them whole.
+package export
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"hash"
+	"io"
+	"strings"
+	"time"
+
+	"wfarchive/internal/fault"
+	"wfarchive/query/auditor"
+)
+
+// ManifestName is the file that is written last.
+const ManifestName = "manifest.json"
+
+// Request says what to export.
+type Request struct {
+	auditor.Query
+	// Format is jsonl, which is the default, csv or html.
+	Format string `json:"format"`
+}
+
+// Manifest describes a finished export.
+type Manifest struct {
+	Request    Request   `json:"request"`
+	Archive    string    `json:"archiveId"`
+	StartedAt  time.Time `json:"startedAt"`
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
+	Messages   int64     `json:"messages"`
+	// Versions counts earlier versions too.
+	Versions int64    `json:"versions"`
+	Files    []File   `json:"files"`
+	Notes    []string `json:"notes"`
+}
+
+// File is one part of an export.
+type File struct {
+	Name     string `json:"name"`
+	Messages int64  `json:"messages"`
+	Versions int64  `json:"versions"`
+	Bytes    int64  `json:"bytes"`
+	SHA256   string `json:"sha256"`
+}
+
+// Export is a checked request, to be written once.
+type Export struct {
+	// Progress hears the count of messages so far.
+	Progress func(messages int64)
+	// PerFile is the most messages in one file.
+	PerFile int64
+
+	manifest  Manifest
+	selection *auditor.Selection
+	format    format
+}
+
+// New checks a request.
+func New(ctx context.Context, reader *auditor.Reader, request Request) (*Export, error) {
+	request.Format = cmp.Or(strings.ToLower(request.Format), "jsonl")
+	request.From, request.To = request.From.UTC(), request.To.UTC()
+	format, known := formats[request.Format]
+	if !known {
+		return nil, &fault.Refusal{Reason: "format must be jsonl, csv or html"}
+	}
+	selection, err := reader.Select(ctx, request.Query)
+	if err != nil {
+		return nil, err
+	}
+	id, err := reader.Archive.ID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Export{
+		Progress: func(int64) {}, PerFile: format.perFile, selection: selection, format: format,
+		manifest: Manifest{Request: request, Archive: id, StartedAt: time.Now().UTC(), Files: []File{}, Notes: selection.Notes},
+	}, nil
+}
+
+// A destination takes the files one after another.
+type destination interface {
+	create(name string) (io.Writer, error)
+	// closed says that the last file is whole, and ends with the message at a key.
+	closed(soFar Manifest, last *auditor.Key) error
+}
+
+// part is the file being written.
+type part struct {
+	File
+	text *bufio.Writer
+	sum  hash.Hash
+}
+
+func (p *part) Write(text []byte) (int, error) {
+	p.Bytes += int64(len(text))
+	return p.text.Write(text)
+}
+
+// write adds the messages after a key to those that the manifest already counts.
+func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) error {
+	var open *part
+	last := after
+	err := e.selection.Walk(ctx, after, func(key auditor.Key, m *auditor.Message) (err error) {
+		if open == nil {
+			if open, err = e.begin(to); err != nil {
+				return err
+			}
+		}
+		earlier := func(visit func(auditor.Version) error) error {
+			return e.selection.EachEarlier(ctx, key, m, func(v auditor.Version) error {
+				open.Versions++
+				return visit(v)
+			})
+		}
+		if err := e.format.message(open, m, earlier, open.Messages == 0 || key.Conv != last.Conv); err != nil {
+			return err
+		}
+		open.Messages, open.Versions, last = open.Messages+1, open.Versions+1, &key
+		e.Progress(e.manifest.Messages + open.Messages)
+		if open.Messages == e.PerFile {
+			err, open = e.end(to, open, last), nil
+		}
+		return err
+	})
+	// An export of nothing still has its file.
+	if err == nil && open == nil && len(e.manifest.Files) == 0 {
+		e.selection.NoteEmpty()
+		e.manifest.Notes = e.selection.Notes
+		open, err = e.begin(to)
+	}
+	if err == nil && open != nil {
+		err = e.end(to, open, last)
+	}
+	e.manifest.FinishedAt = time.Now().UTC()
+	return err
+}
+
+func (e *Export) begin(to destination) (*part, error) {
+	p := &part{File: File{Name: e.fileName(len(e.manifest.Files))}, sum: sha256.New()}
+	file, err := to.create(p.Name)
+	if err != nil {
+		return nil, err
+	}
+	p.text = bufio.NewWriterSize(io.MultiWriter(file, p.sum), 256<<10)
+	_, err = io.WriteString(p, e.format.head)
+	return p, err
+}
+
+func (e *Export) fileName(index int) string {
+	return fmt.Sprintf("messages-%05d.%s", index+1, e.manifest.Request.Format)
+}
+
+func (e *Export) end(to destination, p *part, last *auditor.Key) error {
+	if _, err := io.WriteString(p, e.format.foot); err != nil {
+		return err
+	}
+	if err := p.text.Flush(); err != nil {
+		return err
+	}
+	p.SHA256 = hex.EncodeToString(p.sum.Sum(nil))
+	m := &e.manifest
+	m.Files, m.Messages, m.Versions = append(m.Files, p.File), m.Messages+p.Messages, m.Versions+p.Versions
+	return to.closed(*m, last)
+}
+
+func writeJSON(to io.Writer, value any) error {
+	encoder := json.NewEncoder(to)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

@@ -1,0 +1,172 @@
+package export
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gofrs/flock"
+
+	"wfarchive/query/auditor"
+)
+
+const (
+	fileMode   = 0o600
+	folderMode = 0o700
+	// Until the export is whole, every file ends in partial, and journalName says how to go on.
+	partial     = ".partial"
+	journalName = "UNFINISHED"
+	lockName    = ".lock"
+)
+
+type journal struct {
+	Manifest Manifest     `json:"manifest"`
+	Last     *auditor.Key `json:"last"`
+}
+
+type folder struct {
+	dir  string
+	open *os.File
+}
+
+// ToFolder writes the export into a folder that is new or empty, or goes on
+// with the same export where it stopped there.
+func (e *Export) ToFolder(ctx context.Context, dir string) (Manifest, error) {
+	f := &folder{dir: dir}
+	defer func() { _ = f.open.Close() }()
+	if err := os.MkdirAll(dir, folderMode); err != nil {
+		return Manifest{}, err
+	}
+	// Checked before the lock, so as to leave nothing in somebody else's folder, and again under it.
+	if err := f.checkFree(); err != nil {
+		return Manifest{}, err
+	}
+	lock := flock.New(f.path(lockName), flock.SetPermissions(fileMode))
+	if locked, err := lock.TryLock(); !locked {
+		return Manifest{}, errors.Join(fmt.Errorf("cannot lock %s: another export may be writing there", dir), err)
+	}
+	defer func() { _, _ = lock.Unlock(), os.Remove(f.path(lockName)) }()
+	if err := f.checkFree(); err != nil {
+		return Manifest{}, err
+	}
+	last, err := e.resume(f)
+	if err != nil {
+		return Manifest{}, err
+	}
+	if err = e.write(ctx, f, last); err == nil {
+		err = e.publish(f)
+	}
+	if err != nil {
+		return Manifest{}, fmt.Errorf("the export is unfinished; run the same command to go on with it: %w", err)
+	}
+	return e.manifest, nil
+}
+
+func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f *folder) checkFree() error {
+	entries, err := os.ReadDir(f.dir)
+	unfinished := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == journalName })
+	used := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != lockName && e.Name() != journalName+partial })
+	if used && !unfinished {
+		return fmt.Errorf("%s is not empty, and an export overwrites nothing: name a new folder", f.dir)
+	}
+	return err
+}
+
+// resume takes over the files that an earlier run finished, and returns its last key.
+func (e *Export) resume(f *folder) (*auditor.Key, error) {
+	text, err := os.ReadFile(f.path(journalName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, f.save(journalName, journal{Manifest: e.manifest})
+	}
+	var earlier journal
+	if err == nil {
+		err = json.Unmarshal(text, &earlier)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be read, so name a new folder: %w", f.path(journalName), err)
+	}
+	if earlier.Manifest.Request != e.manifest.Request || earlier.Manifest.Archive != e.manifest.Archive {
+		return nil, fmt.Errorf("%s holds part of another export: repeat the request in its file %s, or name a new folder", f.dir, journalName)
+	}
+	for i, file := range earlier.Manifest.Files {
+		// The earlier run may have stopped while it gave the files their names.
+		name := f.path(e.fileName(i))
+		if err := os.Rename(name, name+partial); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		if sum, err := sumOf(name + partial); sum != file.SHA256 {
+			return nil, errors.Join(fmt.Errorf("%s has changed since it was written: name a new folder", name+partial), err)
+		}
+	}
+	e.manifest = earlier.Manifest
+	for _, stale := range []string{ManifestName, e.fileName(len(e.manifest.Files)) + partial} {
+		if err := os.Remove(f.path(stale)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return earlier.Last, nil
+}
+
+func sumOf(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, file)
+	return hex.EncodeToString(sum.Sum(nil)), err
+}
+
+func (e *Export) publish(f *folder) error {
+	for i := range e.manifest.Files {
+		if err := os.Rename(f.path(e.fileName(i)+partial), f.path(e.fileName(i))); err != nil {
+			return err
+		}
+	}
+	if err := f.save(ManifestName, e.manifest); err != nil {
+		return err
+	}
+	return os.Remove(f.path(journalName))
+}
+
+func (f *folder) create(name string) (_ io.Writer, err error) {
+	f.open, err = os.OpenFile(f.path(name+partial), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
+	return f.open, err
+}
+
+func (f *folder) closed(soFar Manifest, last *auditor.Key) error {
+	if err := errors.Join(f.open.Sync(), f.open.Close()); err != nil {
+		return err
+	}
+	return f.save(journalName, journal{soFar, last})
+}
+
+// save replaces a small file in one durable step.
+func (f *folder) save(name string, value any) error {
+	file, err := f.create(name)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(writeJSON(file, value), f.open.Sync(), f.open.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(f.path(name+partial), f.path(name)); err != nil {
+		return err
+	}
+	dir, err := os.Open(f.dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,167 @@
+package export
+
+import (
+	"bytes"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"html/template"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"wfarchive/query/auditor"
+)
+
+// eachEarlier visits all of a message's earlier versions, which need not fit in memory together.
+type eachEarlier func(visit func(auditor.Version) error) error
+
+type format struct {
+	head, foot string
+	// message is told when m is the first of its file or of its conversation.
+	message func(to io.Writer, m *auditor.Message, earlier eachEarlier, first bool) error
+	// perFile is what the format's usual reader opens with ease.
+	perFile int64
+}
+
+//go:embed transcript.html
+var transcriptHead string
+
+var formats = map[string]format{
+	"jsonl": {message: writeLine, perFile: 100_000},
+	"csv": {
+		// Without a byte order mark Excel reads the local code page.
+		head:    "\ufeffmid,time,conversation,line,sender,version,current,marks,content_type,text,media_url\r\n",
+		message: writeRows, perFile: 100_000,
+	},
+	"html": {head: transcriptHead, foot: "</body>\n</html>\n", message: writeArticle, perFile: 10_000},
+}
+
+// writeLine writes the message with no earlier versions, and those into its empty list.
+func writeLine(to io.Writer, m *auditor.Message, earlier eachEarlier, _ bool) error {
+	// Inside a string the quotes would be escaped, so this can only be the field.
+	const list = `"earlier":[`
+	alone := *m
+	alone.Earlier, alone.Omitted = []auditor.Version{}, 0
+	line, err := encodeLine(&alone)
+	if err != nil {
+		return err
+	}
+	inList := bytes.LastIndex(line, []byte(list)) + len(list)
+	if _, err := to.Write(line[:inList]); err != nil {
+		return err
+	}
+	separator := ""
+	err = earlier(func(v auditor.Version) error {
+		encoded, err := encodeLine(v)
+		if err == nil {
+			_, err = fmt.Fprintf(to, "%s%s", separator, bytes.TrimSpace(encoded))
+		}
+		separator = ","
+		return err
+	})
+	if err == nil {
+		_, err = to.Write(line[inList:])
+	}
+	return err
+}
+
+func encodeLine(value any) ([]byte, error) {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return line.Bytes(), err
+}
+
+// writeRows gives each version a row.
+func writeRows(to io.Writer, m *auditor.Message, earlier eachEarlier, _ bool) error {
+	number := 0
+	writeRow := func(v auditor.Version, current bool) error {
+		number++
+		var row strings.Builder
+		for _, text := range []string{
+			strconv.FormatInt(m.Mid, 10), m.MessageDt, m.Where(), strconv.Itoa(int(m.ConvLine)), m.SenderID,
+			strconv.Itoa(number), strconv.FormatBool(current), strings.Join(m.Marks(), ", "),
+			strconv.Itoa(int(v.ContentType)), v.Text(),
+		} {
+			row.WriteString(cell(text) + ",")
+		}
+		row.WriteString(cell(v.Payload.RemoteMediaURL) + "\r\n")
+		_, err := io.WriteString(to, row.String())
+		return err
+	}
+	if err := earlier(func(v auditor.Version) error { return writeRow(v, false) }); err != nil {
+		return err
+	}
+	return writeRow(m.Version, true)
+}
+
+// A spreadsheet would run the first kind of text, and round the second or drop its zeros.
+// An apostrophe counts too, so that removing one always gives the text back.
+var notText = regexp.MustCompile(`^([\pZ\pC]*[=+\-@＝＋－＠]|['\t\r\n]|\s*(0\d+\.?\d*|\d*\.\d*0|\d[\d.]{11,}|[\d.]+[eE][+\-]?\d+)\s*$)`)
+
+// cell always quotes, since some spreadsheets also split at semicolons and tabs.
+func cell(text string) string {
+	if text = strings.ToValidUTF8(text, "\ufffd"); notText.MatchString(text) {
+		text = "'" + text
+	}
+	return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+}
+
+// markup builds HTML. A template would take twice as long as all the rest of an export.
+type markup struct{ strings.Builder }
+
+// add writes a text between tags. It is the only way in for a text, and escapes it.
+func (h *markup) add(before, text, after string) {
+	h.WriteString(before)
+	h.WriteString(template.HTMLEscapeString(strings.ToValidUTF8(text, "\ufffd")))
+	h.WriteString(after)
+}
+
+func (h *markup) flush(to io.Writer) error {
+	_, err := io.WriteString(to, h.String())
+	h.Reset()
+	return err
+}
+
+// Addresses are shown as text: a transcript has no link, and loads nothing.
+func (h *markup) version(v auditor.Version) {
+	if text := v.Text(); text != "" {
+		h.add(`<p dir="auto">`, text, "</p>")
+	}
+	if v.ContentType != auditor.TextType {
+		h.add(`<p class="aside">`, fmt.Sprintf("type %d %s", v.ContentType, v.Payload.RemoteMediaURL), "</p>")
+	}
+}
+
+func writeArticle(to io.Writer, m *auditor.Message, earlier eachEarlier, first bool) error {
+	var h markup
+	if first {
+		heading := m.Where()
+		if m.ConvLine != 0 {
+			heading += fmt.Sprint(", line ", m.ConvLine)
+		}
+		h.add("<h2>", heading, "</h2>\n")
+	}
+	h.add("<article><header><b>", m.SenderID, "</b>")
+	h.add(" <time>", m.MessageDt, "</time>")
+	h.add(" <span>", strconv.FormatInt(m.Mid, 10), "</span>")
+	for _, mark := range m.Marks() {
+		h.add(" <mark>", mark, "</mark>")
+	}
+	h.WriteString("</header>")
+	h.version(m.Version)
+	err := earlier(func(v auditor.Version) error {
+		h.WriteString("<blockquote><span>earlier</span>")
+		h.version(v)
+		h.WriteString("</blockquote>")
+		return h.flush(to)
+	})
+	if err != nil {
+		return err
+	}
+	h.WriteString("</article>\n")
+	return h.flush(to)
+}

@@ -1,0 +1,125 @@
+// Package auditor reads the archive as an auditor does: across all users, with
+// earlier versions and with what users can no longer see. It never shows what
+// retention or an erasure has removed. Callers write the audit log first.
+package auditor
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"wfarchive/internal/fault"
+	"wfarchive/schema"
+)
+
+const (
+	// maxText is the longest phrase or id, in characters.
+	maxText = 256
+	// DefaultLimit is the size of a page, and MaxLimit the most that may be asked for.
+	DefaultLimit = 50
+	MaxLimit     = 500
+)
+
+// The ways in which a person takes part in a message.
+const (
+	Sent     = "sent"
+	Received = "received"
+)
+
+// Query selects messages. Whatever is unset selects all.
+type Query struct {
+	// Words is one literal phrase, looked for in every version.
+	Words string `json:"words,omitempty"`
+	User  string `json:"user,omitempty"`
+	// Direction is Sent, Received, or empty for both.
+	Direction string `json:"direction,omitempty"`
+	// At most one of these names a conversation, on all its lines. Chat is "alice,bob".
+	Chat     string `json:"chat,omitempty"`
+	Group    string `json:"group,omitempty"`
+	Channel  string `json:"channel,omitempty"`
+	Chatroom string `json:"chatroom,omitempty"`
+	// From is included, and To is not.
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
+	// Flagged keeps only the messages that hold a watch word.
+	Flagged bool `json:"flagged,omitempty"`
+}
+
+// Check returns a Refusal if the query is wrong in itself.
+func (q Query) Check() error {
+	for name, text := range map[string]string{
+		"words": q.Words, "user": q.User, "chat": q.Chat, "group": q.Group, "channel": q.Channel, "chatroom": q.Chatroom,
+	} {
+		switch {
+		case text != "" && strings.TrimSpace(text) == "":
+			return fault.Refusef("%s is blank: fill it in or leave it out", name)
+		case !utf8.ValidString(text) || utf8.RuneCountInString(text) > maxText:
+			return fault.Refusef("%s must be UTF-8, of at most %d characters", name, maxText)
+		}
+	}
+	switch {
+	case !slices.Contains([]string{"", Sent, Received}, strings.ToLower(q.Direction)):
+		return fault.Refusef("direction must be sent or received; leave it out for both")
+	case q.Direction != "" && q.User == "":
+		return fault.Refusef("a direction needs a user")
+	case q.From.UTC().Year() > 9999 || q.To.UTC().Year() > 9999:
+		return fault.Refusef("from and to must be before the year 10000 in UTC: leave to out for no bound")
+	case !q.To.IsZero() && !q.From.Before(q.To):
+		return fault.Refusef("from must be before to, which is not included: for one day, give the next day as to")
+	}
+	_, err := q.conversation()
+	return err
+}
+
+func (q Query) conversation() (named schema.Conversation, err error) {
+	for convType, target := range map[int32]string{schema.Private: q.Chat, schema.Group: q.Group, schema.Chatroom: q.Chatroom, schema.Channel: q.Channel} {
+		if target == "" {
+			continue
+		}
+		if named.Target != "" {
+			return named, fault.Refusef("name one chat, group, channel or chatroom, not several")
+		}
+		named = schema.Conversation{Type: convType, Target: strings.TrimSpace(target)}
+	}
+	if q.Chat != "" {
+		users := strings.Split(strings.ReplaceAll(q.Chat, "|", ","), ",")
+		if len(users) != 2 || strings.TrimSpace(users[0]) == "" || strings.TrimSpace(users[1]) == "" {
+			return named, fault.Refusef("name a chat by its two users, as alice,bob")
+		}
+		named.Target = schema.PairTarget(strings.TrimSpace(users[0]), strings.TrimSpace(users[1]))
+	}
+	return named, nil
+}
+
+func (q Query) mids() schema.MidRange {
+	mids := schema.AllMids
+	if !q.From.IsZero() {
+		mids.From = schema.FirstMid(q.From)
+	}
+	if !q.To.IsZero() {
+		mids.To = schema.FirstMid(q.To)
+	}
+	return mids
+}
+
+// Mid is text in JSON, because JavaScript would round the number. It reads either.
+type Mid int64
+
+// MarshalText writes the digits.
+func (m Mid) MarshalText() ([]byte, error) { return strconv.AppendInt(nil, int64(m), 10), nil }
+
+// UnmarshalJSON takes null and "" as zero.
+func (m *Mid) UnmarshalJSON(text []byte) error {
+	digits := strings.Trim(string(text), `"`)
+	if digits == "" || digits == "null" {
+		return nil
+	}
+	mid, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil {
+		return fault.Refusef("a mid or cursor must be a whole number")
+	}
+	*m = Mid(mid)
+	return nil
+}

@@ -1,0 +1,186 @@
+package auditor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"wfarchive/internal/fault"
+	"wfarchive/schema"
+)
+
+const (
+	// maxKeys bounds the candidates of one query. They take 16 bytes each.
+	maxKeys = 100_000
+	// rareKeys is the count of candidates from which on a phrase is common.
+	rareKeys = 1000
+	// pageBytes is the most that the messages of a page weigh, unless it has only one.
+	pageBytes = 4 << 20
+)
+
+var errEnough = errors.New("the page is full")
+
+// Search asks for one page.
+type Search struct {
+	Query
+	// Cursor is the Next of the page before.
+	Cursor      Mid  `json:"cursor,omitempty"`
+	Limit       int  `json:"limit,omitempty"`
+	OldestFirst bool `json:"oldestFirst,omitempty"`
+}
+
+// Page is empty only at the end.
+type Page struct {
+	Messages []*Message `json:"messages"`
+	// Next is left out on the last page.
+	Next  Mid      `json:"next,omitempty"`
+	Notes []string `json:"notes"`
+}
+
+// Search returns a page of messages in order of time, newest first by default.
+func (r *Reader) Search(ctx context.Context, search Search) (Page, error) {
+	limit := cmp.Or(search.Limit, DefaultLimit)
+	if limit < 1 || limit > MaxLimit {
+		return Page{}, fault.Refusef("limit must be from 1 to %d", MaxLimit)
+	}
+	s, err := r.Select(ctx, search.Query)
+	if err != nil {
+		return Page{}, err
+	}
+	messages, more, err := s.beyond(ctx, int64(search.Cursor), search.OldestFirst, limit)
+	if len(messages) == 0 && search.Cursor == 0 {
+		s.NoteEmpty()
+	}
+	page := Page{Messages: messages, Notes: s.Notes}
+	if more {
+		page.Next = messages[len(messages)-1].MidStr
+	}
+	return page, err
+}
+
+// beyond returns a page of up to count messages on one side of a mid, nearest first, and
+// whether another follows. Mid 0 is either end.
+func (s *Selection) beyond(ctx context.Context, mid int64, forward bool, count int) (found []*Message, more bool, err error) {
+	found = []*Message{}
+	left, bytes := schema.MidScan{MidRange: s.mids, Descending: !forward}, 0
+	if mid != 0 {
+		left = left.Past(mid)
+	}
+	// Versions repeat a key, and a long run of candidates may turn out to be removed.
+	for size := count + 1 + count/4; !left.Empty(); size = min(8*size, maxKeys) {
+		stretch, err := s.firstStretch(ctx, left, size)
+		if err != nil {
+			return nil, false, err
+		}
+		keys, err := s.nearest(ctx, stretch, size)
+		if err != nil {
+			return nil, false, err
+		}
+		err = s.load(ctx, keys, func(batch []Key, selected map[int64]*Message) error {
+			for _, key := range batch {
+				if m := selected[key.Mid]; m != nil && (len(found) == 0 || key.Mid != mid) {
+					bytes += m.bytes
+					full := len(found) >= count || len(found) > 0 && bytes > pageBytes
+					// No page ends at mid 0, which as a cursor means none.
+					if full && found[len(found)-1].Mid != 0 {
+						return errEnough
+					}
+					found = append(found, m)
+				}
+				mid = key.Mid
+			}
+			return nil
+		})
+		switch {
+		case errors.Is(err, errEnough):
+			return found, true, nil
+		case err != nil:
+			return nil, false, err
+		case len(keys) == size:
+			left = left.Past(mid)
+		default:
+			left = left.After(stretch.MidRange)
+		}
+	}
+	return found, false, nil
+}
+
+// firstStretch returns the start of a course, where it is likely to hold size
+// candidates. What a person sent takes a scan to find, which their timeline keeps short.
+func (s *Selection) firstStretch(ctx context.Context, c schema.MidScan, size int) (schema.MidScan, error) {
+	if s.timeline == "" || s.phrase != "" || s.flagged || s.conversation.Target != "" {
+		return c, nil
+	}
+	query := fmt.Sprintf("SELECT mid FROM timelines WHERE %s AND %s ORDER BY mid%s LIMIT 1 OFFSET %d", s.timeline, within(c.MidRange), c.Order(), size)
+	err := s.reader.each(ctx, query, nil, func(row driver.Rows) error {
+		var last int64
+		err := row.Scan(&last)
+		c.MidRange = c.Through(last)
+		return err
+	})
+	return c, err
+}
+
+// nearest lists the first candidates of a course, in order.
+func (s *Selection) nearest(ctx context.Context, c schema.MidScan, size int) ([]Key, error) {
+	if s.phrase != "" && s.timeline == "" {
+		// ClickHouse's plan for the first rows in order suits a common phrase, and slows a rare one by half.
+		keys, err := s.keys(ctx, c.MidRange, fmt.Sprint(" LIMIT ", rareKeys))
+		if len(keys) < rareKeys {
+			slices.SortFunc(keys, func(a, b Key) int { return c.Compare(a.Mid, b.Mid) })
+			return keys[:min(size, len(keys))], err
+		}
+	}
+	return s.keys(ctx, c.MidRange, fmt.Sprint(" ORDER BY mid", c.Order(), " LIMIT ", size))
+}
+
+// Around asks for the neighbours of a message, named as a Message names itself.
+type Around struct {
+	ConvType   int32  `json:"convType"`
+	ConvTarget string `json:"convTarget"`
+	Mid        Mid    `json:"mid"`
+	// Count is how many to give on each side, 10 by default.
+	Count int `json:"count,omitempty"`
+}
+
+// Surroundings is a stretch of one conversation, oldest first.
+type Surroundings struct {
+	Messages   []*Message `json:"messages"`
+	MoreBefore bool       `json:"moreBefore"`
+	MoreAfter  bool       `json:"moreAfter"`
+}
+
+// Around returns a message with those before and after it in its conversation.
+func (r *Reader) Around(ctx context.Context, around Around) (Surroundings, error) {
+	count, mid := cmp.Or(around.Count, 10), int64(around.Mid)
+	switch {
+	case around.ConvTarget == "" || mid < 2:
+		return Surroundings{}, fault.Refusef("give a message's convType, convTarget and mid")
+	case count < 1 || count > MaxLimit/2:
+		return Surroundings{}, fault.Refusef("the count of messages on each side must be from 1 to %d", MaxLimit/2)
+	}
+	s, err := r.selectIn(ctx, Query{}, schema.Conversation{Type: around.ConvType, Target: around.ConvTarget})
+	if err != nil {
+		return Surroundings{}, err
+	}
+	before, moreBefore, err := s.beyond(ctx, mid, false, count)
+	if err != nil {
+		return Surroundings{}, err
+	}
+	after, moreAfter, err := s.beyond(ctx, mid-1, true, count+1)
+	if err != nil {
+		return Surroundings{}, err
+	}
+	wanted := count
+	if len(after) > 0 && after[0].Mid == mid {
+		wanted++
+	}
+	result := Surroundings{Messages: before, MoreBefore: moreBefore, MoreAfter: moreAfter || len(after) > wanted}
+	slices.Reverse(result.Messages)
+	result.Messages = append(result.Messages, after[:min(wanted, len(after))]...)
+	return result, nil
+}

@@ -1,0 +1,153 @@
+package auditor
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"wfarchive/query/history"
+	"wfarchive/schema"
+)
+
+// Key places a message in bodies. Conv is 0 while its conversation is unknown.
+type Key struct {
+	Conv uint64 `json:"conv,string"`
+	Mid  int64  `json:"mid,string"`
+}
+
+// Selection is a query that is ready to be read.
+type Selection struct {
+	// Notes say what the selection cannot know.
+	Notes []string
+
+	reader       *Reader
+	phrase, user string
+	direction    string
+	flagged      bool
+	conversation schema.Conversation
+	mids         schema.MidRange
+	// homes are the keys of the conversation's lines in bodies.
+	homes []uint64
+	// timeline selects the timeline rows that the user received, if those count.
+	timeline string
+}
+
+// Select checks a query and looks up what it depends on.
+func (r *Reader) Select(ctx context.Context, q Query) (*Selection, error) {
+	if err := q.Check(); err != nil {
+		return nil, err
+	}
+	conversation, _ := q.conversation()
+	return r.selectIn(ctx, q, conversation)
+}
+
+func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conversation) (*Selection, error) {
+	s := &Selection{
+		Notes: []string{}, reader: r, phrase: schema.Fold(q.Words), user: strings.TrimSpace(q.User),
+		direction: strings.ToLower(q.Direction), flagged: q.Flagged, conversation: conversation, mids: q.mids(),
+	}
+	if conversation.Target != "" {
+		if err := s.findHomes(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if s.user != "" && s.direction != Sent {
+		shared, err := s.superGroupRows(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.timeline = "(user_id = " + history.Text(s.user) + shared + ")"
+	}
+	return s, nil
+}
+
+// NoteEmpty adds a note for a selection in which nothing was found.
+func (s *Selection) NoteEmpty() {
+	if s.user != "" || s.conversation.Target != "" {
+		s.Notes = append(s.Notes, "Nothing was found. Ids must be Wildfire's own, in the same letter case, and not names.")
+	}
+}
+
+func (s *Selection) findHomes(ctx context.Context) error {
+	s.homes = []uint64{s.conversation.Hash()}
+	// The key of bodies hashes the line, and few lines are in use.
+	return s.reader.each(ctx, "SELECT DISTINCT conv_line FROM bodies WHERE conv_line != 0", nil, func(row driver.Rows) error {
+		home := s.conversation
+		err := row.Scan(&home.Line)
+		s.homes = append(s.homes, home.Hash())
+		return err
+	})
+}
+
+// within says nothing of a range with no bounds: ClickHouse would still consult its index for every granule.
+func within(mids schema.MidRange) string {
+	if mids == schema.AllMids {
+		return "true"
+	}
+	return fmt.Sprintf("mid >= %d AND mid < %d", mids.From, mids.To)
+}
+
+// where holds for some row in bodies of every message selected in a range. It
+// decides nothing about removed data: load judges each message that it lets through.
+func (s *Selection) where(mids schema.MidRange) string {
+	inRange := within(mids)
+	conditions := []string{inRange}
+	if s.phrase != "" {
+		conditions = append(conditions, history.Holding(s.phrase))
+	}
+	if s.flagged {
+		conditions = append(conditions, "(conv, mid) IN (SELECT conv, mid FROM watch_flags WHERE "+inRange+")")
+	}
+	if s.conversation.Target != "" {
+		conditions = append(conditions, s.inConversation(inRange))
+	}
+	if s.user != "" {
+		conditions = append(conditions, s.ofUser(inRange))
+	}
+	return "(" + strings.Join(conditions, ") AND (") + ")"
+}
+
+func (s *Selection) inConversation(inRange string) string {
+	atHome := "conv IN " + history.List(s.homes, number)
+	a, b, isChat := schema.ChatUsers(s.conversation.Name())
+	if !isChat {
+		return atHome
+	}
+	// A chat also shows multicasts and robots' replies, whose bodies are kept elsewhere or are homeless.
+	return fmt.Sprintf(`%[3]s OR (conv, mid) IN (SELECT arrayJoin([conv, 0]), mid FROM timelines
+		WHERE (user_id, conv_type, conv_target) IN ((%[1]s, 0, %[2]s), (%[2]s, 0, %[1]s)) AND NOT %[3]s AND %[4]s)`,
+		history.Text(a), history.Text(b), atHome, inRange)
+}
+
+func (s *Selection) ofUser(inRange string) string {
+	user := history.Text(s.user)
+	var ways []string
+	if s.direction != Received {
+		ways = append(ways, "sender = "+user)
+	}
+	if s.direction != Sent {
+		ways = append(ways, "recipient = "+user, "mid IN (SELECT mid FROM timelines WHERE "+s.timeline+" AND "+inRange+")")
+	}
+	return strings.Join(ways, " OR ")
+}
+
+// keys lists candidates, which may repeat. The rest is SQL that follows the selection's own conditions.
+func (s *Selection) keys(ctx context.Context, mids schema.MidRange, rest string) (keys []Key, err error) {
+	// A filter of single characters rules out little for a longer phrase, and costs more than the pairs do.
+	unused := "by_character"
+	if utf8.RuneCountInString(s.phrase) == 1 {
+		unused = "by_pair"
+	}
+	query := "SELECT conv, mid FROM bodies WHERE " + s.where(mids) + rest
+	err = s.reader.each(ctx, query, clickhouse.Settings{"ignore_data_skipping_indices": unused}, func(row driver.Rows) error {
+		var key Key
+		err := row.Scan(&key.Conv, &key.Mid)
+		keys = append(keys, key)
+		return err
+	})
+	return keys, err
+}

@@ -1,0 +1,130 @@
+package auditor
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"wfarchive/internal/archive"
+	"wfarchive/internal/fault"
+	"wfarchive/query/history"
+	"wfarchive/schema"
+)
+
+// versionsPerPage bounds the granules that a page reads, since a message's versions are not stored in their order.
+const versionsPerPage = 50
+
+// VersionsOf asks for a page of one message's versions.
+type VersionsOf struct {
+	Mid Mid `json:"mid"`
+	// Cursor is the Next of the page before.
+	Cursor uint64 `json:"cursor,string,omitempty"`
+}
+
+// VersionPage holds versions, oldest first.
+type VersionPage struct {
+	Versions []Version `json:"versions"`
+	// Next is left out on the last page.
+	Next uint64 `json:"next,string,omitempty"`
+}
+
+// Versions pages through every version of a message, the current one included.
+func (r *Reader) Versions(ctx context.Context, of VersionsOf) (VersionPage, error) {
+	s, err := r.selectIn(ctx, Query{}, schema.Conversation{})
+	if err != nil {
+		return VersionPage{}, err
+	}
+	keys, err := s.keys(ctx, schema.OnlyMid(int64(of.Mid)), "")
+	if err != nil {
+		return VersionPage{}, err
+	}
+	var rows keyed
+	err = s.load(ctx, keys, func(batch []Key, selected map[int64]*Message) error {
+		if selected[int64(of.Mid)] != nil {
+			rows = rowsAt(batch)
+		}
+		return nil
+	})
+	if err != nil {
+		return VersionPage{}, err
+	}
+	if rows.tables == nil {
+		return VersionPage{}, fault.Refusef("the archive has no message with the mid %d", of.Mid)
+	}
+	page := VersionPage{Versions: []Version{}}
+	if page.Next, err = s.pageEnd(ctx, rows, of.Cursor); err != nil {
+		return VersionPage{}, err
+	}
+	onPage := fmt.Sprint(" AND version >= ", of.Cursor)
+	if page.Next != 0 {
+		onPage += fmt.Sprint(" AND version < ", page.Next)
+	}
+	err = s.eachVersion(ctx, rows, onPage, versionsPerPage, func(body *schema.Body) error {
+		page.Versions = append(page.Versions, newVersion(body, ""))
+		return nil
+	})
+	return page, err
+}
+
+// pageEnd returns the number of the first version that does not fit on a page, or 0 if all do.
+func (s *Selection) pageEnd(ctx context.Context, rows keyed, first uint64) (end uint64, err error) {
+	query := fmt.Sprintf("SELECT version, sum(%s)%s GROUP BY version ORDER BY version LIMIT %d",
+		history.BodyBytes, rows.from(fmt.Sprint(" AND deleted_at = 0 AND version >= ", first)), versionsPerPage+1)
+	var count, total uint64
+	err = s.reader.each(ctx, query, byKey, func(row driver.Rows) error {
+		var version, size uint64
+		err := row.Scan(&version, &size)
+		count++
+		total += size
+		if end == 0 && (count > versionsPerPage || count > 1 && total > pageBytes) {
+			end = version
+		}
+		return err
+	}, rows.tables...)
+	return end, err
+}
+
+// EachEarlier visits all the earlier versions of a message that Walk gave, oldest first, the omitted ones included.
+func (s *Selection) EachEarlier(ctx context.Context, key Key, m *Message, visit func(Version) error) error {
+	if m.Omitted == 0 {
+		for _, version := range m.Earlier {
+			if err := visit(version); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	blockRows := min(max(pageBytes/max(m.whole.largest, 1), 1), 256)
+	return s.eachVersion(ctx, rowsAt([]Key{key}), fmt.Sprint(" AND version <= ", m.newest), blockRows, func(body *schema.Body) error {
+		if bytes.Equal(body.Data, m.current.Data) {
+			return nil
+		}
+		return visit(newVersion(body, s.phrase))
+	})
+}
+
+// eachVersion streams the distinct versions of one message in order. ClickHouse sorts them on disk if need be.
+func (s *Selection) eachVersion(ctx context.Context, rows keyed, further string, blockRows uint64, visit func(*schema.Body) error) error {
+	settings := clickhouse.Settings{
+		"use_skip_indexes": 0, "max_threads": 1, "max_block_size": blockRows,
+		"max_bytes_before_external_sort": 4 * batchBytes, "max_bytes_ratio_before_external_sort": 0,
+	}
+	query := "SELECT " + archive.BodyFields + rows.from(" AND deleted_at = 0"+further) + " ORDER BY version"
+	visited := map[[sha256.Size]byte]bool{}
+	return s.reader.each(ctx, query, settings, func(row driver.Rows) error {
+		body, err := archive.ScanBody(row)
+		if err != nil {
+			return err
+		}
+		content := sha256.Sum256(body.Data)
+		if visited[content] {
+			return nil
+		}
+		visited[content] = true
+		return visit(body)
+	}, rows.tables...)
+}
