@@ -108,7 +108,7 @@ func TestAClusterKeepsItsPromises(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, firstID, secondID)
 
-	count := func(query string) (n uint64, err error) { return n, first.Conn().QueryRow(ctx, query).Scan(&n) }
+	count := func(query string) (n uint64, err error) { return n, first.QueryRow(ctx, query).Scan(&n) }
 	requireCount := func(want uint64, query string) {
 		t.Helper()
 		got, err := count(query)
@@ -116,11 +116,11 @@ func TestAClusterKeepsItsPromises(t *testing.T) {
 		require.Equal(t, want, got, query)
 	}
 	const fill = "INSERT INTO timelines (user_id, mid, version) SELECT 'ann', number, %d FROM numbers(100)"
-	require.NoError(t, first.Conn().Exec(ctx, fmt.Sprintf(fill, 1)))
-	require.NoError(t, second.Conn().Exec(ctx, fmt.Sprintf(fill, 2)))
+	require.NoError(t, first.Exec(ctx, fmt.Sprintf(fill, 1)))
+	require.NoError(t, second.Exec(ctx, fmt.Sprintf(fill, 2)))
 	requireCount(200, "SELECT sum(version) FROM timelines FINAL")
 	requireCount(99, "SELECT count() FROM timelines FINAL WHERE mid IN (SELECT mid + 1 FROM timelines)")
-	require.NoError(t, first.Conn().Exec(ctx, "INSERT INTO purges SELECT number, number FROM numbers(40)"))
+	require.NoError(t, first.Exec(ctx, "INSERT INTO purges SELECT number, number FROM numbers(40)"))
 	require.NoError(t, second.Mutate(ctx, "timelines", "DELETE WHERE mid IN (SELECT first_version FROM purges)"))
 	requireCount(60, "SELECT count() FROM timelines FINAL")
 
@@ -136,7 +136,7 @@ func TestAClusterKeepsItsPromises(t *testing.T) {
 	require.Contains(t, strings.ToLower(err.Error()), "keeper")
 
 	shards[1].Kill()
-	require.Error(t, first.Conn().Exec(ctx, fmt.Sprintf(fill, 3)))
+	require.Error(t, first.Exec(ctx, fmt.Sprintf(fill, 3)))
 	require.Error(t, first.Mutate(ctx, "timelines", "DELETE WHERE mid = 50"))
 	_, err = count("SELECT count() FROM timelines")
 	require.Error(t, err)
@@ -148,9 +148,9 @@ func TestAClusterKeepsItsPromises(t *testing.T) {
 	require.NoError(t, server.Exec(ctx, note, firstID, "[1 1]", 1))
 	refused(shards[0].URL()+pair, "is now listed as shard 2")
 	require.NoError(t, server.Exec(ctx, note, firstID, "[1 1 1]", 2))
-	require.NoError(t, first.Conn().Exec(ctx, note, firstID, "[1 1 1]", 1))
+	require.NoError(t, first.Exec(ctx, note, firstID, "[1 1 1]", 1))
 	refused(shards[0].URL()+pair, "was made for shards with the weights [1 1 1]")
-	require.NoError(t, first.Conn().Exec(ctx, note, firstID, "[1 1]", 1))
+	require.NoError(t, first.Exec(ctx, note, firstID, "[1 1]", 1))
 	require.NoError(t, server.Exec(ctx, "DROP DATABASE wfarchive SYNC"))
 	refused(shards[0].URL()+pair, "has lost its part")
 }

@@ -30,7 +30,7 @@ func (s *site) killRunWhen(condition string) {
 		require.NoError(s.t, err)
 		defer store.Close()
 		var met bool
-		return store.Conn().QueryRow(ctx, "SELECT toBool("+condition+")").Scan(&met) == nil && met
+		return store.QueryRow(ctx, "SELECT toBool("+condition+")").Scan(&met) == nil && met
 	}
 	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
 		require.True(s.t, time.Now().Before(deadline), condition)

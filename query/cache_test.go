@@ -140,10 +140,10 @@ func TestCacheDistrustsWhatItCannotFollow(t *testing.T) {
 			n := s.node(query.Options{RedisURL: address})
 			require.Equal(t, down(3, 1), n.page("alice", fetch, withBob()).mids())
 
-			require.NoError(t, s.archive.Conn().Exec(t.Context(), "TRUNCATE TABLE timelines"))
+			require.NoError(t, s.archive.Exec(t.Context(), "TRUNCATE TABLE timelines"))
 			require.Empty(t, s.node(query.Options{RedisURL: address}).page("alice", fetch, withBob()).mids(), "a node that just started")
 			for _, statement := range statements {
-				require.NoError(t, s.archive.Conn().Exec(t.Context(), statement))
+				require.NoError(t, s.archive.Exec(t.Context(), statement))
 			}
 			time.Sleep(promised)
 			require.Empty(t, n.page("alice", fetch, withBob()).mids())
@@ -182,7 +182,7 @@ func (s *site) slowDown(delay time.Duration) {
 		"ALTER TABLE timelines DROP COLUMN deleted_at",
 		"ALTER TABLE timelines ADD COLUMN deleted_at Int64 ALIAS sleepEachRow(" + asJSON(s.t, delay.Seconds()) + ")",
 	} {
-		require.NoError(s.t, s.archive.Conn().Exec(s.t.Context(), statement))
+		require.NoError(s.t, s.archive.Exec(s.t.Context(), statement))
 	}
 }
 
@@ -218,7 +218,7 @@ func TestEqualMissesShareOneRead(t *testing.T) {
 			return
 		case <-time.After(100 * time.Millisecond):
 			var running uint64
-			require.NoError(t, s.archive.Conn().QueryRow(t.Context(), `SELECT count() FROM system.processes
+			require.NoError(t, s.archive.QueryRow(t.Context(), `SELECT count() FROM system.processes
 				WHERE current_database = ? AND startsWith(query, 'SELECT mid, conv')`, strings.Trim(address.Path, "/")).Scan(&running))
 			most = max(most, running)
 		}

@@ -96,7 +96,7 @@ func TestKeywordsStayOutOfLogs(t *testing.T) {
 	s.flush()
 	n := s.node(query.Options{})
 	// ClickHouse quotes the query when it names a missing column.
-	require.NoError(t, s.archive.Conn().Exec(t.Context(), "ALTER TABLE bodies RENAME COLUMN folded_key TO elsewhere"))
+	require.NoError(t, s.archive.Exec(t.Context(), "ALTER TABLE bodies RENAME COLUMN folded_key TO elsewhere"))
 	r := n.post("alice", search, object{"keyword": keyword})
 	require.Equal(t, 503, r.status)
 	require.Contains(t, n.log.String(), r.header.Get("X-Request-ID"))

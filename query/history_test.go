@@ -94,7 +94,7 @@ func TestClearedConversation(t *testing.T) {
 func TestLimitNeverCutsThroughOneMid(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	require.NoError(t, s.archive.Conn().Exec(t.Context(), "SYSTEM STOP MERGES timelines"))
+	require.NoError(t, s.archive.Exec(t.Context(), "SYSTEM STOP MERGES timelines"))
 	s.talk("bob", 1, 2)
 	// Rows in different inserts stay apart until a merge.
 	for i := range 21 {

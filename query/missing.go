@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/maypok86/otter/v2"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -48,12 +48,12 @@ func (m *missingBodies) recent(ctx context.Context) (missingReport, error) {
 // count checks the window that ends at the newest body, or now if that lies in the future.
 func (m *missingBodies) count(ctx context.Context, _ struct{}) (missingReport, error) {
 	var newest int64
-	if err := m.archive.Conn().QueryRow(ctx, "SELECT max(mid) FROM bodies").Scan(&newest); err != nil {
+	if err := m.archive.QueryRow(ctx, "SELECT max(mid) FROM bodies").Scan(&newest); err != nil {
 		return missingReport{}, fmt.Errorf("find the newest body: %w", err)
 	}
 	since := schema.MidTime(min(newest, schema.FirstMid(time.Now()))).Add(-missingWindow)
 	report := missingReport{since: since, user: missingMids{newest: []int64{}}, group: missingMids{newest: []int64{}}}
-	err := m.archive.Each(ctx, func(row driver.Rows) error {
+	err := m.archive.Each(ctx, func(row clickhouse.Rows) error {
 		var super bool
 		var mids missingMids
 		err := row.Scan(&super, &mids.count, &mids.newest)

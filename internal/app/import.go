@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/importer"
 )
 
 // ImportArchive copies the original archiver's database into the archive.
 func (a *App) ImportArchive(ctx context.Context, fromURL string, shareSuperGroups bool, report Reporter) error {
-	from, err := archive.ConnectToAnyVersion(ctx, fromURL)
+	from, err := clickhouse.ConnectToAnyVersion(ctx, fromURL)
 	if err != nil {
 		return fmt.Errorf("--from: %w", err)
 	}

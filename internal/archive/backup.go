@@ -8,9 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 )
 
@@ -44,7 +42,7 @@ func (l Location) String() string {
 }
 
 // run completes a BACKUP or RESTORE, where $at stands for a name inside the location.
-func (l Location) run(ctx context.Context, conn driver.Conn, statement, name string) error {
+func (l Location) run(ctx context.Context, conn *clickhouse.Client, statement, name string) error {
 	at, args := "File(?)", []any{l.Folder + "/" + name}
 	if l.Disk != "" {
 		at, args = "Disk(?, ?)", []any{l.Disk, args[0]}
@@ -77,15 +75,15 @@ func pieceName(shard int, table string) string { return fmt.Sprintf("shard-%d/%s
 
 // Backup copies the archive while it is in use. Each shard writes its own part. A restore gets origin back.
 func (a *Archive) Backup(ctx context.Context, to Location, origin []byte, status func(format string, args ...any)) error {
-	shards, err := a.shards(ctx)
+	shards, err := a.Shards(ctx)
 	if err != nil {
 		return err
 	}
-	m := manifest{Weights: weightsOf(shards), Shards: uint32(len(shards))}
+	m := manifest{Weights: shards.Weights(), Shards: uint32(len(shards))}
 	// Only running caches have a use for changes.
-	err = a.conn.QueryRow(ctx, `SELECT assumeNotNull((SELECT max(version_id) FROM migrations)), groupArray(name) FROM system.tables
+	err = a.QueryRow(ctx, `SELECT assumeNotNull((SELECT max(version_id) FROM migrations)), groupArray(name) FROM system.tables
 		WHERE database = currentDatabase() AND name NOT IN ('changes', 'old_bodies', 'migrations') AND NOT endsWith(name, ?)
-		AND (engine LIKE '%MergeTree' OR engine = 'Distributed')`, localSuffix).Scan(&m.Version, &m.Tables)
+		AND (engine LIKE '%MergeTree' OR engine = 'Distributed')`, clickhouse.LocalSuffix).Scan(&m.Version, &m.Tables)
 	if err != nil {
 		return fmt.Errorf("list the tables of %s: %w", a, err)
 	}
@@ -93,15 +91,15 @@ func (a *Archive) Backup(ctx context.Context, to Location, origin []byte, status
 	for i, table := range m.Tables {
 		status("copying %s, table %d of %d", table, i+1, len(m.Tables))
 		for number, s := range shards {
-			err := a.onShard(s, func(conn driver.Conn) error {
-				return to.run(ctx, conn, "BACKUP TABLE "+quoted(a.Local(table))+" AS wfarchive."+quoted(table)+" TO $at", pieceName(number, table))
+			err := a.PatientlyOn(s.Addresses(), func(conn *clickhouse.Client) error {
+				return to.run(ctx, conn, "BACKUP TABLE "+clickhouse.Name(a.Local(table))+" AS wfarchive."+clickhouse.Name(table)+" TO $at", pieceName(number, table))
 			})
 			if err != nil {
 				return fmt.Errorf("back up %s: %w", table, err)
 			}
 		}
 	}
-	return a.onShard(shards[0], func(conn driver.Conn) error {
+	return a.PatientlyOn(shards[0].Addresses(), func(conn *clickhouse.Client) error {
 		err := conn.Exec(ctx, `CREATE TEMPORARY TABLE manifest ENGINE = Memory AS
 			SELECT toInt64(?) AS version, ? AS weights, toUInt32(?) AS shards, ? AS tables, ? AS origin`, m.Version, m.Weights, m.Shards, m.Tables, string(origin))
 		if err != nil {

@@ -6,8 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -17,9 +16,9 @@ const (
 	// Mids of different hours get a span each, so that a recall of an old
 	// message beside a new one does not discard everything between them.
 	spanShift = 43
-	// A row of changes is stamped before it is visible, by up to insertTimeout.
+	// A row of changes is stamped before it is visible, by up to clickhouse.InsertTimeout.
 	// Listing it for longer than that lets every reader meet it.
-	listedFor = insertTimeout + 2*MaxChangeGap
+	listedFor = clickhouse.InsertTimeout + 2*MaxChangeGap
 
 	// MaxChangeGap is the longest that a reader may leave between two calls of RecentChanges.
 	MaxChangeGap = 10 * time.Second
@@ -110,15 +109,15 @@ func (a *Archive) writeChange(ctx context.Context, spans []Span) error {
 	for i, span := range spans {
 		convs[i], lows[i], highs[i] = span.Conv, span.Mids.From, span.Mids.To-1
 	}
-	return Insert(ctx, a, "changes", []struct{}{{}},
-		Col("convs", func(struct{}) []uint64 { return convs }),
-		Col("lows", func(struct{}) []int64 { return lows }),
-		Col("highs", func(struct{}) []int64 { return highs }))
+	return clickhouse.Insert(ctx, a, "changes", []struct{}{{}},
+		clickhouse.Col("convs", func(struct{}) []uint64 { return convs }),
+		clickhouse.Col("lows", func(struct{}) []int64 { return lows }),
+		clickhouse.Col("highs", func(struct{}) []int64 { return highs }))
 }
 
 // RecentChanges returns ClickHouse's time and the At of each recent change.
 func (a *Archive) RecentChanges(ctx context.Context) (now int64, recent []int64, err error) {
-	err = a.conn.QueryRow(polling(ctx), `SELECT toUnixTimestamp64Micro(now64(6)), groupArray(toUnixTimestamp64Micro(at))
+	err = a.QueryRow(clickhouse.Polling(ctx), `SELECT toUnixTimestamp64Micro(now64(6)), groupArray(toUnixTimestamp64Micro(at))
 		FROM changes WHERE at > subtractSeconds(now64(6), ?)`, int(listedFor.Seconds())).Scan(&now, &recent)
 	if err != nil {
 		return 0, nil, fmt.Errorf("list recent changes: %w", err)
@@ -131,7 +130,7 @@ func (a *Archive) Changes(ctx context.Context, times []int64, visit func(Change)
 	if len(times) == 0 {
 		return nil
 	}
-	err := a.Each(polling(ctx), func(row driver.Rows) error {
+	err := a.Each(clickhouse.Polling(ctx), func(row clickhouse.Rows) error {
 		var (
 			change      Change
 			convs       []uint64
@@ -154,7 +153,7 @@ func (a *Archive) Changes(ctx context.Context, times []int64, visit func(Change)
 
 // LedgerSize changes with each new decision or verdict. It reads only the parts' counts.
 func (a *Archive) LedgerSize(ctx context.Context) (size uint64, err error) {
-	err = a.conn.QueryRow(polling(ctx), "SELECT sum(n) FROM (SELECT count() AS n FROM ledger UNION ALL SELECT count() FROM purges UNION ALL SELECT count() FROM clears)").Scan(&size)
+	err = a.QueryRow(clickhouse.Polling(ctx), "SELECT sum(n) FROM (SELECT count() AS n FROM ledger UNION ALL SELECT count() FROM purges UNION ALL SELECT count() FROM clears)").Scan(&size)
 	if err != nil {
 		return 0, fmt.Errorf("count the ledger: %w", err)
 	}

@@ -8,8 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -54,9 +53,9 @@ const ownerFields = "user_id, if(user_id = '', conv_target, '') AS super_group"
 func ownedBy(owners []owner) string {
 	conditions := make([]string, len(owners))
 	for i, o := range owners {
-		conditions[i] = "user_id = " + text(o.user)
+		conditions[i] = "user_id = " + clickhouse.Text(o.user)
 		if o.user == "" {
-			conditions[i] += fmt.Sprintf(" AND conv_type = %d AND conv_target = %s", schema.Group, text(o.group))
+			conditions[i] += fmt.Sprintf(" AND conv_type = %d AND conv_target = %s", schema.Group, clickhouse.Text(o.group))
 		}
 	}
 	return "(" + strings.Join(conditions, " OR ") + ")"
@@ -169,7 +168,7 @@ func (b *burst) writtenWith(deleted deletedRows, o owner) bool {
 // readBursts returns the owners' deletes between two times, in order.
 func (a *Archive) readBursts(ctx context.Context, owners []owner, from, until int64) (map[owner][]*burst, error) {
 	bursts := map[owner][]*burst{}
-	err := a.Each(ctx, func(row driver.Rows) error {
+	err := a.Each(ctx, func(row clickhouse.Rows) error {
 		var o owner
 		var at, oldest, newest int64
 		var conv, version uint64
@@ -212,7 +211,7 @@ func (a *Archive) clearsAmong(ctx context.Context, ledger *schema.Ledger, bursts
 	var conv uint64
 	row := new(schema.Delivery)
 	columns := []any{&o.user, &o.group, &conv, &row.Mid, &row.Version, &row.DeletedAt, &row.RowRef}
-	err = a.Each(ctx, func(result driver.Rows) error {
+	err = a.Each(ctx, func(result clickhouse.Rows) error {
 		if err := result.Scan(columns...); err != nil {
 			return err
 		}
@@ -278,7 +277,7 @@ type departure struct {
 }
 
 func (a *Archive) readDepartures(ctx context.Context, owners []owner) (map[owner][]departure, error) {
-	all, err := collect(ctx, a, func(row driver.Rows, d *departure) error {
+	all, err := clickhouse.Collect(ctx, a, func(row clickhouse.Rows, d *departure) error {
 		return row.Scan(&d.table, &d.emptied, &d.version, &d.newestMid)
 	},
 		"SELECT lower(table_name), emptied, version, newest_mid FROM departures FINAL")
@@ -301,18 +300,18 @@ func (a *Archive) recordClears(ctx context.Context, clears []schema.Clear) error
 		return err
 	}
 	copying := slices.ContainsFunc(progress, func(p Progress) bool { return p.CopyLeft > 0 })
-	err = Insert(ctx, a, "clears", clears,
-		Col("user_id", func(c schema.Clear) string { return c.User }),
-		Col("conv", func(c schema.Clear) uint64 { return c.Conv }),
-		Col("deleted_at", func(c schema.Clear) int64 { return c.DeletedAt }),
-		Col("version", func(c schema.Clear) uint64 { return c.Version }),
-		Col("from_mid", func(c schema.Clear) int64 {
+	err = clickhouse.Insert(ctx, a, "clears", clears,
+		clickhouse.Col("user_id", func(c schema.Clear) string { return c.User }),
+		clickhouse.Col("conv", func(c schema.Clear) uint64 { return c.Conv }),
+		clickhouse.Col("deleted_at", func(c schema.Clear) int64 { return c.DeletedAt }),
+		clickhouse.Col("version", func(c schema.Clear) uint64 { return c.Version }),
+		clickhouse.Col("from_mid", func(c schema.Clear) int64 {
 			if copying {
 				return c.Mids.From
 			}
 			return 0
 		}),
-		Col("newest_mid", func(c schema.Clear) int64 { return c.Mids.To - 1 }))
+		clickhouse.Col("newest_mid", func(c schema.Clear) int64 { return c.Mids.To - 1 }))
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 )
 
@@ -25,9 +24,9 @@ func (a *Archive) MoveWhenOld(ctx context.Context, policy string, days uint) err
 		return err
 	}
 	// Each replica takes the policy before the rule that names its volume reaches it.
-	for _, step := range []func(context.Context, driver.Conn, coldRule) error{a.adoptPolicy, a.setColdAge} {
+	for _, step := range []func(context.Context, *clickhouse.Client, coldRule) error{a.adoptPolicy, a.setColdAge} {
 		for _, s := range servers {
-			err := a.onServer(s.addresses, a.options.Auth.Database, func(conn driver.Conn) error {
+			err := a.On(s.addresses, func(conn *clickhouse.Client) error {
 				rule, err := a.readColdRule(ctx, conn, policy, days)
 				if err != nil {
 					return err
@@ -49,7 +48,7 @@ type coldRule struct {
 	definition     string
 }
 
-func (a *Archive) readColdRule(ctx context.Context, conn driver.Conn, policy string, days uint) (rule coldRule, err error) {
+func (a *Archive) readColdRule(ctx context.Context, conn *clickhouse.Client, policy string, days uint) (rule coldRule, err error) {
 	var volumes []string
 	err = conn.QueryRow(ctx, `SELECT groupArray(volume_name) FROM (
 		SELECT volume_name FROM system.storage_policies WHERE policy_name = ? ORDER BY volume_priority)`, policy).Scan(&volumes)
@@ -65,21 +64,21 @@ func (a *Archive) readColdRule(ctx context.Context, conn driver.Conn, policy str
 		a.Local("bodies")).Scan(&rule.definition)
 }
 
-func (a *Archive) adoptPolicy(ctx context.Context, conn driver.Conn, rule coldRule) error {
+func (a *Archive) adoptPolicy(ctx context.Context, conn *clickhouse.Client, rule coldRule) error {
 	if strings.Contains(rule.definition, "storage_policy = '"+rule.policy+"'") {
 		return nil
 	}
 	return setStoragePolicy(ctx, conn, a.Local("bodies"), rule.policy)
 }
 
-func setStoragePolicy(ctx context.Context, conn driver.Conn, table, policy string) error {
+func setStoragePolicy(ctx context.Context, conn *clickhouse.Client, table, policy string) error {
 	// A new age must cost no rewrite of the files. Parts that S3 refuses, as with
 	// a wrong key, must stop the table from loading rather than be set aside.
 	return conn.Exec(ctx, "ALTER TABLE "+table+` MODIFY SETTING storage_policy = ?,
 		materialize_ttl_recalculate_only = 1, max_suspicious_broken_parts = 0`, policy)
 }
 
-func (a *Archive) setColdAge(ctx context.Context, conn driver.Conn, rule coldRule) error {
+func (a *Archive) setColdAge(ctx context.Context, conn *clickhouse.Client, rule coldRule) error {
 	age := fmt.Sprintf("toIntervalDay(%d)", rule.days)
 	if strings.Contains(rule.definition, age) {
 		return nil

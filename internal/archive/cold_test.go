@@ -36,8 +36,8 @@ func TestYoungBodiesNeverFollowOldOnesToTheColdVolume(t *testing.T) {
 		require.NoError(t, a.Write(ctx, &schema.Batch{Bodies: []*schema.Body{body}}))
 	}
 	coldDays := func() (days []string) {
-		require.NoError(t, a.Conn().Exec(ctx, "OPTIMIZE TABLE bodies FINAL"))
-		require.NoError(t, a.Conn().QueryRow(ctx,
+		require.NoError(t, a.Exec(ctx, "OPTIMIZE TABLE bodies FINAL"))
+		require.NoError(t, a.QueryRow(ctx,
 			"SELECT arraySort(groupArray(toString(toDate(sent_at)))) FROM bodies WHERE _disk_name = 'cold'").Scan(&days))
 		return days
 	}

@@ -25,7 +25,7 @@ func TestCountsSeeOnlyTheNewestVersionOfEachRow(t *testing.T) {
 func countUnmerged(t *testing.T, a *archive.Archive) {
 	ctx := t.Context()
 	for _, table := range []string{"timelines", "bodies"} {
-		require.NoError(t, a.Conn().Exec(ctx, "SYSTEM STOP MERGES "+a.Local(table)))
+		require.NoError(t, a.Exec(ctx, "SYSTEM STOP MERGES "+a.Local(table)))
 	}
 	const mids, rounds = 50, 6
 	random := rand.New(rand.NewPCG(2, 2))

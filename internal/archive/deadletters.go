@@ -6,8 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -46,11 +45,11 @@ func (a *Archive) Bury(ctx context.Context, letters []DeadLetter) error {
 }
 
 func (a *Archive) insertLetters(ctx context.Context, letters []DeadLetter) error {
-	return Insert(ctx, a, "dead_letters", letters,
-		Col("id", func(l DeadLetter) string { return l.ID }),
-		Col("key", func(l DeadLetter) string { return l.Key }),
-		Col("value", func(l DeadLetter) []byte { return l.Value }),
-		Col("error", func(l DeadLetter) string { return l.Error }))
+	return clickhouse.Insert(ctx, a, "dead_letters", letters,
+		clickhouse.Col("id", func(l DeadLetter) string { return l.ID }),
+		clickhouse.Col("key", func(l DeadLetter) string { return l.Key }),
+		clickhouse.Col("value", func(l DeadLetter) []byte { return l.Value }),
+		clickhouse.Col("error", func(l DeadLetter) string { return l.Error }))
 }
 
 // EachDeadLetter visits the dead letters in the order of their ids.
@@ -59,7 +58,7 @@ func (a *Archive) EachDeadLetter(ctx context.Context, visit func(DeadLetter) err
 }
 
 func (a *Archive) eachLetter(ctx context.Context, from string, visit func(DeadLetter) error) error {
-	return a.Each(ctx, func(row driver.Rows) error {
+	return a.Each(ctx, func(row clickhouse.Rows) error {
 		var letter DeadLetter
 		if err := row.ScanStruct(&letter); err != nil {
 			return err
@@ -72,7 +71,7 @@ func (a *Archive) eachLetter(ctx context.Context, from string, visit func(DeadLe
 func (a *Archive) CheckDeadLetters(ctx context.Context, ids []string) error {
 	for _, id := range ids {
 		var count uint64
-		if err := a.conn.QueryRow(ctx, "SELECT count() FROM dead_letters WHERE id = ?", id).Scan(&count); err != nil {
+		if err := a.QueryRow(ctx, "SELECT count() FROM dead_letters WHERE id = ?", id).Scan(&count); err != nil {
 			return fmt.Errorf("read dead letters: %w", err)
 		}
 		if count == 0 {
@@ -85,7 +84,7 @@ func (a *Archive) CheckDeadLetters(ctx context.Context, ids []string) error {
 // CountDeadLetters counts the records that wait for a retry.
 func (a *Archive) CountDeadLetters(ctx context.Context) (uint64, error) {
 	var count uint64
-	if err := a.conn.QueryRow(ctx, "SELECT count() FROM dead_letters FINAL").Scan(&count); err != nil {
+	if err := a.QueryRow(ctx, "SELECT count() FROM dead_letters FINAL").Scan(&count); err != nil {
 		return 0, fmt.Errorf("count dead letters: %w", err)
 	}
 	return count, nil

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -43,14 +43,14 @@ func (a *Archive) readDecided(ctx context.Context) (*decided, error) {
 	last := cmp.Or(a.decided.Load(), empty)
 	// Read first, so that what the rows have beyond it shows as a change next time.
 	fresh := &decided{}
-	if err := a.conn.QueryRow(polling(ctx), "SELECT sum(cityHash64(decision)) FROM ledger").Scan(&fresh.fingerprint); err != nil {
+	if err := a.QueryRow(clickhouse.Polling(ctx), "SELECT sum(cityHash64(decision)) FROM ledger").Scan(&fresh.fingerprint); err != nil {
 		return empty, fmt.Errorf("read the ledger: %w", err)
 	}
 	if fresh.fingerprint == last.fingerprint {
 		return last, nil
 	}
 	fresh.byHash = make(map[uint64]*schema.Decision, len(last.byHash))
-	err := a.Each(ctx, func(row driver.Rows) error {
+	err := a.Each(ctx, func(row clickhouse.Rows) error {
 		var id, text string
 		var hash uint64
 		if err := row.Scan(&id, &text, &hash); err != nil {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"testing/fstest"
+
+	"wfarchive/internal/clickhouse"
 )
 
 const midShardKey = "intHash64(mid)"
@@ -44,7 +46,7 @@ func (m member) migrations(plain fs.FS) (fs.FS, error) {
 func (m member) distribute(statement string) string {
 	parts := tableStatement.FindStringSubmatch(statement)
 	verb, table, rest := parts[1], parts[2], parts[3]
-	local := verb + " " + table + localSuffix + m.replicate(table, rest) + ";"
+	local := verb + " " + table + clickhouse.LocalSuffix + m.replicate(table, rest) + ";"
 	switch {
 	case columnChange.MatchString(rest):
 		return local + "\n" + statement
@@ -62,7 +64,7 @@ func (m member) distribute(statement string) string {
 
 // distributed defines the table that stands for a local one on every shard.
 func distributed(table, cluster, shardKey string) string {
-	return fmt.Sprintf("%s AS %s ENGINE = Distributed('%s', currentDatabase(), '%[2]s', %[4]s)", table, table+localSuffix, cluster, shardKey)
+	return fmt.Sprintf("%s AS %s ENGINE = Distributed('%s', currentDatabase(), '%[2]s', %[4]s)", table, table+clickhouse.LocalSuffix, cluster, shardKey)
 }
 
 // replicate names the table in Keeper by the archive's id, so that servers need

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 )
 
@@ -34,21 +33,21 @@ func (a *Archive) Inspect(ctx context.Context) (detail string, inUse bool, err e
 	}
 	var version string
 	for _, s := range servers {
-		err := a.onServer(s.addresses, systemDatabase, func(conn driver.Conn) error {
+		err := a.OnSystem(s.addresses, func(conn *clickhouse.Client) error {
 			if err := conn.QueryRow(ctx, "SELECT version()").Scan(&version); err != nil {
 				return err
 			}
-			return a.checkGrants(ctx, conn)
+			return conn.RequireGrants(ctx, neededGrants+" ON "+clickhouse.Name(a.Database())+".*, "+systemGrants, "grants on "+a.String())
 		})
 		if err != nil {
 			return "", false, fmt.Errorf("cannot use ClickHouse at %s: %w", s.addresses[0], err)
 		}
 	}
 	detail = fmt.Sprintf("version %s at %s", version, a)
-	if a.cluster != "" {
-		all := len(shards) * len(shards[0].replicas)
+	if a.Cluster != "" {
+		all := len(shards) * shards.Replicas()
 		if len(servers) < all {
-			return "", false, fault.ClickHouseSetup.Haltf("start the others; writes wait for them", "only %d of the %d servers of cluster %s answer", len(servers), all, a.cluster)
+			return "", false, fault.ClickHouseSetup.Haltf("start the others; writes wait for them", "only %d of the %d servers of cluster %s answer", len(servers), all, a.Cluster)
 		}
 		detail += fmt.Sprintf(", %d shards on %d servers", len(shards), all)
 	}
@@ -59,19 +58,10 @@ func (a *Archive) Inspect(ctx context.Context) (detail string, inUse bool, err e
 }
 
 // look finds the shards, and what their servers hold.
-func (a *Archive) look(ctx context.Context) (shards []shard, servers []server, err error) {
-	if shards, err = a.shards(ctx); err != nil {
+func (a *Archive) look(ctx context.Context) (shards clickhouse.Shards, servers []server, err error) {
+	if shards, err = a.Shards(ctx); err != nil {
 		return nil, nil, err
 	}
 	servers, err = a.survey(ctx, shards)
 	return shards, servers, err
-}
-
-func (a *Archive) checkGrants(ctx context.Context, conn driver.Conn) error {
-	grants := neededGrants + " ON " + quoted(a.options.Auth.Database) + ".*, " + systemGrants
-	var granted uint8
-	if err := conn.QueryRow(ctx, "CHECK GRANT "+grants).Scan(&granted); err != nil || granted == 1 {
-		return err
-	}
-	return fault.ClickHouseSetup.Haltf("GRANT "+grants+" TO "+quoted(a.options.Auth.Username), "the account lacks grants on %s", a)
 }

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -31,9 +30,9 @@ type TimelinePrint struct {
 
 // BodyPrints visits every stored version in a range, in mid order.
 func (a *Archive) BodyPrints(ctx context.Context, mids schema.MidRange, visit func(BodyPrint) error) error {
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := clickhouse.Patiently(ctx)
 	defer cancel()
-	return a.Each(ctx, func(row driver.Rows) error {
+	return a.Each(ctx, func(row clickhouse.Rows) error {
 		b := BodyPrint{Body: new(schema.Body)}
 		err := row.Scan(&b.Mid, &b.Version, &b.DeletedAt, &b.ConvType, &b.ConvTarget, &b.ConvLine, &b.Sender, &b.Recipient,
 			&b.ContentType, &b.ExpireSeconds, &b.Conv, &b.DataHash, &b.KeyHash, &b.FoldedHash)
@@ -47,9 +46,9 @@ func (a *Archive) BodyPrints(ctx context.Context, mids schema.MidRange, visit fu
 
 // TimelinePrints visits every stored timeline row in a range, in mid order.
 func (a *Archive) TimelinePrints(ctx context.Context, mids schema.MidRange, visit func(TimelinePrint) error) error {
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := clickhouse.Patiently(ctx)
 	defer cancel()
-	return a.Each(ctx, func(row driver.Rows) error {
+	return a.Each(ctx, func(row clickhouse.Rows) error {
 		delivery, conv, err := ScanTimeline(row)
 		if err != nil {
 			return err
@@ -68,10 +67,10 @@ func (a *Archive) UnplacedPrints(ctx context.Context, mids schema.MidRange, visi
 // unmerged versions apart takes ten times as long as counting them, so above
 // exactUpTo the count includes them, and is only an upper bound.
 func (a *Archive) CountRows(ctx context.Context, mids schema.MidRange, exactUpTo int64) (count int64, exact bool, err error) {
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := clickhouse.Patiently(ctx)
 	defer cancel()
 	sum := func(timelines, bodies string) error {
-		return a.conn.QueryRow(ctx, "SELECT toInt64(sum(n)) FROM (SELECT count() AS n FROM "+timelines+
+		return a.QueryRow(ctx, "SELECT toInt64(sum(n)) FROM (SELECT count() AS n FROM "+timelines+
 			" UNION ALL SELECT count() FROM "+bodies+")", mids.From, mids.To).Scan(&count)
 	}
 	const inRange = " PREWHERE mid >= $1 AND mid < $2"

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -44,9 +44,9 @@ func (a *Archive) Record(ctx context.Context, decisions ...*schema.Decision) err
 		}
 		texts[decision] = text
 	}
-	err := Insert(ctx, a, "ledger", decisions,
-		Col("id", (*schema.Decision).GetId),
-		Col("decision", func(d *schema.Decision) []byte { return texts[d] }))
+	err := clickhouse.Insert(ctx, a, "ledger", decisions,
+		clickhouse.Col("id", (*schema.Decision).GetId),
+		clickhouse.Col("decision", func(d *schema.Decision) []byte { return texts[d] }))
 	if a.rules.Store(nil); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (a *Archive) Record(ctx context.Context, decisions ...*schema.Decision) err
 
 // Now returns ClickHouse's time.
 func (a *Archive) Now(ctx context.Context) (now time.Time, err error) {
-	if err := a.conn.QueryRow(ctx, "SELECT now64(3)").Scan(&now); err != nil {
+	if err := a.QueryRow(ctx, "SELECT now64(3)").Scan(&now); err != nil {
 		return now, fmt.Errorf("read ClickHouse's clock: %w", err)
 	}
 	return now, nil
@@ -73,17 +73,17 @@ func (a *Archive) EarlierNow(ctx context.Context) (time.Time, error) {
 
 // Knows reports whether the archive has a timeline of a user, or else a body in a named conversation.
 func (a *Archive) Knows(ctx context.Context, user, conv string) (found bool, err error) {
-	rows := "timelines WHERE user_id = " + text(user)
+	rows := "timelines WHERE user_id = " + clickhouse.Text(user)
 	if user == "" {
-		rows = "bodies WHERE " + ofBodies.conv + " = " + text(conv)
+		rows = "bodies WHERE " + ofBodies.conv + " = " + clickhouse.Text(conv)
 	}
-	err = a.conn.QueryRow(ctx, "SELECT toBool(count()) FROM (SELECT 1 FROM "+rows+" LIMIT 1)").Scan(&found)
+	err = a.QueryRow(ctx, "SELECT toBool(count()) FROM (SELECT 1 FROM "+rows+" LIMIT 1)").Scan(&found)
 	return found, err
 }
 
 // HasMessage reports whether the archive has a body with this mid.
 func (a *Archive) HasMessage(ctx context.Context, mid int64) (found bool, err error) {
-	err = a.conn.QueryRow(ctx, "SELECT toBool(count()) FROM bodies WHERE mid = ?", mid).Scan(&found)
+	err = a.QueryRow(ctx, "SELECT toBool(count()) FROM bodies WHERE mid = ?", mid).Scan(&found)
 	return found, err
 }
 
@@ -94,10 +94,10 @@ func (a *Archive) LoggedThrough(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := clickhouse.Patiently(ctx)
 	defer cancel()
 	var last int64
-	err = a.conn.QueryRow(ctx, "SELECT max(at) FROM (SELECT max(deleted_at) AS at FROM timelines UNION ALL SELECT max(deleted_at) FROM bodies)").Scan(&last)
+	err = a.QueryRow(ctx, "SELECT max(at) FROM (SELECT max(deleted_at) AS at FROM timelines UNION ALL SELECT max(deleted_at) FROM bodies)").Scan(&last)
 	if err != nil {
 		return 0, fmt.Errorf("find the last delete: %w", err)
 	}
@@ -111,11 +111,11 @@ func (a *Archive) CountHidden(ctx context.Context, from, until int64) (int64, er
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := clickhouse.Patiently(ctx)
 	defer cancel()
 	// No row below the first delete's version can outrank a delete, so only the others are merged.
 	var first, deletes uint64
-	err = a.conn.QueryRow(ctx, `SELECT min(version), count() FROM (
+	err = a.QueryRow(ctx, `SELECT min(version), count() FROM (
 		SELECT version FROM timelines WHERE deleted_at >= $1 AND deleted_at < $2
 		UNION ALL SELECT version FROM bodies WHERE deleted_at >= $1 AND deleted_at < $2)`, max(from, 1), until).Scan(&first, &deletes)
 	if err != nil {
@@ -127,7 +127,7 @@ func (a *Archive) CountHidden(ctx context.Context, from, until int64) (int64, er
 	var count, mid, deletedAt int64
 	var version uint64
 	columns := []any{&mid, &version, &deletedAt}
-	err = a.Each(ctx, func(row driver.Rows) error {
+	err = a.Each(ctx, func(row clickhouse.Rows) error {
 		err := row.Scan(columns...)
 		if ledger.Hides(mid, version, deletedAt) {
 			count++

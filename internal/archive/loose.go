@@ -6,8 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -25,7 +24,7 @@ const (
 func (a *Archive) MoveLooseBodies(ctx context.Context, fromMid int64) error {
 	for {
 		var mids []int64
-		err := a.Each(ctx, func(row driver.Rows) error {
+		err := a.Each(ctx, func(row clickhouse.Rows) error {
 			mids = append(mids, 0)
 			return row.Scan(&mids[len(mids)-1])
 		}, "SELECT DISTINCT mid FROM bodies WHERE conv = 0 AND mid >= ? ORDER BY mid LIMIT ?", fromMid, settlePage)
@@ -79,7 +78,7 @@ func (a *Archive) moveHome(ctx context.Context, mids []int64) error {
 			if err != nil {
 				return false, err
 			}
-			return sweep, Insert(ctx, a, "bodies", admitted.Bodies, bodyColumns...)
+			return sweep, clickhouse.Insert(ctx, a, "bodies", admitted.Bodies, bodyColumns...)
 		})
 		if err != nil {
 			return err
@@ -87,7 +86,7 @@ func (a *Archive) moveHome(ctx context.Context, mids []int64) error {
 		// Only the very rows that were read go, whatever has arrived since.
 		return a.Mutate(ctx, "bodies", "DELETE IN PARTITION 0 WHERE "+looseRowKey+" IN ?", keys)
 	}
-	err = eachWanted(ctx, a, slices.Collect(maps.Keys(homes)), func(row driver.Rows) error {
+	err = clickhouse.EachWanted(ctx, a, slices.Collect(maps.Keys(homes)), func(row clickhouse.Rows) error {
 		var key uint64
 		body, err := ScanBody(row, &key)
 		if err != nil {

@@ -25,6 +25,6 @@ func TestMovingBodiesHomeDoesNotStoreAnErasedOneAnew(t *testing.T) {
 
 	require.NoError(t, a.MoveLooseBodies(ctx, 0))
 	var senders []string
-	require.NoError(t, a.Conn().QueryRow(ctx, "SELECT groupArray(sender) FROM bodies WHERE conv != 0").Scan(&senders))
+	require.NoError(t, a.QueryRow(ctx, "SELECT groupArray(sender) FROM bodies WHERE conv != 0").Scan(&senders))
 	require.Equal(t, []string{"alice"}, senders)
 }

@@ -7,23 +7,19 @@ import (
 	"io/fs"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/cenkalti/backoff/v5"
 	"github.com/pressly/goose/v3"
 
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
 
 const (
 	migrationsTable = "migrations"
-	// systemDatabase lets a connection open whether or not the archive's database exists.
-	systemDatabase = "system"
-	latestVersion  = math.MaxInt64
+	latestVersion   = math.MaxInt64
 	// lookTimeout bounds the wait for the servers. A migration takes as long as the archive's size needs.
 	lookTimeout = time.Minute
 )
@@ -50,7 +46,7 @@ func (a *Archive) Migrate(ctx context.Context) error {
 	return err
 }
 
-func (a *Archive) migrate(ctx context.Context, shards []shard, servers []server, version int64) error {
+func (a *Archive) migrate(ctx context.Context, shards clickhouse.Shards, servers []server, version int64) error {
 	agreed, err := a.layoutOf(shards, servers)
 	if err != nil {
 		return err
@@ -69,18 +65,18 @@ func (a *Archive) migrate(ctx context.Context, shards []shard, servers []server,
 	return a.migrateServers(ctx, shards, servers, &agreed, version)
 }
 
-func (a *Archive) migrateServers(ctx context.Context, shards []shard, servers []server, agreed *layout, version int64) error {
+func (a *Archive) migrateServers(ctx context.Context, shards clickhouse.Shards, servers []server, agreed *layout, version int64) error {
 	for _, s := range servers {
 		files, err := fs.Sub(schema.Migrations, "migrations")
 		if err == nil && len(s.tables) == 0 {
 			err = a.createDatabase(ctx, s)
 		}
-		if err == nil && a.cluster != "" && s.layout.ID == "" {
-			err = a.onServer(s.addresses, a.options.Auth.Database, func(conn driver.Conn) error { return a.spread(ctx, conn, agreed, shards, s.shard) })
+		if err == nil && a.Cluster != "" && s.layout.ID == "" {
+			err = a.On(s.addresses, func(conn *clickhouse.Client) error { return a.spread(ctx, conn, agreed, shards, s.shard) })
 		}
-		if err == nil && a.cluster != "" {
+		if err == nil && a.Cluster != "" {
 			place := member{layout: *agreed, shard: s.shard}
-			if len(shards[0].replicas) > 1 {
+			if shards.Replicas() > 1 {
 				place.replica = s.addresses[0]
 			}
 			files, err = place.migrations(files)
@@ -89,25 +85,21 @@ func (a *Archive) migrateServers(ctx context.Context, shards []shard, servers []
 			err = a.runMigrations(ctx, s, files, version)
 		}
 		if err != nil {
-			return fmt.Errorf("migrate %s/%s: %w", s.addresses[0], a.options.Auth.Database, err)
+			return fmt.Errorf("migrate %s/%s: %w", s.addresses[0], a.Database(), err)
 		}
 	}
 	return nil
 }
 
 func (a *Archive) createDatabase(ctx context.Context, s server) error {
-	return a.onServer(s.addresses, systemDatabase, func(conn driver.Conn) error {
+	return a.OnSystem(s.addresses, func(conn *clickhouse.Client) error {
 		// An account that was given an empty database need not be allowed to create one.
 		var exists uint8
-		if err := conn.QueryRow(ctx, "EXISTS DATABASE "+quoted(a.options.Auth.Database)).Scan(&exists); err != nil || exists == 1 {
+		if err := conn.QueryRow(ctx, "EXISTS DATABASE "+clickhouse.Name(a.Database())).Scan(&exists); err != nil || exists == 1 {
 			return err
 		}
-		return conn.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+quoted(a.options.Auth.Database))
+		return conn.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+clickhouse.Name(a.Database()))
 	})
-}
-
-func quoted(name string) string {
-	return "`" + strings.NewReplacer(`\`, `\\`, "`", "\\`").Replace(name) + "`"
 }
 
 func (a *Archive) refuseHalfRestored(servers []server) error {
@@ -118,9 +110,7 @@ func (a *Archive) refuseHalfRestored(servers []server) error {
 }
 
 func (a *Archive) runMigrations(ctx context.Context, s server, files fs.FS, version int64) (err error) {
-	options := a.options
-	options.Addr, options.MaxOpenConns, options.MaxIdleConns, options.ConnMaxLifetime = s.addresses, 0, 0, 0
-	db := clickhouse.OpenDB(&options)
+	db := a.OpenSQL(s.addresses)
 	defer func() { err = errors.Join(err, db.Close()) }()
 	migrator, err := goose.NewProvider(goose.DialectClickHouse, db, files, goose.WithTableName(migrationsTable))
 	if err != nil {

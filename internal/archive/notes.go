@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -33,8 +32,8 @@ func (n Note) Tell(t *schema.Trace) {
 const selectNotes = `SELECT * FROM (SELECT mid, conv_name, erased_at, toInt64(0) AS spared_at FROM removal_notes
 	UNION ALL SELECT mid, '', toInt64(0), spared_at FROM spared_notes)`
 
-func scanNote(visit func(Note) error) func(driver.Rows) error {
-	return func(row driver.Rows) error {
+func scanNote(visit func(Note) error) func(clickhouse.Rows) error {
+	return func(row clickhouse.Rows) error {
 		var note Note
 		if err := row.Scan(&note.Mid, &note.Conv, &note.ErasedAt, &note.SparedAt); err != nil {
 			return err
@@ -51,7 +50,7 @@ func (a *Archive) Notes(ctx context.Context, mids schema.MidRange, visit func(No
 // readNotes asks only about the messages that a note can tell anything of.
 func (a *Archive) readNotes(ctx context.Context, removals schema.Removals, known traces) error {
 	mids := known.mids(func(t *schema.Trace) bool { return t.Conv == "" || t.Sender == "" || removals.Exposed(*t) })
-	return eachWanted(ctx, a, mids, scanNote(func(note Note) error {
+	return clickhouse.EachWanted(ctx, a, mids, scanNote(func(note Note) error {
 		note.Tell(known[note.Mid])
 		return nil
 	}), selectNotes+" WHERE mid IN wanted")
@@ -82,15 +81,15 @@ func notesOf(removals schema.Removals, known traces) (notes []Note) {
 
 func (a *Archive) writeNotes(ctx context.Context, notes []Note) error {
 	spared := slices.DeleteFunc(slices.Clone(notes), func(n Note) bool { return n.SparedAt == 0 })
-	err := Insert(ctx, a, "spared_notes", spared, Col("mid", Note.GetMid), Col("spared_at", func(n Note) int64 { return n.SparedAt }))
+	err := clickhouse.Insert(ctx, a, "spared_notes", spared, clickhouse.Col("mid", Note.GetMid), clickhouse.Col("spared_at", func(n Note) int64 { return n.SparedAt }))
 	if err != nil {
 		return err
 	}
 	removed := slices.DeleteFunc(slices.Clone(notes), func(n Note) bool { return n.Conv == "" && n.ErasedAt == 0 })
-	return Insert(ctx, a, "removal_notes", removed,
-		Col("mid", Note.GetMid),
-		Col("conv_name", func(n Note) string { return n.Conv }),
-		Col("erased_at", func(n Note) int64 { return n.ErasedAt }))
+	return clickhouse.Insert(ctx, a, "removal_notes", removed,
+		clickhouse.Col("mid", Note.GetMid),
+		clickhouse.Col("conv_name", func(n Note) string { return n.Conv }),
+		clickhouse.Col("erased_at", func(n Note) int64 { return n.ErasedAt }))
 }
 
 // writeNotes is notesOf for all that is stored.
@@ -111,7 +110,7 @@ func (p *plan) writeNotes(ctx context.Context) error {
 			" AND (number, numbers[1]) GLOBAL NOT IN (SELECT mid, spared_at FROM spared_notes)")
 	}
 	for _, statement := range statements {
-		if err := p.archive.conn.Exec(ctx, statement); err != nil {
+		if err := p.archive.Exec(ctx, statement); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ type Outline struct {
 
 // Outline reads only the tables' indexes and a few granules.
 func (a *Archive) Outline(ctx context.Context) (o Outline, err error) {
-	err = a.conn.QueryRow(ctx, `SELECT
+	err = a.QueryRow(ctx, `SELECT
 		(SELECT toBool(count()) FROM (SELECT 1 FROM timelines WHERE user_id = '' LIMIT 1)),
 		(SELECT toBool(count()) FROM (SELECT 1 FROM bodies WHERE conv = 0 LIMIT 1)),
 		(SELECT min(mid) FROM bodies)`).Scan(&o.SuperGroups, &o.Homeless, &o.OldestMid)

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -53,9 +52,9 @@ type planRow struct {
 }
 
 // A cluster hands the lists to its shards as text.
-var largeLists = clickhouse.WithSettings(clickhouse.Settings{
+var largeLists = clickhouse.Settings{
 	"max_query_size": 256 << 20, "max_ast_elements": 0, "max_expanded_ast_elements": 1 << 30,
-})
+}
 
 // plan is what some Removals take out of the stores. It lies in the table
 // removal_plans, so the statements that go by it do not grow with the ledger.
@@ -113,12 +112,12 @@ func (p *plan) storeRules(ctx context.Context) error {
 	for _, row := range rows {
 		p.filled[row.list] = true
 	}
-	return Insert(ctx, p.archive, "removal_plans", rows,
-		Col("plan", func(planRow) string { return p.id }),
-		Col("list", func(r planRow) string { return string(r.list) }),
-		Col("name", func(r planRow) string { return r.name }),
-		Col("number", func(r planRow) int64 { return r.number }),
-		Col("numbers", func(r planRow) []int64 { return r.numbers }))
+	return clickhouse.Insert(ctx, p.archive, "removal_plans", rows,
+		clickhouse.Col("plan", func(planRow) string { return p.id }),
+		clickhouse.Col("list", func(r planRow) string { return string(r.list) }),
+		clickhouse.Col("name", func(r planRow) string { return r.name }),
+		clickhouse.Col("number", func(r planRow) int64 { return r.number }),
+		clickhouse.Col("numbers", func(r planRow) []int64 { return r.numbers }))
 }
 
 func (p *plan) holdRows() (rows []planRow) {
@@ -189,7 +188,7 @@ func (p *plan) fill(ctx context.Context, query string, lists ...list) error {
 	for _, l := range lists {
 		p.filled[l] = true
 	}
-	return p.archive.conn.Exec(ctx, "INSERT INTO removal_plans (plan, list, name, number, numbers) SELECT DISTINCT '"+p.id+"', * FROM ("+query+")")
+	return p.archive.Exec(ctx, "INSERT INTO removal_plans (plan, list, name, number, numbers) SELECT DISTINCT '"+p.id+"', * FROM ("+query+")")
 }
 
 // findErased lists what erased people sent: as kept, if they or its conversation are held.

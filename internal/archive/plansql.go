@@ -1,11 +1,12 @@
 package archive
 
 import (
-	"encoding/hex"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
+
+	"wfarchive/internal/clickhouse"
 )
 
 // This file words schema.Removals as conditions on a plan's lists. Subqueries say
@@ -21,9 +22,6 @@ var (
 	ofBodies = columns{"sender", "concat(toString(conv_type), ':', conv_target)"}
 	ofRows   = columns{"user_id", "concat(toString(conv_type), ':', if(conv_type = 0, concat(user_id, '|'), ''), conv_target)"}
 )
-
-// text is a literal in which nothing can mean anything to the parser or the driver.
-func text(value string) string { return "x'" + hex.EncodeToString([]byte(value)) + "'" }
 
 func anyOf(conditions ...string) string {
 	conditions = slices.DeleteFunc(conditions, func(c string) bool { return c == nothing })
@@ -65,7 +63,7 @@ func (p *plan) lookUp(name string, l list, field, otherwise string) string {
 
 // lookUpAll gives the row's numbers. They travel as text, since transform takes no arrays.
 func (p *plan) lookUpAll(name string, l list, otherwise []int64) string {
-	literal := "'" + strings.ReplaceAll(fmt.Sprint(otherwise), " ", ",") + "'"
+	literal := "'" + clickhouse.Array(otherwise) + "'"
 	return "CAST(" + p.lookUp(name, l, "toString(numbers)", literal) + ", 'Array(Int64)')"
 }
 

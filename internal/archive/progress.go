@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"wfarchive/internal/clickhouse"
 )
 
 // Progress is the sink's position in one partition of its stream.
@@ -33,7 +35,7 @@ const ofLastStream = " FROM archive_progress FINAL WHERE stream_id = (SELECT arg
 // Progress returns the sink's position in the stream that it last wrote from.
 func (a *Archive) Progress(ctx context.Context) ([]Progress, error) {
 	var progress []Progress
-	if err := a.conn.Select(ctx, &progress, "SELECT *"+ofLastStream+" ORDER BY partition"); err != nil {
+	if err := a.Select(ctx, &progress, "SELECT *"+ofLastStream+" ORDER BY partition"); err != nil {
 		return nil, fmt.Errorf("read archive_progress: %w", err)
 	}
 	return progress, nil
@@ -41,17 +43,17 @@ func (a *Archive) Progress(ctx context.Context) ([]Progress, error) {
 
 // SaveProgress records positions whose events are all stored.
 func (a *Archive) SaveProgress(ctx context.Context, progress []Progress) error {
-	return Insert(ctx, a, "archive_progress", progress,
-		Col("table_name", func(p Progress) string { return p.Name }),
-		Col("last_mid", func(p Progress) uint64 { return p.LastMid }),
-		Col("stream_id", func(p Progress) string { return p.StreamID }),
-		Col("partition", func(p Progress) int32 { return p.Partition }),
-		Col("next_offset", func(p Progress) int64 { return p.NextOffset }),
-		Col("leader_epoch", func(p Progress) int32 { return p.LeaderEpoch }),
-		Col("version", func(p Progress) uint64 { return p.Version }),
-		Col("read_through", func(p Progress) int64 { return p.ReadThrough }),
-		Col("copy_left", func(p Progress) float64 { return p.CopyLeft }),
-		Col("position", func(p Progress) string { return p.Position }))
+	return clickhouse.Insert(ctx, a, "archive_progress", progress,
+		clickhouse.Col("table_name", func(p Progress) string { return p.Name }),
+		clickhouse.Col("last_mid", func(p Progress) uint64 { return p.LastMid }),
+		clickhouse.Col("stream_id", func(p Progress) string { return p.StreamID }),
+		clickhouse.Col("partition", func(p Progress) int32 { return p.Partition }),
+		clickhouse.Col("next_offset", func(p Progress) int64 { return p.NextOffset }),
+		clickhouse.Col("leader_epoch", func(p Progress) int32 { return p.LeaderEpoch }),
+		clickhouse.Col("version", func(p Progress) uint64 { return p.Version }),
+		clickhouse.Col("read_through", func(p Progress) int64 { return p.ReadThrough }),
+		clickhouse.Col("copy_left", func(p Progress) float64 { return p.CopyLeft }),
+		clickhouse.Col("position", func(p Progress) string { return p.Position }))
 }
 
 // AdvanceProgress is SaveProgress for a table that still holds the offsets of from.
@@ -59,14 +61,14 @@ func (a *Archive) SaveProgress(ctx context.Context, progress []Progress) error {
 func (a *Archive) AdvanceProgress(ctx context.Context, from, to []Progress) (advanced bool, err error) {
 	rows := make([]string, len(to))
 	for i, p := range to {
-		rows[i] = fmt.Sprintf("(%s, %d, %s, %d, %d, %d, %d, %d, %v, %s)", text(p.Name), p.LastMid, text(p.StreamID),
-			p.Partition, p.NextOffset, p.LeaderEpoch, p.Version, p.ReadThrough, p.CopyLeft, text(p.Position))
+		rows[i] = fmt.Sprintf("(%s, %d, %s, %d, %d, %d, %d, %d, %v, %s)", clickhouse.Text(p.Name), p.LastMid, clickhouse.Text(p.StreamID),
+			p.Partition, p.NextOffset, p.LeaderEpoch, p.Version, p.ReadThrough, p.CopyLeft, clickhouse.Text(p.Position))
 	}
 	const columns = `table_name String, last_mid UInt64, stream_id String, partition Int32, next_offset Int64,
 		leader_epoch Int32, version UInt64, read_through Int64, copy_left Float64, position String`
 	err = a.insertIf(ctx, "archive_progress", columns, rows,
 		"(SELECT arraySort((offset, number) -> number, groupArray(next_offset), groupArray(partition))"+ofLastStream+") = "+
-			"CAST("+strings.ReplaceAll(fmt.Sprint(offsetsOf(from)), " ", ",")+", 'Array(Int64)')")
+			"CAST("+clickhouse.Array(offsetsOf(from))+", 'Array(Int64)')")
 	if err != nil {
 		return false, err
 	}
@@ -84,13 +86,13 @@ func offsetsOf(progress []Progress) []int64 {
 
 // insertIf writes rows of SQL literals if a condition holds. columns lists their names and types.
 func (a *Archive) insertIf(ctx context.Context, table, columns string, rows []string, condition string) error {
-	ctx, cancel := context.WithTimeout(polling(ctx), insertTimeout)
+	ctx, cancel := context.WithTimeout(clickhouse.Polling(ctx), clickhouse.InsertTimeout)
 	defer cancel()
 	var names []string
 	for column := range strings.SplitSeq(columns, ",") {
 		names = append(names, strings.Fields(column)[0])
 	}
-	err := a.conn.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM values('%s', %s) WHERE %s",
+	err := a.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM values('%s', %s) WHERE %s",
 		table, strings.Join(names, ", "), columns, strings.Join(rows, ", "), condition))
 	if err != nil {
 		return fmt.Errorf("write %s: %w", table, err)
@@ -113,7 +115,7 @@ func Slowest(progress []Progress) Progress {
 // State returns a named value, or nil if it was never set.
 func (a *Archive) State(ctx context.Context, key string) ([]byte, error) {
 	var value []byte
-	err := a.conn.QueryRow(ctx, "SELECT value FROM state FINAL WHERE key = ?", key).Scan(&value)
+	err := a.QueryRow(ctx, "SELECT value FROM state FINAL WHERE key = ?", key).Scan(&value)
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return nil, fmt.Errorf("read state %s: %w", key, err)
 	}
@@ -122,15 +124,15 @@ func (a *Archive) State(ctx context.Context, key string) ([]byte, error) {
 
 // SetState replaces a named value in one step.
 func (a *Archive) SetState(ctx context.Context, key string, value []byte) error {
-	return Insert(ctx, a, "state", [][]byte{value},
-		Col("key", func([]byte) string { return key }),
-		Col("value", func(value []byte) []byte { return value }))
+	return clickhouse.Insert(ctx, a, "state", [][]byte{value},
+		clickhouse.Col("key", func([]byte) string { return key }),
+		clickhouse.Col("value", func(value []byte) []byte { return value }))
 }
 
 // SwapState is SetState for a value that is still from, as AdvanceProgress is for positions.
 func (a *Archive) SwapState(ctx context.Context, key string, from, to []byte) (swapped bool, err error) {
-	err = a.insertIf(ctx, "state", "key String, value String", []string{"(" + text(key) + ", " + text(string(to)) + ")"},
-		"(SELECT argMax(value, updated_at) FROM state WHERE key = "+text(key)+") = "+text(string(from)))
+	err = a.insertIf(ctx, "state", "key String, value String", []string{"(" + clickhouse.Text(key) + ", " + clickhouse.Text(string(to)) + ")"},
+		"(SELECT argMax(value, updated_at) FROM state WHERE key = "+clickhouse.Text(key)+") = "+clickhouse.Text(string(from)))
 	if err != nil {
 		return false, err
 	}

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -34,7 +33,7 @@ func (a *Archive) EvidentPurges(ctx context.Context) ([]Deletes, error) {
 	if err := a.describePurges(ctx); err != nil {
 		return nil, fmt.Errorf("look up earlier purges: %w", err)
 	}
-	purges, err := collect(ctx, a, func(row driver.Rows, d *Deletes) error {
+	purges, err := clickhouse.Collect(ctx, a, func(row clickhouse.Rows, d *Deletes) error {
 		err := row.Scan(&d.FirstAt, &d.LastAt, &d.OldestMid, &d.NewestMid, &d.Rows)
 		d.MinAge, d.Subjects = schema.AgeAt(d.NewestMid, d.LastAt), []uint16{0}
 		return err
@@ -49,14 +48,14 @@ func (a *Archive) EvidentPurges(ctx context.Context) ([]Deletes, error) {
 // describePurges fills in the verdicts that were stored as bare ranges of
 // versions, from the deletes that they cover. That takes one scan, once.
 func (a *Archive) describePurges(ctx context.Context) error {
-	bare, err := collect(ctx, a, func(row driver.Rows, s **schema.DeleteSummary) error {
+	bare, err := clickhouse.Collect(ctx, a, func(row clickhouse.Rows, s **schema.DeleteSummary) error {
 		*s = new(schema.DeleteSummary)
 		return row.Scan(&(*s).FirstVersion, &(*s).LastVersion)
 	}, "SELECT first_version, last_version FROM purges GROUP BY ALL HAVING max(last_at) = 0 ORDER BY first_version, last_version")
 	if err != nil || len(bare) == 0 {
 		return err
 	}
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := clickhouse.Patiently(ctx)
 	defer cancel()
 	// Ranges may overlap, so each delete counts for the last that began before it.
 	found := make([]schema.DeleteSummary, len(bare))
@@ -66,7 +65,7 @@ func (a *Archive) describePurges(ctx context.Context) error {
 	}
 	var version uint64
 	var mid, at int64
-	err = a.Each(ctx, func(row driver.Rows) error {
+	err = a.Each(ctx, func(row clickhouse.Rows) error {
 		err := row.Scan(&version, &mid, &at)
 		if i := sort.Search(len(bare), func(i int) bool { return bare[i].FirstVersion > version }) - 1; i >= 0 && version <= reach[i] {
 			found[i].Add(version, mid, schema.Conversation{}, "")
@@ -91,9 +90,9 @@ func (a *Archive) UnansweredDeletes(ctx context.Context, answers []*schema.Decis
 	for _, d := range slices.DeleteFunc(slices.Clone(answers), (*schema.Decision).GetEvident) {
 		covered = append(covered, fmt.Sprintf("(%d, %d, %d)", d.From, d.Until, d.Period))
 	}
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := clickhouse.Patiently(ctx)
 	defer cancel()
-	deletes, err := collect(ctx, a, func(row driver.Rows, d *Deletes) error {
+	deletes, err := clickhouse.Collect(ctx, a, func(row clickhouse.Rows, d *Deletes) error {
 		var minAge int64
 		err := row.Scan(&d.FirstAt, &d.LastAt, &d.OldestMid, &d.NewestMid, &d.Rows, &minAge, &d.Subjects)
 		d.MinAge = time.Duration(minAge) * time.Millisecond
@@ -111,7 +110,7 @@ func (a *Archive) UnansweredDeletes(ctx context.Context, answers []*schema.Decis
 
 // DeletesFingerprint changes when a purge could have become evident, suspected or answered.
 func (a *Archive) DeletesFingerprint(ctx context.Context) (fingerprint uint64, err error) {
-	err = a.conn.QueryRow(polling(ctx), `SELECT cityHash64((SELECT (count(), max(last_version)) FROM purges), (SELECT count() FROM ledger),
+	err = a.QueryRow(clickhouse.Polling(ctx), `SELECT cityHash64((SELECT (count(), max(last_version)) FROM purges), (SELECT count() FROM ledger),
 		(SELECT count() FROM old_deletes)) + toUInt64(0)`).Scan(&fingerprint)
 	if err != nil {
 		return 0, fmt.Errorf("count the deletes: %w", err)

@@ -21,7 +21,7 @@ func TestAVerdictStoredAsBareVersionsKeepsItsEffectAndCanBeRejected(t *testing.T
 		return &schema.Delivery{Mid: mid + i, Version: uint64(100 * i), DeletedAt: at + i, User: "ann", ConvType: schema.Group, ConvTarget: "g", ShownTarget: "g"}
 	}
 	require.NoError(t, a.Write(ctx, &schema.Batch{Deliveries: []*schema.Delivery{row(1), row(2), row(3)}}))
-	require.NoError(t, a.conn.Exec(ctx, "INSERT INTO purges (first_version, last_version) VALUES (100, 200), (900, 950)"))
+	require.NoError(t, a.Exec(ctx, "INSERT INTO purges (first_version, last_version) VALUES (100, 200), (900, 950)"))
 	hidden := func() (hidden []bool) {
 		ledger, err := a.Ledger(ctx)
 		require.NoError(t, err)

@@ -8,8 +8,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -51,7 +50,7 @@ func (a *Archive) Remove(ctx context.Context, sweep Sweep) (finished bool, err e
 	if sweep.Removals.Horizon() == 0 {
 		return true, nil
 	}
-	ctx, cancel := patiently(ctx)
+	ctx, cancel := clickhouse.Patiently(ctx)
 	defer cancel()
 	s := &pass{Archive: a, plan: a.newPlan(sweep.Removals, allArrived), status: sweep.Status}
 	if s.status == nil {
@@ -59,14 +58,14 @@ func (a *Archive) Remove(ctx context.Context, sweep Sweep) (finished bool, err e
 	}
 	if sweep.Removals.Particular() {
 		arrived := &s.plan.arrived
-		err = a.conn.QueryRow(ctx, "SELECT max(version), toUInt32(max(stored_at)) FROM bodies WHERE mid < ?", s.plan.Horizon()).
+		err = a.QueryRow(ctx, "SELECT max(version), toUInt32(max(stored_at)) FROM bodies WHERE mid < ?", s.plan.Horizon()).
 			Scan(&arrived.version, &arrived.storedAt)
 		if err == nil {
 			arrived.complete, err = sweep.Complete(ctx)
 		}
 	}
 	if err == nil {
-		err = s.run(clickhouse.Context(ctx, largeLists))
+		err = s.run(clickhouse.WithSettings(ctx, largeLists))
 	}
 	if !s.unsettled {
 		s.plan.drop(ctx)

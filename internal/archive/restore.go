@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 )
 
@@ -27,15 +26,15 @@ func (a *Archive) Restore(ctx context.Context, from Location, approve func(origi
 	if err != nil {
 		return err
 	}
-	if len(servers) < len(shards)*len(shards[0].replicas) {
-		return fault.Haltf("start them all", "some servers of cluster %s do not answer", a.cluster)
+	if len(servers) < len(shards)*shards.Replicas() {
+		return fault.Haltf("start them all", "some servers of cluster %s do not answer", a.Cluster)
 	}
 	if !servers[0].restoring() && slices.ContainsFunc(servers, func(s server) bool { return len(s.tables) > 0 }) {
 		return fault.Haltf("name a new database in WFARCHIVE_CLICKHOUSE_URL, or a new WFARCHIVE_DATA_DIR",
 			"%s has tables, and a restore writes over nothing", a)
 	}
 	var m manifest
-	err = a.onServer(servers[0].addresses, systemDatabase, func(conn driver.Conn) error {
+	err = a.OnSystem(servers[0].addresses, func(conn *clickhouse.Client) error {
 		if err := from.run(ctx, conn, "RESTORE TEMPORARY TABLE manifest FROM $at", "manifest"); err != nil {
 			return err
 		}
@@ -79,7 +78,7 @@ func (a *Archive) Restore(ctx context.Context, from Location, approve func(origi
 }
 
 // beginRestore leaves marked databases with empty tables of the backup's version.
-func (a *Archive) beginRestore(ctx context.Context, shards []shard, servers []server, version int64) error {
+func (a *Archive) beginRestore(ctx context.Context, shards clickhouse.Shards, servers []server, version int64) error {
 	for i, s := range servers {
 		if err := a.createDatabase(ctx, s); err != nil {
 			return err
@@ -87,7 +86,7 @@ func (a *Archive) beginRestore(ctx context.Context, shards []shard, servers []se
 		statements := []string{"CREATE VIEW IF NOT EXISTS " + restoreMarker + " AS SELECT 1"}
 		for _, table := range s.tables {
 			if table != restoreMarker {
-				statements = append(statements, "DROP TABLE "+quoted(table)+" SYNC SETTINGS max_table_size_to_drop = 0")
+				statements = append(statements, "DROP TABLE "+clickhouse.Name(table)+" SYNC SETTINGS max_table_size_to_drop = 0")
 			}
 		}
 		if err := a.execOn(ctx, s, statements...); err != nil {
@@ -100,35 +99,35 @@ func (a *Archive) beginRestore(ctx context.Context, shards []shard, servers []se
 
 // restorePiece attaches the files of one shard's table where its rows belong.
 // If they belong on several shards, the first server deals them out.
-func (a *Archive) restorePiece(ctx context.Context, from Location, m manifest, shards []shard, number int, table string) error {
-	local := quoted(a.Local(table))
-	attach := func(conn driver.Conn, into string) error {
-		return from.run(ctx, conn, "RESTORE TABLE wfarchive."+quoted(table)+" AS "+into+` FROM $at SETTINGS
+func (a *Archive) restorePiece(ctx context.Context, from Location, m manifest, shards clickhouse.Shards, number int, table string) error {
+	local := clickhouse.Name(a.Local(table))
+	attach := func(conn *clickhouse.Client, into string) error {
+		return from.run(ctx, conn, "RESTORE TABLE wfarchive."+clickhouse.Name(table)+" AS "+into+` FROM $at SETTINGS
 			create_table = 'must-exist', create_database = 'must-exist', allow_different_table_def = 1, allow_non_empty_tables = 1`, pieceName(number, table))
 	}
-	if len(shards) == 1 || m.Weights == weightsOf(shards) {
-		return a.onShard(shards[number%len(shards)], func(conn driver.Conn) error { return attach(conn, local) })
+	if len(shards) == 1 || m.Weights == shards.Weights() {
+		return a.PatientlyOn(shards[number%len(shards)].Addresses(), func(conn *clickhouse.Client) error { return attach(conn, local) })
 	}
-	return a.onShard(shards[0], func(conn driver.Conn) error {
+	return a.PatientlyOn(shards[0].Addresses(), func(conn *clickhouse.Client) error {
 		if err := conn.Exec(ctx, "CREATE TABLE "+stagingTable+" AS "+local+" ENGINE = MergeTree"); err != nil {
 			return err
 		}
 		if err := attach(conn, stagingTable); err != nil {
 			return err
 		}
-		return execAll(ctx, conn, "INSERT INTO "+quoted(table)+" SELECT * FROM "+stagingTable,
+		return conn.ExecAll(ctx, "INSERT INTO "+clickhouse.Name(table)+" SELECT * FROM "+stagingTable,
 			"DROP TABLE "+stagingTable+" SYNC SETTINGS max_table_size_to_drop = 0")
 	})
 }
 
 // syncReplicas waits until each replica has fetched what was restored on another.
-func (a *Archive) syncReplicas(ctx context.Context, shards []shard, servers []server, tables []string) error {
+func (a *Archive) syncReplicas(ctx context.Context, shards clickhouse.Shards, servers []server, tables []string) error {
 	if len(servers) == len(shards) {
 		return nil
 	}
 	for _, s := range servers {
 		for _, table := range tables {
-			if err := a.execOn(ctx, s, "SYSTEM SYNC REPLICA "+quoted(a.Local(table))); err != nil {
+			if err := a.execOn(ctx, s, "SYSTEM SYNC REPLICA "+clickhouse.Name(a.Local(table))); err != nil {
 				return fmt.Errorf("wait for the replica at %s: %w", s.addresses[0], err)
 			}
 		}
@@ -137,14 +136,5 @@ func (a *Archive) syncReplicas(ctx context.Context, shards []shard, servers []se
 }
 
 func (a *Archive) execOn(ctx context.Context, s server, statements ...string) error {
-	return a.patientlyOn(s.addresses, func(conn driver.Conn) error { return execAll(ctx, conn, statements...) })
-}
-
-func execAll(ctx context.Context, conn driver.Conn, statements ...string) error {
-	for _, statement := range statements {
-		if err := conn.Exec(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
+	return a.PatientlyOn(s.addresses, func(conn *clickhouse.Client) error { return conn.ExecAll(ctx, statements...) })
 }

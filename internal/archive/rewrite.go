@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"wfarchive/internal/clickhouse"
 )
 
 const rewritePoll = 200 * time.Millisecond
@@ -18,7 +18,7 @@ const rewritePoll = 200 * time.Millisecond
 func (s *pass) pinPlan(ctx context.Context) error {
 	size := "SELECT count() FROM removal_plans WHERE plan = '" + s.plan.id + "'"
 	var rows uint64
-	if err := s.conn.QueryRow(ctx, size).Scan(&rows); err != nil {
+	if err := s.QueryRow(ctx, size).Scan(&rows); err != nil {
 		return err
 	}
 	s.valid = fmt.Sprintf("(%s) = %d AND (SELECT uniqExact(id) FROM ledger WHERE JSONExtractString(decision, 'kind') = 'HOLD') <= %d", size, rows, s.plan.Placed)
@@ -36,7 +36,7 @@ func (s *pass) checkHolds(ctx context.Context) error {
 // checkValid keeps deletes that passed over everything from counting as done.
 func (s *pass) checkValid(ctx context.Context) error {
 	var valid bool
-	if err := s.conn.QueryRow(ctx, "SELECT toBool(ifNull("+s.valid+", false))").Scan(&valid); err != nil || valid {
+	if err := s.QueryRow(ctx, "SELECT toBool(ifNull("+s.valid+", false))").Scan(&valid); err != nil || valid {
 		return err
 	}
 	return cmp.Or(s.checkHolds(ctx), errors.New("the plan in removal_plans was changed while it was carried out"))
@@ -57,7 +57,7 @@ func (s *pass) rewrite(ctx context.Context, store store) error {
 		if found && !waited {
 			break
 		}
-		err = s.conn.QueryRow(ctx, "SELECT toBool(count()) FROM (SELECT 1 FROM "+store.table+" WHERE "+condition+" LIMIT 1)").Scan(&found)
+		err = s.QueryRow(ctx, "SELECT toBool(count()) FROM (SELECT 1 FROM "+store.table+" WHERE "+condition+" LIMIT 1)").Scan(&found)
 		if err != nil || !found {
 			return err
 		}
@@ -108,7 +108,7 @@ func (a *Archive) StopRemoval(ctx context.Context) (stopped bool, err error) {
 
 func (a *Archive) stopRewrites(ctx context.Context, naming string) (stopped bool, err error) {
 	const underWay = " WHERE database = currentDatabase() AND NOT is_done AND position(command, ?) > 0"
-	err = a.EachShard(ctx, func(conn driver.Conn) error {
+	err = a.EachShard(ctx, func(conn *clickhouse.Client) error {
 		var count uint64
 		if err := conn.QueryRow(ctx, "SELECT count() FROM system.mutations"+underWay, naming).Scan(&count); err != nil || count == 0 {
 			return err
@@ -132,7 +132,7 @@ func (s *pass) awaitRewrites(ctx context.Context, table string) (waited bool, er
 // A rewrite that fails is not waited for, so that the next statement reports why.
 func (s *pass) rewriting(ctx context.Context, table string) (busy bool, err error) {
 	var parts int64
-	err = s.EachShard(ctx, func(conn driver.Conn) error {
+	err = s.EachShard(ctx, func(conn *clickhouse.Client) error {
 		var working bool
 		var left int64
 		err := conn.QueryRow(ctx, `SELECT toBool(count() > 0 AND max(latest_fail_reason) = ''), max(parts_to_do) FROM system.mutations

@@ -1,8 +1,9 @@
 package archive
 
 import (
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"context"
 
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -14,7 +15,7 @@ const (
 )
 
 // ScanBody reads a row of BodyFields, and any further columns into extra.
-func ScanBody(row driver.Rows, extra ...any) (*schema.Body, error) {
+func ScanBody(row clickhouse.Rows, extra ...any) (*schema.Body, error) {
 	b := new(schema.Body)
 	err := row.Scan(append([]any{&b.Mid, &b.Version, &b.DeletedAt, &b.ConvType, &b.ConvTarget, &b.ConvLine, &b.Sender, &b.Recipient,
 		&b.ContentType, &b.ExpireSeconds, &b.Data, &b.SearchableKey}, extra...)...)
@@ -23,7 +24,7 @@ func ScanBody(row driver.Rows, extra ...any) (*schema.Body, error) {
 
 // ScanTimeline reads a row of TimelineFields. The table knows the body's
 // conversation only by its hash, and of the content type only whether it is a placeholder.
-func ScanTimeline(row driver.Rows) (d *schema.Delivery, conv uint64, err error) {
+func ScanTimeline(row clickhouse.Rows) (d *schema.Delivery, conv uint64, err error) {
 	d = new(schema.Delivery)
 	var placeholder bool
 	err = row.Scan(&d.Mid, &d.Version, &d.DeletedAt, &d.User, &d.ConvType, &d.ShownTarget, &d.ConvLine, &placeholder, &d.Directed, &d.RowRef, &conv)
@@ -31,4 +32,29 @@ func ScanTimeline(row driver.Rows) (d *schema.Delivery, conv uint64, err error) 
 		d.ContentType = schema.RecallType
 	}
 	return d, conv, err
+}
+
+// eachEvent decodes a query's one column of protobuf messages.
+func eachEvent[E any, P interface {
+	*E
+	UnmarshalVT([]byte) error
+}](ctx context.Context, a *Archive, visit func(P) error, query string, args ...any) error {
+	return a.Each(ctx, func(row clickhouse.Rows) error {
+		var value []byte
+		if err := row.Scan(&value); err != nil {
+			return err
+		}
+		event := P(new(E))
+		if err := event.UnmarshalVT(value); err != nil {
+			return err
+		}
+		return visit(event)
+	}, query, args...)
+}
+
+// encoded gives a protobuf message as a column value. Marshalling generated
+// messages into a buffer of their own size cannot fail.
+func encoded[M interface{ MarshalVT() ([]byte, error) }](message M) []byte {
+	value, _ := message.MarshalVT()
+	return value
 }

@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -62,7 +61,7 @@ func (a *Archive) CheckSite(ctx context.Context, site *schema.Site) error {
 // left it, has messages from a source and would hold some sample if it were this one.
 func (a *Archive) expectsAny(ctx context.Context, samples []*schema.Sample) (bool, error) {
 	var newest int64
-	if err := a.conn.QueryRow(ctx, "SELECT max(mid) FROM bodies WHERE version != ?", schema.ImportedVersion).Scan(&newest); err != nil {
+	if err := a.QueryRow(ctx, "SELECT max(mid) FROM bodies WHERE version != ?", schema.ImportedVersion).Scan(&newest); err != nil {
 		return false, fmt.Errorf("find the newest archived message: %w", err)
 	}
 	progress, err := a.Progress(ctx)
@@ -81,7 +80,7 @@ func (a *Archive) holdsAny(ctx context.Context, samples []*schema.Sample) (held 
 	for _, sample := range samples {
 		mids, senders[sample.Mid] = append(mids, sample.Mid), sample.Sender
 	}
-	err = eachWanted(ctx, a, mids, func(row driver.Rows) error {
+	err = clickhouse.EachWanted(ctx, a, mids, func(row clickhouse.Rows) error {
 		body := new(schema.Body)
 		err := row.Scan(&body.Mid, &body.Sender)
 		held = held || schema.SampleOf(body).Sender == senders[body.Mid]

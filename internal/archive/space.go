@@ -6,8 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 )
 
@@ -65,11 +64,11 @@ func (a *Archive) FixReserve(bytes int64) { a.room.fixedReserve = bytes }
 
 // Space measures each server's disk. It leaves out a server that keeps its tables in object storage.
 func (a *Archive) Space(ctx context.Context) (all []Space, err error) {
-	err = a.EachServer(ctx, func(name string, conn driver.Conn) error {
+	err = a.EachServer(ctx, func(name string, conn *clickhouse.Client) error {
 		s := Space{Server: name}
 		var largestPart int64
 		// Timelines never move, so their disks are where every insert lands.
-		err := conn.QueryRow(polling(ctx), `WITH
+		err := conn.QueryRow(clickhouse.Polling(ctx), `WITH
 				(SELECT groupArrayArray(data_paths) FROM system.tables WHERE database = currentDatabase() AND name = ?) AS paths,
 				(SELECT (groupArray(name), sum(total_space), sum(free_space), sum(free_space - least(unreserved_space, free_space)))
 					FROM system.disks WHERE NOT is_remote AND arrayExists(p -> startsWith(p, path), paths)) AS disks

@@ -10,9 +10,9 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/cespare/xxhash/v2"
 
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -62,7 +62,7 @@ func (p *plan) judge(ctx context.Context, batch *schema.Batch) (*schema.Batch, e
 func (p *plan) findLoose(ctx context.Context) (gone []int64, err error) {
 	for from, more := int64(math.MinInt64), true; more; {
 		page, left := new(schema.Batch), map[int64]bool{}
-		err := p.archive.Each(ctx, func(row driver.Rows) error {
+		err := p.archive.Each(ctx, func(row clickhouse.Rows) error {
 			body := new(schema.Body)
 			page.Bodies = append(page.Bodies, body)
 			return row.Scan(&body.Mid, &body.Sender, &body.Version)
@@ -104,7 +104,7 @@ func (p *plan) findUnplaced(ctx context.Context) (gone []int64, err error) {
 		clear(keys)
 		return nil
 	}
-	err = p.archive.Each(ctx, func(result driver.Rows) error {
+	err = p.archive.Each(ctx, func(result clickhouse.Rows) error {
 		row, event, err := scanUnplaced(result)
 		page.Deliveries, keys[row] = append(page.Deliveries, row), int64(xxhash.Sum64(event))
 		if err != nil || len(page.Deliveries) < settlePage {

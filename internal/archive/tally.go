@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -33,7 +32,7 @@ func (a *Archive) CountRemoved(ctx context.Context, removals schema.Removals) (T
 // Preview counts what is removed after a decision and was not before. If that
 // is an erasure, it also counts what holds keep from it.
 func (a *Archive) Preview(ctx context.Context, before, after schema.Removals, decision *schema.Decision) (removes, held Tally, err error) {
-	ctx, cancel := patiently(clickhouse.Context(ctx, largeLists))
+	ctx, cancel := clickhouse.Patiently(clickhouse.WithSettings(ctx, largeLists))
 	defer cancel()
 	var alone []*schema.Decision
 	if decision.GetKind() == schema.Decision_ERASE && len(after.Holds) > 0 {
@@ -59,7 +58,7 @@ func (a *Archive) Preview(ctx context.Context, before, after schema.Removals, de
 		query := strings.NewReplacer("$first", first, "$second", second,
 			"$bodies", anyOf(becomes.reach(ofBodies), unheld.reach(ofBodies)), "$rows", anyOf(becomes.reach(ofRows), unheld.reach(ofRows))).Replace(s.count)
 		var gone, kept uint64
-		if err := a.conn.QueryRow(ctx, query).Scan(&gone, &kept); err != nil {
+		if err := a.QueryRow(ctx, query).Scan(&gone, &kept); err != nil {
 			return removes, held, fmt.Errorf("count the removed rows of %s: %w", s.table, err)
 		}
 		*s.tally(&removes) += int64(gone)

@@ -6,9 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/column"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -67,8 +65,8 @@ func (a *Archive) completeTraces(ctx context.Context, removals schema.Removals, 
 		return nil
 	}
 	const held = " WHERE user_id IN readers AND mid IN wanted"
-	tables := []Table{Keys("wanted", exposed), {name: "readers", types: []column.Type{"String"}, columns: []any{removals.Readers}}}
-	err = a.EachWith(ctx, func(result driver.Rows) error {
+	tables := []clickhouse.Table{clickhouse.Keys("wanted", exposed), clickhouse.Keys("readers", removals.Readers)}
+	err = a.EachWith(ctx, func(result clickhouse.Rows) error {
 		row, conv, err := ScanTimeline(result)
 		if err == nil {
 			learn(row, conv)
@@ -78,7 +76,7 @@ func (a *Archive) completeTraces(ctx context.Context, removals schema.Removals, 
 	if err != nil {
 		return err
 	}
-	return a.EachWith(ctx, func(result driver.Rows) error {
+	return a.EachWith(ctx, func(result clickhouse.Rows) error {
 		row, _, err := scanUnplaced(result)
 		if err == nil {
 			learn(row, 0)
@@ -87,7 +85,7 @@ func (a *Archive) completeTraces(ctx context.Context, removals schema.Removals, 
 	}, "SELECT event FROM unplaced"+held, tables...)
 }
 
-func scanUnplaced(result driver.Rows) (row *schema.Delivery, event []byte, err error) {
+func scanUnplaced(result clickhouse.Rows) (row *schema.Delivery, event []byte, err error) {
 	if err := result.Scan(&event); err != nil {
 		return nil, nil, err
 	}

@@ -6,8 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 )
 
@@ -34,7 +33,7 @@ func (a *Archive) PostTrouble(ctx context.Context, name string, trouble *fault.T
 // PostedTroubles returns, by name, those posted no longer ago than maxAge.
 func (a *Archive) PostedTroubles(ctx context.Context, maxAge time.Duration) (map[string]fault.Trouble, error) {
 	troubles := map[string]fault.Trouble{}
-	err := a.Each(ctx, func(row driver.Rows) error {
+	err := a.Each(ctx, func(row clickhouse.Rows) error {
 		var key string
 		var value []byte
 		if err := row.Scan(&key, &value); err != nil {

@@ -8,8 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -46,12 +45,12 @@ func (a *Archive) writeUnplaced(ctx context.Context, rows []*schema.Delivery, se
 	if len(rows) > 0 && !settled {
 		defer a.waiting.note(rows)
 	}
-	return Insert(ctx, a, "unplaced", rows,
-		Col("mid", (*schema.Delivery).GetMid),
-		Col("user_id", (*schema.Delivery).GetUser),
-		Col("version", (*schema.Delivery).GetVersion),
-		Col("event", encoded[*schema.Delivery]),
-		Col("settled", func(*schema.Delivery) bool { return settled }))
+	return clickhouse.Insert(ctx, a, "unplaced", rows,
+		clickhouse.Col("mid", (*schema.Delivery).GetMid),
+		clickhouse.Col("user_id", (*schema.Delivery).GetUser),
+		clickhouse.Col("version", (*schema.Delivery).GetVersion),
+		clickhouse.Col("event", encoded[*schema.Delivery]),
+		clickhouse.Col("settled", func(*schema.Delivery) bool { return settled }))
 }
 
 // LeftUnplaced reports whether this process has stored a waiting event no longer ago than age.
@@ -153,7 +152,7 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 		if err != nil {
 			return false, err
 		}
-		if err := Insert(ctx, a, "timelines", admitted.Deliveries, timelineColumns(func(row *schema.Delivery) uint64 { return homes[row] })...); err != nil {
+		if err := clickhouse.Insert(ctx, a, "timelines", admitted.Deliveries, timelineColumns(func(row *schema.Delivery) uint64 { return homes[row] })...); err != nil {
 			return false, err
 		}
 		if err := a.judge(ctx, summaries); err != nil {
@@ -174,7 +173,7 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 // bodyHeads returns the sender and, if any version knows it, the conversation of each mid.
 func (a *Archive) bodyHeads(ctx context.Context, mids []int64) (map[int64]*schema.Body, error) {
 	heads := map[int64]*schema.Body{}
-	err := eachWanted(ctx, a, mids, func(row driver.Rows) error {
+	err := clickhouse.EachWanted(ctx, a, mids, func(row clickhouse.Rows) error {
 		body := new(schema.Body)
 		if err := row.Scan(&body.Mid, &body.Sender, &body.ConvType, &body.ConvTarget, &body.ConvLine); err != nil {
 			return err
@@ -189,7 +188,7 @@ func (a *Archive) bodyHeads(ctx context.Context, mids []int64) (map[int64]*schem
 
 // eachTimelineRow visits the rows whose column holds one of the keys.
 func eachTimelineRow[K int64 | uint64](ctx context.Context, a *Archive, key string, keys []K, visit func(row *schema.Delivery, conv uint64)) error {
-	return eachWanted(ctx, a, keys, func(result driver.Rows) error {
+	return clickhouse.EachWanted(ctx, a, keys, func(result clickhouse.Rows) error {
 		row, conv, err := ScanTimeline(result)
 		if err == nil {
 			visit(row, conv)

@@ -30,7 +30,7 @@ func TestAPersonsDeleteOvertakesAPurge(t *testing.T) {
 	require.NoError(t, a.Write(ctx, written))
 	require.NoError(t, a.Write(ctx, deleted))
 	hidden := func() (refs []uint64) {
-		require.NoError(t, a.Conn().QueryRow(ctx, "SELECT groupArray(row_ref) FROM timelines FINAL WHERE deleted_at != 0").Scan(&refs))
+		require.NoError(t, a.QueryRow(ctx, "SELECT groupArray(row_ref) FROM timelines FINAL WHERE deleted_at != 0").Scan(&refs))
 		return refs
 	}
 
@@ -42,7 +42,7 @@ func TestAPersonsDeleteOvertakesAPurge(t *testing.T) {
 
 func TestSettlingADeleteDoesNotStoreAnErasedRowAnew(t *testing.T) {
 	a, ctx := openFresh(t), t.Context()
-	require.NoError(t, a.Conn().Exec(ctx, "SYSTEM STOP MERGES timelines"))
+	require.NoError(t, a.Exec(ctx, "SYSTEM STOP MERGES timelines"))
 	version := schema.NextEpoch(0, time.Now())
 	for i, user := range []string{"alice", "bob"} {
 		row := &schema.Delivery{Mid: schema.FirstMid(time.Now().Add(-time.Hour)), Version: version, User: user, ConvTarget: "alice|bob", RowRef: uint64(i) + 1}
@@ -55,7 +55,7 @@ func TestSettlingADeleteDoesNotStoreAnErasedRowAnew(t *testing.T) {
 
 	require.NoError(t, a.Settle(ctx, time.Hour))
 	var deleters []string
-	require.NoError(t, a.Conn().QueryRow(ctx, "SELECT groupArray(user_id) FROM timelines WHERE deleted_at != 0").Scan(&deleters))
+	require.NoError(t, a.QueryRow(ctx, "SELECT groupArray(user_id) FROM timelines WHERE deleted_at != 0").Scan(&deleters))
 	require.Equal(t, []string{"alice"}, deleters)
 }
 
@@ -85,7 +85,7 @@ func TestReleasedDeletesNeedNoLookUp(t *testing.T) {
 	require.NoError(t, a.Settle(ctx, time.Hour))
 	var found, swept []uint64
 	var waiting uint64
-	require.NoError(t, a.Conn().QueryRow(ctx, `SELECT (SELECT arraySort(groupArray(row_ref)) FROM timelines WHERE deleted_at != 0),
+	require.NoError(t, a.QueryRow(ctx, `SELECT (SELECT arraySort(groupArray(row_ref)) FROM timelines WHERE deleted_at != 0),
 		(SELECT arraySort(groupArray(version)) FROM sweeps), (SELECT count() FROM unplaced FINAL WHERE NOT settled)`).Scan(&found, &swept, &waiting))
 	require.Equal(t, []uint64{3, 4, 5}, found)
 	require.Equal(t, []uint64{version + 2, version + 3, version + 4, version + 5}, swept)

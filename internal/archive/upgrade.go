@@ -6,8 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 )
 
@@ -41,7 +40,8 @@ func (a *Archive) needsUpgrade(s server) bool {
 // upgrade is the work on one server.
 type upgrade struct {
 	// archive keeps the position, and local is the one server.
-	archive, local *Archive
+	archive *Archive
+	local   *clickhouse.Client
 	// The names of the tables that hold rows there.
 	bodies, old, next string
 }
@@ -49,40 +49,35 @@ type upgrade struct {
 // eachUpgrade takes a step on one server after the other.
 func (a *Archive) eachUpgrade(ctx context.Context, servers []server, step func(*upgrade, context.Context) error) error {
 	for _, s := range servers {
-		err := a.patientlyOn(s.addresses, func(conn driver.Conn) error {
+		err := a.PatientlyOn(s.addresses, func(conn *clickhouse.Client) error {
 			return step(&upgrade{
-				archive: a, local: &Archive{conn: conn, options: a.options},
+				archive: a, local: conn,
 				bodies: a.Local("bodies"), old: a.Local(oldBodies), next: a.Local(newBodies),
 			}, ctx)
 		})
 		if err != nil {
-			return fmt.Errorf("upgrade the messages at %s/%s: %w", s.addresses[0], a.options.Auth.Database, err)
+			return fmt.Errorf("upgrade the messages at %s/%s: %w", s.addresses[0], a.Database(), err)
 		}
 	}
 	return nil
 }
 
 // checkUpgrade comes before any change, so that the old release still runs after a refusal.
-func (a *Archive) checkUpgrade(ctx context.Context, shards []shard, servers []server) error {
+func (a *Archive) checkUpgrade(ctx context.Context, shards clickhouse.Shards, servers []server) error {
 	inUse := slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return !s.has(a.Local("bodies")) || s.has(a.Local(oldBodies)) })
 	if len(inUse) == 0 {
 		return nil
 	}
-	if len(servers) < len(shards)*len(shards[0].replicas) {
-		return fault.ClickHouseSetup.Haltf("start them all", "some servers of cluster %s do not answer, and its tables need an upgrade", a.cluster)
+	if len(servers) < len(shards)*shards.Replicas() {
+		return fault.ClickHouseSetup.Haltf("start them all", "some servers of cluster %s do not answer, and its tables need an upgrade", a.Cluster)
 	}
 	return a.eachUpgrade(ctx, inUse, (*upgrade).check)
 }
 
 func (u *upgrade) check(ctx context.Context) error {
 	// A rename needs it.
-	grant := "DROP TABLE ON " + quoted(u.local.options.Auth.Database) + ".*"
-	var granted uint8
-	if err := u.local.conn.QueryRow(ctx, "CHECK GRANT "+grant).Scan(&granted); err != nil {
+	if err := u.local.RequireGrants(ctx, "DROP TABLE ON "+clickhouse.Name(u.local.Database())+".*", "a grant that the upgrade needs"); err != nil {
 		return err
-	}
-	if granted == 0 {
-		return fault.ClickHouseSetup.Haltf("GRANT "+grant+" TO "+quoted(u.local.options.Auth.Username), "the account lacks a grant that the upgrade needs")
 	}
 	rows, err := u.rowCounts(ctx)
 	if err != nil || rows[u.bodies] == 0 {
@@ -111,7 +106,7 @@ func (a *Archive) upgradeBodies(ctx context.Context, servers []server) error {
 
 // rowCounts has an entry for each table.
 func (u *upgrade) rowCounts(ctx context.Context) (rows map[string]uint64, err error) {
-	err = u.local.conn.QueryRow(ctx, `SELECT mapFromArrays(groupArray(name), groupArray(ifNull(total_rows, 0)))
+	err = u.local.QueryRow(ctx, `SELECT mapFromArrays(groupArray(name), groupArray(ifNull(total_rows, 0)))
 		FROM system.tables WHERE database = currentDatabase() AND engine != 'Distributed'`).Scan(&rows)
 	return rows, err
 }
@@ -132,22 +127,22 @@ func (u *upgrade) setAside(ctx context.Context) error {
 		// In a new archive, a slower role's first migration would take the free name.
 		rename += ", " + u.next + " TO " + u.bodies
 	}
-	return u.local.conn.Exec(ctx, rename)
+	return u.local.Exec(ctx, rename)
 }
 
 // adoptStorage keeps cold bodies from filling the local disk.
 func (u *upgrade) adoptStorage(ctx context.Context) error {
 	var policy, definition string
-	err := u.local.conn.QueryRow(ctx, "SELECT storage_policy, engine_full FROM system.tables WHERE database = currentDatabase() AND name = ?", u.bodies).
+	err := u.local.QueryRow(ctx, "SELECT storage_policy, engine_full FROM system.tables WHERE database = currentDatabase() AND name = ?", u.bodies).
 		Scan(&policy, &definition)
 	if err != nil || policy == "default" {
 		return err
 	}
-	if err := setStoragePolicy(ctx, u.local.conn, u.next, policy); err != nil {
+	if err := setStoragePolicy(ctx, u.local, u.next, policy); err != nil {
 		return err
 	}
 	if rule := moveRule.FindStringSubmatch(definition); rule != nil {
-		return u.local.conn.Exec(ctx, "ALTER TABLE "+u.next+" MODIFY TTL "+rule[1]+" SETTINGS materialize_ttl_after_modify = 0, alter_sync = 0")
+		return u.local.Exec(ctx, "ALTER TABLE "+u.next+" MODIFY TTL "+rule[1]+" SETTINGS materialize_ttl_after_modify = 0, alter_sync = 0")
 	}
 	return nil
 }
@@ -175,19 +170,19 @@ func (u *upgrade) finish(ctx context.Context) error {
 	}
 	// A slower role may have run the migration again.
 	statements = append(statements, "DROP TABLE IF EXISTS IF EMPTY "+u.next+" SYNC")
-	if cluster := u.archive.cluster; cluster != "" {
+	if cluster := u.archive.Cluster; cluster != "" {
 		statements = append(statements, "CREATE OR REPLACE TABLE "+distributed("bodies", cluster, midShardKey), "DROP TABLE IF EXISTS "+newBodies)
 	}
-	return execAll(ctx, u.local.conn, statements...)
+	return u.local.ExecAll(ctx, statements...)
 }
 
 // syncReplica waits for what other replicas have written to a table.
 func (u *upgrade) syncReplica(ctx context.Context, table string) error {
 	var replicated bool
-	err := u.local.conn.QueryRow(ctx, `SELECT toBool(count()) FROM system.tables
+	err := u.local.QueryRow(ctx, `SELECT toBool(count()) FROM system.tables
 		WHERE database = currentDatabase() AND name = ? AND startsWith(engine, 'Replicated')`, table).Scan(&replicated)
 	if err != nil || !replicated {
 		return err
 	}
-	return u.local.conn.Exec(ctx, "SYSTEM SYNC REPLICA "+table+" LIGHTWEIGHT")
+	return u.local.Exec(ctx, "SYSTEM SYNC REPLICA "+table+" LIGHTWEIGHT")
 }

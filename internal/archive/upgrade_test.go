@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
@@ -54,12 +54,12 @@ func (a *oldArchive) migrateOnlyTables(version int64) {
 
 func (a *oldArchive) exec(statements ...string) {
 	a.t.Helper()
-	require.NoError(a.t, execAll(a.t.Context(), a.conn, statements...))
+	require.NoError(a.t, a.ExecAll(a.t.Context(), statements...))
 }
 
 func (a *oldArchive) number(query string) (n uint64) {
 	a.t.Helper()
-	require.NoError(a.t, a.conn.QueryRow(a.t.Context(), query).Scan(&n), query)
+	require.NoError(a.t, a.QueryRow(a.t.Context(), query).Scan(&n), query)
 	return n
 }
 
@@ -82,7 +82,7 @@ func (a *oldArchive) fillYears() (rows []string) {
 
 func (a *oldArchive) rows() (rows []string) {
 	a.t.Helper()
-	require.NoError(a.t, a.conn.QueryRow(a.t.Context(),
+	require.NoError(a.t, a.QueryRow(a.t.Context(),
 		"SELECT arraySort(groupArray(toString((conv, digest, stored_at, sent_at, "+BodyFields+")))) FROM bodies FINAL").Scan(&rows))
 	return rows
 }
@@ -111,7 +111,7 @@ func (a *oldArchive) interruptAgainAndAgain(whole []string) {
 		}
 		require.Less(a.t, limit, time.Minute, "%v", err)
 		var shown uint64
-		if a.conn.QueryRow(a.t.Context(), "SELECT count() FROM bodies FINAL").Scan(&shown) == nil {
+		if a.QueryRow(a.t.Context(), "SELECT count() FROM bodies FINAL").Scan(&shown) == nil {
 			require.Len(a.t, whole, int(shown), "a reader saw part of the archive")
 		}
 	}
@@ -210,7 +210,7 @@ func TestAnUpgradeLeavesEachRowOnItsShard(t *testing.T) {
 	a.requireUpgraded(want)
 	require.EqualValues(t, 2, a.number("SELECT uniqExact(_shard_num) FROM bodies"))
 	require.Zero(t, a.number("SELECT count() FROM bodies WHERE _shard_num != intHash64(mid) % 2 + 1"))
-	require.NoError(t, a.EachShard(t.Context(), func(conn driver.Conn) error {
+	require.NoError(t, a.EachShard(t.Context(), func(conn *clickhouse.Client) error {
 		return conn.Exec(t.Context(), "SELECT * FROM message_archive FORMAT Null")
 	}))
 }

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/rs/zerolog"
 
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 	"wfarchive/schema"
@@ -51,7 +51,7 @@ type copyPosition struct {
 }
 
 func (u *upgrade) parts(ctx context.Context, table string) (parts []oldPart, err error) {
-	err = u.local.conn.Select(ctx, &parts, `SELECT name, rows, if(disk_name = 'default', bytes_on_disk, 0) AS local_bytes,
+	err = u.local.Select(ctx, &parts, `SELECT name, rows, if(disk_name = 'default', bytes_on_disk, 0) AS local_bytes,
 			concat((SELECT toString(uuid) FROM system.tables WHERE database = currentDatabase() AND name = $1), '/', name) AS id
 		FROM system.parts WHERE database = currentDatabase() AND table = $1 AND active AND rows > 0 ORDER BY name`, table)
 	if err != nil {
@@ -62,7 +62,7 @@ func (u *upgrade) parts(ctx context.Context, table string) (parts []oldPart, err
 
 func (u *upgrade) requireRoom(ctx context.Context, toCopy uint64) error {
 	var free uint64
-	if err := u.local.conn.QueryRow(ctx, "SELECT filesystemAvailable('default')").Scan(&free); err != nil {
+	if err := u.local.QueryRow(ctx, "SELECT filesystemAvailable('default')").Scan(&free); err != nil {
 		return fmt.Errorf("look at the free disk space: %w", err)
 	}
 	if needed := toCopy + spareBytes; free < needed {
@@ -83,7 +83,7 @@ func (u *upgrade) copyParts(ctx context.Context) error {
 		return err
 	}
 	// A merge would rename the part that is being copied, and its copy would start over.
-	if err := u.local.conn.Exec(ctx, "ALTER TABLE "+u.old+" MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 0"); err != nil {
+	if err := u.local.Exec(ctx, "ALTER TABLE "+u.old+" MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 0"); err != nil {
 		return err
 	}
 	run := &copyRun{upgrade: u}
@@ -200,14 +200,14 @@ func (u *upgrade) copyRange(ctx context.Context, part oldPart, from, to uint64) 
 	var bodies []*schema.Body
 	var size int
 	arrivals := map[*schema.Body]time.Time{}
-	columns := append(slices.Clone(bodyColumns), Col("stored_at", func(body *schema.Body) time.Time { return arrivals[body] }))
+	columns := append(slices.Clone(bodyColumns), clickhouse.Col("stored_at", func(body *schema.Body) time.Time { return arrivals[body] }))
 	flush := func() error {
-		err := Insert(ctx, u.local, into, bodies, columns...)
+		err := clickhouse.Insert(ctx, u.local, into, bodies, columns...)
 		bodies, size = nil, 0
 		clear(arrivals)
 		return err
 	}
-	err = u.local.Each(ctx, func(row driver.Rows) error {
+	err = u.local.Each(ctx, func(row clickhouse.Rows) error {
 		var arrived time.Time
 		// An operator's DELETE FROM leaves its rows in the part.
 		var exists uint8
@@ -245,7 +245,7 @@ func (u *upgrade) dropPart(ctx context.Context, part oldPart) error {
 			return err
 		}
 	}
-	err = u.local.conn.Exec(ctx, "ALTER TABLE "+u.old+" DROP PART ? SETTINGS max_partition_size_to_drop = 0", part.Name)
+	err = u.local.Exec(ctx, "ALTER TABLE "+u.old+" DROP PART ? SETTINGS max_partition_size_to_drop = 0", part.Name)
 	if err != nil {
 		return u.unlessGone(ctx, part, err)
 	}

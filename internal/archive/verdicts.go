@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -20,7 +19,7 @@ type judged struct {
 func (a *Archive) verdicts(ctx context.Context) (*schema.Verdicts, error) {
 	// Read first, so that what the rows have beyond it shows as a change next time.
 	fresh := &judged{verdicts: new(schema.Verdicts)}
-	err := a.conn.QueryRow(polling(ctx), `SELECT sum(hash) FROM (SELECT cityHash64(first_version, last_version) AS hash FROM purges
+	err := a.QueryRow(clickhouse.Polling(ctx), `SELECT sum(hash) FROM (SELECT cityHash64(first_version, last_version) AS hash FROM purges
 		UNION ALL SELECT cityHash64(first_version) FROM old_deletes WHERE several_messages
 		UNION ALL SELECT cityHash64(conv, version, from_mid, newest_mid) FROM clears)`).Scan(&fresh.fingerprint)
 	if err != nil {
@@ -40,31 +39,22 @@ func (a *Archive) verdicts(ctx context.Context) (*schema.Verdicts, error) {
 }
 
 func (a *Archive) readVerdicts(ctx context.Context, v *schema.Verdicts) (err error) {
-	v.Purges, err = collect(ctx, a, func(row driver.Rows, r *schema.VersionRange) error { return row.Scan(&r.First, &r.Last) },
+	v.Purges, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, r *schema.VersionRange) error { return row.Scan(&r.First, &r.Last) },
 		"SELECT first_version, max(last_version) FROM purges GROUP BY first_version")
 	if err != nil {
 		return err
 	}
-	v.Transactions, err = collect(ctx, a, func(row driver.Rows, t *schema.Transaction) error { return row.Scan(&t.First, &t.Last, &t.NewestMid) },
+	v.Transactions, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, t *schema.Transaction) error {
+		return row.Scan(&t.First, &t.Last, &t.NewestMid)
+	},
 		"SELECT first_version, last_version, newest_mid FROM old_deletes WHERE several_messages")
 	if err != nil {
 		return err
 	}
-	v.Clears, err = collect(ctx, a, func(row driver.Rows, c *schema.Clear) error {
+	v.Clears, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, c *schema.Clear) error {
 		return row.Scan(&c.User, &c.Conv, &c.DeletedAt, &c.Version, &c.Mids.From, &c.Mids.To)
 	}, "SELECT user_id, conv, deleted_at, version, from_mid, newest_mid + 1 FROM clears")
 	return err
-}
-
-// collect returns all of a query's rows.
-func collect[T any](ctx context.Context, a *Archive, scan func(driver.Rows, *T) error, query string, args ...any) (all []T, err error) {
-	err = a.Each(ctx, func(row driver.Rows) error {
-		var value T
-		err := scan(row, &value)
-		all = append(all, value)
-		return err
-	}, query, args...)
-	return all, err
 }
 
 // judge gives each transaction its verdict, from the transaction and the releases alone.
@@ -112,25 +102,25 @@ func (a *Archive) judge(ctx context.Context, summaries []*schema.DeleteSummary) 
 	return a.AnnounceAll(ctx)
 }
 
-var summaryColumns = []Column[*schema.DeleteSummary]{
-	Col("first_version", (*schema.DeleteSummary).GetFirstVersion),
-	Col("last_version", (*schema.DeleteSummary).GetLastVersion),
-	Col("oldest_mid", func(s *schema.DeleteSummary) int64 { return s.Oldest.GetMid() }),
-	Col("newest_mid", func(s *schema.DeleteSummary) int64 { return s.Newest.GetMid() }),
-	Col("row_count", (*schema.DeleteSummary).GetRows),
+var summaryColumns = []clickhouse.Column[*schema.DeleteSummary]{
+	clickhouse.Col("first_version", (*schema.DeleteSummary).GetFirstVersion),
+	clickhouse.Col("last_version", (*schema.DeleteSummary).GetLastVersion),
+	clickhouse.Col("oldest_mid", func(s *schema.DeleteSummary) int64 { return s.Oldest.GetMid() }),
+	clickhouse.Col("newest_mid", func(s *schema.DeleteSummary) int64 { return s.Newest.GetMid() }),
+	clickhouse.Col("row_count", (*schema.DeleteSummary).GetRows),
 }
 
 // RecordPurges stores evident purges.
 func (a *Archive) RecordPurges(ctx context.Context, purges ...*schema.DeleteSummary) error {
-	times := []Column[*schema.DeleteSummary]{Col("first_at", (*schema.DeleteSummary).FirstAt), Col("last_at", (*schema.DeleteSummary).GetAt)}
-	return Insert(ctx, a, "purges", purges, slices.Concat(summaryColumns, times)...)
+	times := []clickhouse.Column[*schema.DeleteSummary]{clickhouse.Col("first_at", (*schema.DeleteSummary).FirstAt), clickhouse.Col("last_at", (*schema.DeleteSummary).GetAt)}
+	return clickhouse.Insert(ctx, a, "purges", purges, slices.Concat(summaryColumns, times)...)
 }
 
 func (a *Archive) recordOldDeletes(ctx context.Context, summaries []*schema.DeleteSummary) error {
-	return Insert(ctx, a, "old_deletes", summaries, slices.Concat(summaryColumns, []Column[*schema.DeleteSummary]{
-		Col("several_messages", (*schema.DeleteSummary).SeveralMessages),
-		Col("at", (*schema.DeleteSummary).GetAt),
-		Col("subject", subjectOf),
+	return clickhouse.Insert(ctx, a, "old_deletes", summaries, slices.Concat(summaryColumns, []clickhouse.Column[*schema.DeleteSummary]{
+		clickhouse.Col("several_messages", (*schema.DeleteSummary).SeveralMessages),
+		clickhouse.Col("at", (*schema.DeleteSummary).GetAt),
+		clickhouse.Col("subject", subjectOf),
 	})...)
 }
 
@@ -148,14 +138,14 @@ func subjectOf(s *schema.DeleteSummary) uint16 {
 }
 
 func (a *Archive) recordDepartures(ctx context.Context, summaries []*schema.DeleteSummary) error {
-	return Insert(ctx, a, "departures", summaries,
-		Col("table_name", (*schema.DeleteSummary).GetTable),
-		Col("emptied", func(s *schema.DeleteSummary) uint64 {
+	return clickhouse.Insert(ctx, a, "departures", summaries,
+		clickhouse.Col("table_name", (*schema.DeleteSummary).GetTable),
+		clickhouse.Col("emptied", func(s *schema.DeleteSummary) uint64 {
 			if s.Newest.GetMid() == schema.AllMids.To {
 				return s.LastVersion
 			}
 			return 0
 		}),
-		Col("version", (*schema.DeleteSummary).GetLastVersion),
-		Col("newest_mid", func(s *schema.DeleteSummary) int64 { return s.Newest.GetMid() }))
+		clickhouse.Col("version", (*schema.DeleteSummary).GetLastVersion),
+		clickhouse.Col("newest_mid", func(s *schema.DeleteSummary) int64 { return s.Newest.GetMid() }))
 }

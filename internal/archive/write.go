@@ -3,9 +3,9 @@ package archive
 import (
 	"context"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
 	"golang.org/x/sync/errgroup"
 
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -37,8 +37,8 @@ type Writer struct {
 	rules *rules
 	sweep bool
 
-	bodies    insertion[*schema.Body]
-	timelines insertion[*schema.Delivery]
+	bodies    *clickhouse.Insertion[*schema.Body]
+	timelines *clickhouse.Insertion[*schema.Delivery]
 	touched   touched
 	deleted   deletedRows
 	// held is the unplaced rows and the sweeps, which are written at the end.
@@ -48,11 +48,11 @@ type Writer struct {
 
 // NewWriter returns a Writer, which must be closed. After an error it is good for nothing else.
 func (a *Archive) NewWriter(ctx context.Context) *Writer {
-	ctx, cancel := context.WithTimeout(ctx, insertTimeout)
+	ctx, cancel := context.WithTimeout(ctx, clickhouse.InsertTimeout)
 	return &Writer{
 		archive: a, ctx: ctx, cancel: cancel, deleted: deletedRows{},
-		bodies:    insertion[*schema.Body]{archive: a, table: "bodies", columns: bodyColumns},
-		timelines: insertion[*schema.Delivery]{archive: a, table: "timelines", columns: timelineColumns(homeHashes())},
+		bodies:    clickhouse.NewInsertion(a, "bodies", bodyColumns...),
+		timelines: clickhouse.NewInsertion(a, "timelines", timelineColumns(homeHashes())...),
 	}
 }
 
@@ -87,10 +87,10 @@ func (w *Writer) Add(batch *schema.Batch) (err error) {
 	w.sweep, w.sentBytes, w.heldBytes = w.sweep || sweep, w.sentBytes+admitted.Footprint(), w.heldBytes+held.Footprint()
 	w.touched.add(admitted.Bodies, placed)
 	w.deleted.add(placed)
-	if err := w.bodies.add(indexing(w.ctx, len(admitted.Bodies)), admitted.Bodies); err != nil {
+	if err := w.bodies.Add(indexing(w.ctx, len(admitted.Bodies)), admitted.Bodies); err != nil {
 		return err
 	}
-	return w.timelines.add(w.ctx, placed)
+	return w.timelines.Add(w.ctx, placed)
 }
 
 // Full reports whether it is time to commit.
@@ -106,8 +106,8 @@ func (w *Writer) Commit() error {
 		return err
 	}
 	var inserts errgroup.Group
-	inserts.Go(w.bodies.finish)
-	inserts.Go(w.timelines.finish)
+	inserts.Go(w.bodies.Finish)
+	inserts.Go(w.timelines.Finish)
 	inserts.Go(func() error { return w.archive.writeUnplaced(w.ctx, w.held.Deliveries, false) })
 	if err := inserts.Wait(); err != nil {
 		return err
@@ -123,8 +123,8 @@ func (w *Writer) Commit() error {
 
 // Close gives up whatever was not committed. Some of it may be stored all the same.
 func (w *Writer) Close() {
-	w.bodies.abandon()
-	w.timelines.abandon()
+	w.bodies.Abandon()
+	w.timelines.Abandon()
 	w.cancel()
 }
 
@@ -135,24 +135,24 @@ func indexing(ctx context.Context, bodies int) context.Context {
 	if bodies > small {
 		return ctx
 	}
-	return clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{"exclude_materialize_skip_indexes_on_insert": "by_pair,by_character"}))
+	return clickhouse.WithSettings(ctx, clickhouse.Settings{"exclude_materialize_skip_indexes_on_insert": "by_pair,by_character"})
 }
 
-var bodyColumns = []Column[*schema.Body]{
-	Col("conv", func(b *schema.Body) uint64 { return b.Conversation().Hash() }),
-	Col("mid", (*schema.Body).GetMid),
-	Col("version", (*schema.Body).GetVersion),
-	Col("deleted_at", (*schema.Body).GetDeletedAt),
-	Col("conv_type", (*schema.Body).GetConvType),
-	Col("conv_target", (*schema.Body).GetConvTarget),
-	Col("conv_line", (*schema.Body).GetConvLine),
-	Col("sender", (*schema.Body).GetSender),
-	Col("recipient", (*schema.Body).GetRecipient),
-	Col("content_type", (*schema.Body).GetContentType),
-	Col("expire_seconds", (*schema.Body).GetExpireSeconds),
-	Col("data", (*schema.Body).GetData),
-	Col("searchable_key", (*schema.Body).GetSearchableKey),
-	Col("folded_key", func(b *schema.Body) string { return schema.Fold(b.SearchableKey) }),
+var bodyColumns = []clickhouse.Column[*schema.Body]{
+	clickhouse.Col("conv", func(b *schema.Body) uint64 { return b.Conversation().Hash() }),
+	clickhouse.Col("mid", (*schema.Body).GetMid),
+	clickhouse.Col("version", (*schema.Body).GetVersion),
+	clickhouse.Col("deleted_at", (*schema.Body).GetDeletedAt),
+	clickhouse.Col("conv_type", (*schema.Body).GetConvType),
+	clickhouse.Col("conv_target", (*schema.Body).GetConvTarget),
+	clickhouse.Col("conv_line", (*schema.Body).GetConvLine),
+	clickhouse.Col("sender", (*schema.Body).GetSender),
+	clickhouse.Col("recipient", (*schema.Body).GetRecipient),
+	clickhouse.Col("content_type", (*schema.Body).GetContentType),
+	clickhouse.Col("expire_seconds", (*schema.Body).GetExpireSeconds),
+	clickhouse.Col("data", (*schema.Body).GetData),
+	clickhouse.Col("searchable_key", (*schema.Body).GetSearchableKey),
+	clickhouse.Col("folded_key", func(b *schema.Body) string { return schema.Fold(b.SearchableKey) }),
 }
 
 // homeHashes hashes a conversation once for each run of its rows.
@@ -167,18 +167,18 @@ func homeHashes() func(*schema.Delivery) uint64 {
 	}
 }
 
-func timelineColumns(conv func(*schema.Delivery) uint64) []Column[*schema.Delivery] {
-	return []Column[*schema.Delivery]{
-		Col("user_id", (*schema.Delivery).GetUser),
-		Col("conv_type", (*schema.Delivery).GetConvType),
-		Col("conv_target", (*schema.Delivery).GetShownTarget),
-		Col("conv_line", (*schema.Delivery).GetConvLine),
-		Col("mid", (*schema.Delivery).GetMid),
-		Col("placeholder", func(d *schema.Delivery) bool { return schema.IsPlaceholder(d.ContentType) }),
-		Col("version", (*schema.Delivery).GetVersion),
-		Col("deleted_at", (*schema.Delivery).GetDeletedAt),
-		Col("conv", conv),
-		Col("directed", (*schema.Delivery).GetDirected),
-		Col("row_ref", (*schema.Delivery).GetRowRef),
+func timelineColumns(conv func(*schema.Delivery) uint64) []clickhouse.Column[*schema.Delivery] {
+	return []clickhouse.Column[*schema.Delivery]{
+		clickhouse.Col("user_id", (*schema.Delivery).GetUser),
+		clickhouse.Col("conv_type", (*schema.Delivery).GetConvType),
+		clickhouse.Col("conv_target", (*schema.Delivery).GetShownTarget),
+		clickhouse.Col("conv_line", (*schema.Delivery).GetConvLine),
+		clickhouse.Col("mid", (*schema.Delivery).GetMid),
+		clickhouse.Col("placeholder", func(d *schema.Delivery) bool { return schema.IsPlaceholder(d.ContentType) }),
+		clickhouse.Col("version", (*schema.Delivery).GetVersion),
+		clickhouse.Col("deleted_at", (*schema.Delivery).GetDeletedAt),
+		clickhouse.Col("conv", conv),
+		clickhouse.Col("directed", (*schema.Delivery).GetDirected),
+		clickhouse.Col("row_ref", (*schema.Delivery).GetRowRef),
 	}
 }

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
@@ -58,7 +58,7 @@ func randomEvents(random *rand.Rand) (events []*schema.Batch) {
 
 func contents(t *testing.T, a *archive.Archive) (rows []string) {
 	for _, table := range []string{"bodies", "timelines"} {
-		require.NoError(t, a.Each(t.Context(), func(row driver.Rows) error {
+		require.NoError(t, a.Each(t.Context(), func(row clickhouse.Rows) error {
 			rows = append(rows, "")
 			return row.Scan(&rows[len(rows)-1])
 		}, "SELECT toString(tuple(* EXCEPT '_at$', deleted_at)) AS row FROM "+table+" FINAL ORDER BY row"))

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/schema"
@@ -29,7 +29,7 @@ func groupRows(firstMid, rows int64) *schema.Batch {
 func TestBatchesOfOneWriterMakeOnePart(t *testing.T) {
 	a := openFresh(t)
 	stored := func() (counts [2]uint64) {
-		require.NoError(t, a.Conn().QueryRow(t.Context(), "SELECT count(), uniqExact(_part) FROM timelines").Scan(&counts[0], &counts[1]))
+		require.NoError(t, a.QueryRow(t.Context(), "SELECT count(), uniqExact(_part) FROM timelines").Scan(&counts[0], &counts[1]))
 		return counts
 	}
 	for _, commit := range []bool{false, true} {
@@ -78,9 +78,9 @@ func TestMidsAndVersionsOfAnySizeReadBack(t *testing.T) {
 		}
 		require.NoError(t, a.Write(t.Context(), batch))
 	}
-	require.NoError(t, a.Conn().Exec(t.Context(), "OPTIMIZE TABLE timelines FINAL"))
+	require.NoError(t, a.Exec(t.Context(), "OPTIMIZE TABLE timelines FINAL"))
 	got := map[int64]uint64{}
-	require.NoError(t, a.Each(t.Context(), func(row driver.Rows) error {
+	require.NoError(t, a.Each(t.Context(), func(row clickhouse.Rows) error {
 		var mid int64
 		var version uint64
 		err := row.Scan(&mid, &version)

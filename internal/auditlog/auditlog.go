@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 )
 
 // Entry is one act. It is written before the act, so it says what was asked
@@ -31,11 +32,11 @@ type Entry struct {
 func Record(ctx context.Context, store *archive.Archive, entry Entry) error {
 	detail, err := encodeDetail(entry.Detail)
 	if err == nil {
-		err = archive.Insert(ctx, store, "audit_log", []Entry{entry},
-			archive.Col("actor", func(e Entry) string { return e.Actor }),
-			archive.Col("origin", func(e Entry) string { return e.Origin }),
-			archive.Col("action", func(e Entry) string { return e.Action }),
-			archive.Col("detail", func(Entry) []byte { return detail }))
+		err = clickhouse.Insert(ctx, store, "audit_log", []Entry{entry},
+			clickhouse.Col("actor", func(e Entry) string { return e.Actor }),
+			clickhouse.Col("origin", func(e Entry) string { return e.Origin }),
+			clickhouse.Col("action", func(e Entry) string { return e.Action }),
+			clickhouse.Col("detail", func(Entry) []byte { return detail }))
 	}
 	if err != nil {
 		return fmt.Errorf("refused, because the audit log cannot be written: %w", err)

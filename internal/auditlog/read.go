@@ -9,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 )
 
 const (
@@ -61,7 +60,7 @@ func Read(ctx context.Context, store *archive.Archive, filter Filter) (Page, err
 	add(filter.Cursor != "", "(toUnixTimestamp64Micro(at), id) < (?, ?)", lastAt, lastID)
 
 	page, cursor := Page{Entries: []Entry{}}, ""
-	err = store.Each(ctx, func(row driver.Rows) error {
+	err = store.Each(ctx, func(row clickhouse.Rows) error {
 		if len(page.Entries) == filter.Limit {
 			page.Next = cursor
 			return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/parts"
 )
 
@@ -33,7 +34,7 @@ func (p Part) is(other Part) bool {
 
 // findDetached sorts the detached parts into those whose rows are needed, and those whose rows are not.
 func findDetached(ctx context.Context, a *archive.Archive, recorded func(Part) bool) (needed, spare []Part, err error) {
-	err = a.EachServer(ctx, func(server string, conn driver.Conn) error {
+	err = a.EachServer(ctx, func(server string, conn *clickhouse.Client) error {
 		var found []Part
 		err := conn.Select(ctx, &found, `SELECT ? AS Server, table AS Table, name AS Folder, path AS Path, toInt64(modification_time) AS Written
 			FROM system.detached_parts WHERE database = currentDatabase() AND NOT match(name, '^(attaching|deleting|tmp-fetch)_')
@@ -104,7 +105,7 @@ func dropDetached(ctx context.Context, a *archive.Archive, all []Part) error {
 	if len(all) == 0 {
 		return nil
 	}
-	return a.EachServer(ctx, func(server string, conn driver.Conn) error {
+	return a.EachServer(ctx, func(server string, conn *clickhouse.Client) error {
 		for _, p := range all {
 			if p.Server != server {
 				continue

@@ -87,28 +87,28 @@ func TestDamageOnAnyShardStandsUntilItIsAccepted(t *testing.T) {
 func TestPartsOfNoUseAreDeletedWithNoAlarm(t *testing.T) {
 	t.Parallel()
 	a := open(t, testenv.ClickHouse(t))
-	addBody(t, a.Conn(), "bodies")
-	addBody(t, a.Conn(), "bodies")
-	exec(t, a.Conn(), "OPTIMIZE TABLE bodies FINAL", "INSERT INTO changes (convs) VALUES ([1])", "ALTER TABLE changes DETACH PARTITION ALL")
-	leaveCopy(t, a.Conn(), "bodies", text(t, a.Conn(), "SELECT max(_part) FROM bodies"))
-	require.Equal(t, "2", text(t, a.Conn(), countDetached))
+	addBody(t, a.Conn, "bodies")
+	addBody(t, a.Conn, "bodies")
+	exec(t, a.Conn, "OPTIMIZE TABLE bodies FINAL", "INSERT INTO changes (convs) VALUES ([1])", "ALTER TABLE changes DETACH PARTITION ALL")
+	leaveCopy(t, a.Conn, "bodies", text(t, a.Conn, "SELECT max(_part) FROM bodies"))
+	require.Equal(t, "2", text(t, a.Conn, countDetached))
 	require.NoError(t, RefuseIfDamaged(t.Context(), a))
 	require.NoError(t, review(t.Context(), a, time.Now()))
-	require.Equal(t, "0", text(t, a.Conn(), countDetached))
+	require.Equal(t, "0", text(t, a.Conn, countDetached))
 }
 
 func TestALaterMergeDoesNotHideDamageNorDoesDeletingIt(t *testing.T) {
 	t.Parallel()
 	a := open(t, testenv.ClickHouse(t))
-	exec(t, a.Conn(), "SYSTEM STOP MERGES bodies")
+	exec(t, a.Conn, "SYSTEM STOP MERGES bodies")
 	for range 3 {
-		addBody(t, a.Conn(), "bodies")
+		addBody(t, a.Conn, "bodies")
 	}
-	middle := text(t, a.Conn(), "SELECT arraySort(groupArray(_part))[2] FROM bodies")
-	exec(t, a.Conn(), "ALTER TABLE bodies DETACH PART '"+middle+"'", "SYSTEM START MERGES bodies")
-	path := text(t, a.Conn(), "SELECT path FROM system.detached_parts WHERE database = currentDatabase()")
+	middle := text(t, a.Conn, "SELECT arraySort(groupArray(_part))[2] FROM bodies")
+	exec(t, a.Conn, "ALTER TABLE bodies DETACH PART '"+middle+"'", "SYSTEM START MERGES bodies")
+	path := text(t, a.Conn, "SELECT path FROM system.detached_parts WHERE database = currentDatabase()")
 	require.NoError(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Minute)))
-	exec(t, a.Conn(), "OPTIMIZE TABLE bodies FINAL")
+	exec(t, a.Conn, "OPTIMIZE TABLE bodies FINAL")
 	require.ErrorIs(t, RefuseIfDamaged(t.Context(), a), ErrDamaged)
 
 	now := time.Now()
@@ -133,18 +133,18 @@ func TestAFullDiskPausesMergesButNotRewrites(t *testing.T) {
 	roomy.FixReserve(1)
 	const definition = "SELECT engine_full FROM system.tables WHERE database = currentDatabase() AND name = 'bodies'"
 	require.NoError(t, pauseMerges(t.Context(), full, []archive.Space{{Free: 0, Reserve: 1}}))
-	require.NotContains(t, text(t, full.Conn(), definition), mergeLimit, "there is no room to write it")
+	require.NotContains(t, text(t, full.Conn, definition), mergeLimit, "there is no room to write it")
 
 	require.NoError(t, SpaceJob(full).Run(t.Context()))
 	for range 3 {
-		addBody(t, full.Conn(), "bodies")
+		addBody(t, full.Conn, "bodies")
 	}
 	const merge = "OPTIMIZE TABLE bodies SETTINGS optimize_throw_if_noop = 1"
-	require.Error(t, full.Conn().Exec(t.Context(), merge))
+	require.Error(t, full.Exec(t.Context(), merge))
 	require.NoError(t, full.Mutate(t.Context(), "bodies", "UPDATE sender = '' WHERE true"))
 
 	require.NoError(t, SpaceJob(roomy).Run(t.Context()))
-	require.NotContains(t, text(t, roomy.Conn(), definition), mergeLimit)
+	require.NotContains(t, text(t, roomy.Conn, definition), mergeLimit)
 }
 
 func TestTheOutlookWarnsWellBeforeItFails(t *testing.T) {
@@ -176,8 +176,8 @@ func TestTheGrantsThatDoctorPrintsAreEnough(t *testing.T) {
 	t.Parallel()
 	server := testenv.PrivateClickHouse(t, engine.Options{})
 	owner := open(t, server.URL())
-	addBody(t, owner.Conn(), "bodies")
-	exec(t, owner.Conn(), "ALTER TABLE bodies DETACH PARTITION 2021")
+	addBody(t, owner.Conn, "bodies")
+	exec(t, owner.Conn, "ALTER TABLE bodies DETACH PARTITION 2021")
 	connectWith := func(grant string) *archive.Archive {
 		users := filepath.Join(server.Dir(), "clickhouse", "users.d")
 		require.NoError(t, os.MkdirAll(users, 0o700))

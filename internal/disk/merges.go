@@ -4,9 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 )
 
 // mergeLimit at one byte lets no merge start. SYSTEM STOP MERGES would also stop the rewrites that free space.
@@ -18,7 +17,7 @@ const minFree = 4 << 20
 
 // pauseMerges keeps the large tables' merges out of a full disk's reserve, and lets them go on elsewhere.
 func pauseMerges(ctx context.Context, a *archive.Archive, all []archive.Space) error {
-	return a.EachServer(ctx, func(server string, conn driver.Conn) error {
+	return a.EachServer(ctx, func(server string, conn *clickhouse.Client) error {
 		i := slices.IndexFunc(all, func(s archive.Space) bool { return s.Server == server })
 		if i < 0 || all[i].Free < minFree {
 			return nil

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 )
 
 // defaultLoadBytes bounds the load being read; one more is being stored.
@@ -18,7 +19,8 @@ const defaultLoadBytes = 48 << 20
 // Import copies the original's tables. Its rows rank below all others, so it
 // may run before, during or after the backfill, and any number of times.
 type Import struct {
-	From, Into *archive.Archive
+	From *clickhouse.Client
+	Into *archive.Archive
 	// ShareSuperGroups lets members read super-group messages that only the
 	// original holds. It lost their recipients, so some may have been directed.
 	ShareSuperGroups bool
@@ -148,7 +150,7 @@ func (im Import) finish(ctx context.Context, summary *Summary) error {
 	if err := im.Into.MoveLooseBodies(ctx, 0); err != nil {
 		return err
 	}
-	return im.Into.Conn().QueryRow(ctx, `SELECT
+	return im.Into.QueryRow(ctx, `SELECT
 		assumeNotNull((SELECT count() FROM dead_letters FINAL WHERE startsWith(id, 'import/'))),
 		assumeNotNull((SELECT count() FROM unplaced FINAL WHERE version = 0 AND NOT settled))`).Scan(&summary.DeadLetters, &summary.Unplaced)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/originaltest"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
@@ -26,7 +27,7 @@ func newFixture(t *testing.T, firstSchema bool) *fixture {
 	t.Parallel()
 	f := &fixture{old: originaltest.New(t, firstSchema), t: t}
 	var err error
-	f.From, err = archive.Connect(f.old.URL)
+	f.From, err = clickhouse.Connect(f.old.URL)
 	require.NoError(t, err)
 	f.Into, err = archive.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
@@ -43,10 +44,10 @@ func (f *fixture) run() Summary {
 }
 
 // lines gives each row of a query as its values joined by spaces, in sorted order.
-func lines(t *testing.T, a *archive.Archive, columns, from string) (found []string) {
+func lines(t *testing.T, a clickhouse.Reader, columns, from string) (found []string) {
 	t.Helper()
 	query := "SELECT arraySort(groupArray(concatWithSeparator(' ', '', " + columns + "))) FROM " + from
-	require.NoError(t, a.Conn().QueryRow(t.Context(), query).Scan(&found))
+	require.NoError(t, a.QueryRow(t.Context(), query).Scan(&found))
 	for i := range found {
 		found[i] = found[i][1:]
 	}
@@ -126,8 +127,8 @@ func TestABodyThatASweepMayDeleteIsWrittenAgain(t *testing.T) {
 
 func TestOnlyTheOriginalsDatabaseIsRead(t *testing.T) {
 	f := newFixture(t, false)
-	require.ErrorContains(t, f.From.Conn().Exec(readOnly(t.Context()), "TRUNCATE TABLE message_archive"), "readonly")
-	f.From = f.Into
+	require.ErrorContains(t, f.From.Exec(readOnly(t.Context()), "TRUNCATE TABLE message_archive"), "readonly")
+	f.From = f.Into.Client
 	_, err := f.Run(t.Context())
 	require.ErrorContains(t, err, "has no table message_archive")
 }

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -86,9 +85,9 @@ func (l *load) dropStoredBodies(ctx context.Context, into *archive.Archive) erro
 		return nil
 	}
 	var key bodyKey
-	return into.EachWith(ctx, func(result driver.Rows) error {
+	return into.EachWith(ctx, func(result clickhouse.Rows) error {
 		err := result.Scan(&key.conv, &key.mid, &key.content)
 		delete(l.bodies, key)
 		return err
-	}, "SELECT conv, mid, SHA256(data) FROM bodies WHERE (conv, mid) IN wanted AND deleted_at = 0", archive.BodyKeys("wanted", convs, mids))
+	}, "SELECT conv, mid, SHA256(data) FROM bodies WHERE (conv, mid) IN wanted AND deleted_at = 0", clickhouse.Pairs("wanted", convs, mids))
 }

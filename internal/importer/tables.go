@@ -4,10 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
-	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 )
 
 // A table is one of the original's two. Every version of each is partitioned by
@@ -33,15 +30,15 @@ type shard struct {
 
 // readOnly has the server refuse any write. Small blocks keep memory flat when bodies are large.
 func readOnly(ctx context.Context) context.Context {
-	return clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{"readonly": 2, "max_block_size": 2048, "max_threads": 2}))
+	return clickhouse.WithSettings(ctx, clickhouse.Settings{"readonly": 2, "max_block_size": 2048, "max_threads": 2})
 }
 
 // listShards gives the shards in the order in which they are copied.
-func listShards(ctx context.Context, from *archive.Archive) (shards []shard, err error) {
+func listShards(ctx context.Context, from *clickhouse.Client) (shards []shard, err error) {
 	ctx = readOnly(ctx)
 	for i, t := range tables {
 		var found uint64
-		err := from.Conn().QueryRow(ctx, `SELECT count() FROM system.tables
+		err := from.QueryRow(ctx, `SELECT count() FROM system.tables
 			WHERE database = currentDatabase() AND name = ? AND engine != 'View'`, t.name).Scan(&found)
 		switch {
 		case err != nil:
@@ -52,7 +49,7 @@ func listShards(ctx context.Context, from *archive.Archive) (shards []shard, err
 		case found == 0:
 			return nil, fmt.Errorf("%s has no table %s: give the database of the original's archive.clickhouse.url", from, t.name)
 		}
-		err = from.Each(ctx, func(result driver.Rows) error {
+		err = from.Each(ctx, func(result clickhouse.Rows) error {
 			shards = append(shards, shard{table: i})
 			return result.Scan(&shards[len(shards)-1].hash, &shards[len(shards)-1].rows)
 		}, fmt.Sprintf("SELECT toInt64(%[1]s), count() FROM %s GROUP BY %[1]s ORDER BY %[1]s", t.hash, t.name))
@@ -65,7 +62,7 @@ func listShards(ctx context.Context, from *archive.Archive) (shards []shard, err
 
 // read visits the rows of the owners from first on. It does not ask for FINAL:
 // a row and its recall share a key, and both count.
-func (s shard) read(ctx context.Context, from *archive.Archive, first string, visit func(*row) error) error {
+func (s shard) read(ctx context.Context, from *clickhouse.Client, first string, visit func(*row) error) error {
 	t := tables[s.table]
 	// The first release allowed NULL in searchable_key.
 	query := fmt.Sprintf(`SELECT toUInt64(mid), %[1]s, ifNull(sender_id, ''), %s, toInt32(conv_line), toInt32(content_type),
@@ -73,7 +70,7 @@ func (s shard) read(ctx context.Context, from *archive.Archive, first string, vi
 		t.owner, t.conversation, t.name, t.hash, s.hash, first)
 	r := &row{superGroup: t.superGroups}
 	fields := []any{&r.mid, &r.owner, &r.sender, &r.convType, &r.target, &r.line, &r.contentType, &r.content, &r.searchableKey}
-	return from.Each(readOnly(ctx), func(result driver.Rows) error {
+	return from.Each(readOnly(ctx), func(result clickhouse.Rows) error {
 		if err := result.Scan(fields...); err != nil {
 			return err
 		}

@@ -43,7 +43,7 @@ func sweep(t *testing.T, store *archive.Archive, complete bool) {
 
 func count(t *testing.T, store *archive.Archive, from string) (n uint64) {
 	t.Helper()
-	require.NoError(t, store.Conn().QueryRow(t.Context(), "SELECT count() FROM "+from).Scan(&n))
+	require.NoError(t, store.QueryRow(t.Context(), "SELECT count() FROM "+from).Scan(&n))
 	return n
 }
 

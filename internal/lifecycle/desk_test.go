@@ -101,7 +101,7 @@ func TestErasureReachesDeadLettersAndFlagsAmongThousandsOfErasures(t *testing.T)
 	}
 	require.NoError(t, store.Bury(t.Context(), letters))
 	write(t, store, []*schema.Batch{mixed})
-	require.NoError(t, store.Conn().Exec(t.Context(), "INSERT INTO watch_flags (mid, conv, word) SELECT mid, conv, folded_key FROM bodies"))
+	require.NoError(t, store.Exec(t.Context(), "INSERT INTO watch_flags (mid, conv, word) SELECT mid, conv, folded_key FROM bodies"))
 	now := time.Now().UnixMilli()
 	erasures := []*schema.Decision{{Id: "ann", Kind: schema.Decision_ERASE, At: now, Until: now, User: "ann"}}
 	for i := range 3000 {
@@ -130,7 +130,7 @@ func TestErasedTextLeavesTheDisk(t *testing.T) {
 	write(t, desk.Archive, []*schema.Batch{message, chat("bob", "cy", day, "harmless")})
 	// A merge leaves its sources behind, and no mutation touches those.
 	write(t, desk.Archive, []*schema.Batch{chat("cy", "bob", day, "more")})
-	require.NoError(t, desk.Archive.Conn().Exec(t.Context(), "OPTIMIZE TABLE bodies FINAL"))
+	require.NoError(t, desk.Archive.Exec(t.Context(), "OPTIMIZE TABLE bodies FINAL"))
 	onDisk := func() (found bool) {
 		_ = filepath.WalkDir(server.Dir(), func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() {

@@ -70,8 +70,8 @@ func stalledErasure(t *testing.T) (desk lifecycle.Desk, held int64, resume func(
 	toBob := chat("ann", "bob", day, "a")
 	write(t, desk.Archive, []*schema.Batch{toBob, chat("ann", "cy", day, "bb")})
 	decide(t, desk, lifecycle.Desk.Erase, lifecycle.Request{User: "ann"})
-	require.NoError(t, desk.Archive.Conn().Exec(t.Context(), "SYSTEM STOP MERGES bodies"))
-	return desk, toBob.Bodies[0].Mid, func() { require.NoError(t, desk.Archive.Conn().Exec(t.Context(), "SYSTEM START MERGES bodies")) }
+	require.NoError(t, desk.Archive.Exec(t.Context(), "SYSTEM STOP MERGES bodies"))
+	return desk, toBob.Bodies[0].Mid, func() { require.NoError(t, desk.Archive.Exec(t.Context(), "SYSTEM START MERGES bodies")) }
 }
 
 // onRewrite is a status function that acts once a rewrite of a table is under way.

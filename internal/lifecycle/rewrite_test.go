@@ -22,10 +22,10 @@ func TestASweepWaitsForTheRewriteOfOneThatWasCutShort(t *testing.T) {
 	_, err := desk.Erase(t.Context(), lifecycle.Request{User: "ann", Yes: true})
 	require.NoError(t, err)
 	// This keeps a rewrite under way.
-	require.NoError(t, store.Conn().Exec(t.Context(), "SYSTEM STOP MERGES timelines"))
+	require.NoError(t, store.Exec(t.Context(), "SYSTEM STOP MERGES timelines"))
 	cutShort(t, store, "timelines")
 	_, err = store.Remove(t.Context(), archive.Sweep{Removals: removalsOf(t, store), Status: onRewrite("timelines", func() {
-		require.NoError(t, store.Conn().Exec(t.Context(), "SYSTEM START MERGES timelines"))
+		require.NoError(t, store.Exec(t.Context(), "SYSTEM START MERGES timelines"))
 	})})
 	require.NoError(t, err)
 
@@ -66,7 +66,7 @@ func TestASweepWaitsForARewriteOnAnotherShard(t *testing.T) {
 	_, err := desk.Erase(t.Context(), lifecycle.Request{User: "ann", Yes: true})
 	require.NoError(t, err)
 	// Another sweep is done with the first shard, and at work on the second.
-	require.NoError(t, store.Conn().Exec(t.Context(), "ALTER TABLE timelines_local DELETE WHERE true SETTINGS mutations_sync = 2"))
+	require.NoError(t, store.Exec(t.Context(), "ALTER TABLE timelines_local DELETE WHERE true SETTINGS mutations_sync = 2"))
 	require.NoError(t, other.Exec(t.Context(), "SYSTEM STOP MERGES timelines_local"))
 	require.NoError(t, other.Exec(t.Context(), "ALTER TABLE timelines_local DELETE WHERE true SETTINGS mutations_sync = 0"))
 

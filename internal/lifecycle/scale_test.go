@@ -35,7 +35,7 @@ func BenchmarkManyDecisions(b *testing.B) {
 		{"periods", crowd(schema.Decision_RETAIN, size, time.Hour)},
 	} {
 		b.Run(ledger.name, func(b *testing.B) {
-			require.NoError(b, desk.Archive.Conn().Exec(b.Context(), "TRUNCATE TABLE ledger"))
+			require.NoError(b, desk.Archive.Exec(b.Context(), "TRUNCATE TABLE ledger"))
 			require.NoError(b, desk.Archive.Record(b.Context(), ledger.decisions...))
 			_, err := desk.Archive.Policy(b.Context())
 			require.NoError(b, err)
@@ -60,8 +60,8 @@ func BenchmarkManyDecisions(b *testing.B) {
 
 func cpuTime(b *testing.B, desk lifecycle.Desk) time.Duration {
 	var micros uint64
-	require.NoError(b, desk.Archive.Conn().Exec(b.Context(), "SYSTEM FLUSH LOGS query_log"))
-	require.NoError(b, desk.Archive.Conn().QueryRow(b.Context(), `SELECT sum(ProfileEvents['UserTimeMicroseconds'] + ProfileEvents['SystemTimeMicroseconds'])
+	require.NoError(b, desk.Archive.Exec(b.Context(), "SYSTEM FLUSH LOGS query_log"))
+	require.NoError(b, desk.Archive.QueryRow(b.Context(), `SELECT sum(ProfileEvents['UserTimeMicroseconds'] + ProfileEvents['SystemTimeMicroseconds'])
 		FROM system.query_log WHERE current_database = currentDatabase() AND query NOT LIKE '%query_log%'`).Scan(&micros))
 	var own syscall.Rusage
 	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &own))
@@ -107,7 +107,7 @@ func populous(b *testing.B) lifecycle.Desk {
 		"bodies (conv, mid, conv_type, conv_target, sender) SELECT conv, mid, 1, target, members[1 + cityHash64(mid) % 5] FROM " + messages,
 		"timelines (user_id, conv_type, conv_target, mid, conv) SELECT arrayJoin(members), 1, target, mid, conv FROM " + messages,
 	} {
-		require.NoError(b, desk.Archive.Conn().Exec(b.Context(), "INSERT INTO "+insert))
+		require.NoError(b, desk.Archive.Exec(b.Context(), "INSERT INTO "+insert))
 	}
 	return desk
 }

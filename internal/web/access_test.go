@@ -69,7 +69,7 @@ func TestRolesAndTheAuditLog(t *testing.T) {
 	const change = ` POST /api/admin/change {"Words":"sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad","user":476630640230432769}`
 	require.Equal(t, []string{"both" + read, "both" + change, "安娜" + read, "olga" + change, "admin" + read, "admin" + change}, logged)
 
-	require.NoError(t, store.Conn().Exec(t.Context(), "DROP TABLE audit_log"))
+	require.NoError(t, store.Exec(t.Context(), "DROP TABLE audit_log"))
 	require.Equal(t, 503, ask("root", "POST", "/api/admin/change", ""))
 	require.Equal(t, 503, ask("root", "GET", "/api/audit/read", ""))
 	require.Equal(t, 200, ask("root", "GET", "/api/admin/secret", ""))

@@ -161,7 +161,7 @@ func (a *App) storeAnswers() bool {
 	defer cancel()
 	// The driver's handshake does not heed ctx.
 	answered := make(chan bool, 1)
-	go func() { answered <- a.options.Archive.Conn().Ping(ctx) == nil }()
+	go func() { answered <- a.options.Archive.Ping(ctx) == nil }()
 	select {
 	case up := <-answered:
 		return up

@@ -43,7 +43,7 @@ func body(n int, group, text string) *schema.Body {
 // write merges what it stores, because a small batch gets its indexes then.
 func write(t testing.TB, r *auditor.Reader, bodies ...*schema.Body) {
 	require.NoError(t, r.Archive.Write(t.Context(), &schema.Batch{Bodies: bodies}))
-	require.NoError(t, r.Archive.Conn().Exec(t.Context(), "OPTIMIZE TABLE bodies FINAL"))
+	require.NoError(t, r.Archive.Exec(t.Context(), "OPTIMIZE TABLE bodies FINAL"))
 }
 
 func paged(t *testing.T, r *auditor.Reader, search auditor.Search) (mids []int64) {

@@ -59,7 +59,7 @@ func load(b *testing.B, r *auditor.Reader) {
 	}
 	for merges := uint64(1); merges > 0; {
 		time.Sleep(2 * time.Second)
-		require.NoError(b, r.Archive.Conn().QueryRow(b.Context(), "SELECT count() FROM system.merges WHERE database = currentDatabase()").Scan(&merges))
+		require.NoError(b, r.Archive.QueryRow(b.Context(), "SELECT count() FROM system.merges WHERE database = currentDatabase()").Scan(&merges))
 	}
 }
 
@@ -83,7 +83,7 @@ func BenchmarkRareWord(b *testing.B) {
 	}
 	run("scan", func(b *testing.B) int {
 		var hits uint64
-		require.NoError(b, r.Archive.Conn().QueryRow(ctx, "SELECT count() FROM bodies WHERE position(folded_key, '海豚') > 0").Scan(&hits))
+		require.NoError(b, r.Archive.QueryRow(ctx, "SELECT count() FROM bodies WHERE position(folded_key, '海豚') > 0").Scan(&hits))
 		return int(hits)
 	})
 	for _, words := range []string{"鼗", "海豚", "zebrafish", "48392017"} {

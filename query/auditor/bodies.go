@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/query/history"
 	"wfarchive/schema"
 )
@@ -54,7 +52,7 @@ func (e extent) tooLarge() bool {
 // keyed selects every row of some messages. A homeless one may belong to any conversation.
 type keyed struct {
 	condition string
-	tables    []archive.Table
+	tables    []clickhouse.Table
 }
 
 func rowsAt(keys []Key) keyed {
@@ -68,9 +66,9 @@ func rowsAt(keys []Key) keyed {
 	}
 	condition := "(conv, mid) IN keys"
 	if homeless != nil {
-		condition = "(" + condition + " OR mid IN " + history.List(homeless, number) + ")"
+		condition = "(" + condition + " OR mid IN " + clickhouse.List(homeless, number) + ")"
 	}
-	return keyed{condition, []archive.Table{archive.Keys("mids", mids), archive.BodyKeys("keys", convs, mids)}}
+	return keyed{condition, []clickhouse.Table{clickhouse.Keys("mids", mids), clickhouse.Pairs("keys", convs, mids)}}
 }
 
 // from gives the FROM clause, with further conditions that are tested before any text is read.
@@ -88,7 +86,7 @@ func (s *Selection) fetch(ctx context.Context, keys []Key, large bool) <-chan ba
 	done := make(chan batch, 1)
 	go func() {
 		if !large {
-			if read := s.readPlainly(ctx, keys); !errors.Is(read.err, archive.ErrOverLimit) {
+			if read := s.readPlainly(ctx, keys); !errors.Is(read.err, clickhouse.ErrOverLimit) {
 				done <- read
 				return
 			}
@@ -100,11 +98,11 @@ func (s *Selection) fetch(ctx context.Context, keys []Key, large bool) <-chan ba
 	return done
 }
 
-// readPlainly reads every version in one query, or fails with archive.ErrOverLimit.
+// readPlainly reads every version in one query, or fails with clickhouse.ErrOverLimit.
 func (s *Selection) readPlainly(ctx context.Context, keys []Key) batch {
 	read, rows := batch{keys: keys}, rowsAt(keys)
 	extents, bytes := make(map[int64]extent, len(keys)), 0
-	read.err = s.reader.each(ctx, "SELECT "+archive.BodyFields+rows.from(""), plainRead, func(row driver.Rows) error {
+	read.err = s.reader.each(ctx, "SELECT "+archive.BodyFields+rows.from(""), plainRead, func(row clickhouse.Rows) error {
 		body, err := archive.ScanBody(row)
 		if err != nil {
 			return err
@@ -115,7 +113,7 @@ func (s *Selection) readPlainly(ctx context.Context, keys []Key) batch {
 		extents[body.Mid] = e
 		bytes += body.Footprint()
 		if bytes > batchBytes || e.tooLarge() {
-			return archive.ErrOverLimit
+			return clickhouse.ErrOverLimit
 		}
 		read.bodies = append(read.bodies, body)
 		return nil
@@ -160,7 +158,7 @@ func (s *Selection) readLarge(ctx context.Context, keys []Key) (batch, error) {
 }
 
 func (k keyed) among(mids []int64) string {
-	return "mid IN " + history.List(mids, number) + " AND " + k.condition
+	return "mid IN " + clickhouse.List(mids, number) + " AND " + k.condition
 }
 
 // measure tells versions apart by their numbers, which takes no text. Until a merge, one content may be
@@ -170,7 +168,7 @@ func (s *Selection) measure(ctx context.Context, rows keyed) (map[int64]extent, 
 	count := func(identity, further string) error {
 		query := fmt.Sprintf(`SELECT mid, uniqExactIf(%[1]s, deleted_at = 0), uniqExactIf(%[1]s, deleted_at = 0 AND content_type NOT IN (%d, %d)),
 			sum(%[4]s), max(%[4]s)%s GROUP BY mid`, identity, schema.RecallType, schema.DeleteType, history.BodyBytes, rows.from(further))
-		return s.reader.each(ctx, query, largeRead, func(row driver.Rows) error {
+		return s.reader.each(ctx, query, largeRead, func(row clickhouse.Rows) error {
 			var mid int64
 			var e extent
 			err := row.Scan(&mid, &e.versions, &e.contents, &e.bytes, &e.largest)
@@ -190,11 +188,11 @@ func (s *Selection) measure(ctx context.Context, rows keyed) (map[int64]extent, 
 	if len(doubtful) == 0 {
 		return extents, nil
 	}
-	return extents, count("SHA256(data)", " AND mid IN "+history.List(doubtful, number))
+	return extents, count("SHA256(data)", " AND mid IN "+clickhouse.List(doubtful, number))
 }
 
 func (s *Selection) readRows(ctx context.Context, rows keyed, further string) (bodies []*schema.Body, err error) {
-	err = s.reader.each(ctx, "SELECT "+archive.BodyFields+rows.from(further), largeRead, func(row driver.Rows) error {
+	err = s.reader.each(ctx, "SELECT "+archive.BodyFields+rows.from(further), largeRead, func(row clickhouse.Rows) error {
 		body, err := archive.ScanBody(row)
 		bodies = append(bodies, body)
 		return err

@@ -8,10 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"wfarchive/internal/archive"
-	"wfarchive/query/history"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -139,7 +137,7 @@ func (s *Selection) rowsOf(messages map[int64]*Message) string {
 			owners = append(owners, "")
 		}
 		for _, owner := range owners {
-			timelines[fmt.Sprintf("(%s,%d,%s)", history.Text(owner), m.ConvType, history.Text(rowOf(m, owner).ShownTarget))] = true
+			timelines[fmt.Sprintf("(%s,%d,%s)", clickhouse.Text(owner), m.ConvType, clickhouse.Text(rowOf(m, owner).ShownTarget))] = true
 		}
 	}
 	return "(user_id, conv_type, conv_target) IN (" + strings.Join(slices.Collect(maps.Keys(timelines)), ",") + ") AND mid IN mids"
@@ -152,7 +150,7 @@ func (s *Selection) possiblyHidden(ctx context.Context, ledger *schema.Ledger, m
 	}
 	// Few rows are deletes, and that one column is cheap to read.
 	deleted, query := map[int64]*Message{}, "SELECT mid FROM timelines PREWHERE deleted_at != 0 WHERE "+s.rowsOf(messages)
-	err := s.reader.each(ctx, query, byKey, func(row driver.Rows) error {
+	err := s.reader.each(ctx, query, byKey, func(row clickhouse.Rows) error {
 		var mid int64
 		err := row.Scan(&mid)
 		deleted[mid] = messages[mid]
@@ -173,7 +171,7 @@ func (s *Selection) markHidden(ctx context.Context, ledger *schema.Ledger, messa
 	}
 	rows, removals := map[slot][]*schema.Delivery{}, ledger.Removals(time.Now())
 	query := "SELECT " + archive.TimelineFields + " FROM timelines WHERE " + s.rowsOf(deleted)
-	err = s.reader.each(ctx, query, byKey, func(from driver.Rows) error {
+	err = s.reader.each(ctx, query, byKey, func(from clickhouse.Rows) error {
 		row, conv, err := archive.ScanTimeline(from)
 		if at := (slot{row.Mid, row.User, conv}); !removals.Row(row, schema.Trace{}) {
 			rows[at] = append(rows[at], row)
@@ -201,7 +199,7 @@ func (s *Selection) markFlags(ctx context.Context, messages map[int64]*Message) 
 		return nil
 	}
 	query := "SELECT mid, arraySort(groupUniqArray(word)) FROM watch_flags WHERE mid IN mids GROUP BY mid"
-	return s.reader.each(ctx, query, nil, func(row driver.Rows) error {
+	return s.reader.each(ctx, query, nil, func(row clickhouse.Rows) error {
 		var mid int64
 		var words []string
 		if err := row.Scan(&mid, &words); err != nil {
@@ -212,6 +210,6 @@ func (s *Selection) markFlags(ctx context.Context, messages map[int64]*Message) 
 	}, midsOf(messages))
 }
 
-func midsOf(messages map[int64]*Message) archive.Table {
-	return archive.Keys("mids", slices.Collect(maps.Keys(messages)))
+func midsOf(messages map[int64]*Message) clickhouse.Table {
+	return clickhouse.Keys("mids", slices.Collect(maps.Keys(messages)))
 }

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/im"
 )
 
@@ -20,7 +18,7 @@ type Reader struct {
 }
 
 // each runs a query whose text may hold a keyword, with any further settings.
-func (r *Reader) each(ctx context.Context, query string, further clickhouse.Settings, scan func(driver.Rows) error, tables ...archive.Table) error {
+func (r *Reader) each(ctx context.Context, query string, further clickhouse.Settings, scan func(clickhouse.Rows) error, tables ...clickhouse.Table) error {
 	// The indexes only choose granules, and before reading starts. For a rare word that is the fastest way.
 	settings := clickhouse.Settings{"query_plan_direct_read_from_text_index": 0, "use_skip_indexes_on_data_read": 0}
 	maps.Copy(settings, further)

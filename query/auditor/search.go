@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -116,7 +115,7 @@ func (s *Selection) firstStretch(ctx context.Context, c schema.MidScan, size int
 		return c, nil
 	}
 	query := fmt.Sprintf("SELECT mid FROM timelines WHERE %s AND %s ORDER BY mid%s LIMIT 1 OFFSET %d", s.timeline, within(c.MidRange), c.Order(), size)
-	err := s.reader.each(ctx, query, nil, func(row driver.Rows) error {
+	err := s.reader.each(ctx, query, nil, func(row clickhouse.Rows) error {
 		var last int64
 		err := row.Scan(&last)
 		c.MidRange = c.Through(last)

@@ -6,9 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/query/history"
 	"wfarchive/schema"
 )
@@ -60,7 +58,7 @@ func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conv
 		if err != nil {
 			return nil, err
 		}
-		s.timeline = "(user_id = " + history.Text(s.user) + shared + ")"
+		s.timeline = "(user_id = " + clickhouse.Text(s.user) + shared + ")"
 	}
 	return s, nil
 }
@@ -75,7 +73,7 @@ func (s *Selection) NoteEmpty() {
 func (s *Selection) findHomes(ctx context.Context) error {
 	s.homes = []uint64{s.conversation.Hash()}
 	// The key of bodies hashes the line, and few lines are in use.
-	return s.reader.each(ctx, "SELECT DISTINCT conv_line FROM bodies WHERE conv_line != 0", nil, func(row driver.Rows) error {
+	return s.reader.each(ctx, "SELECT DISTINCT conv_line FROM bodies WHERE conv_line != 0", nil, func(row clickhouse.Rows) error {
 		home := s.conversation
 		err := row.Scan(&home.Line)
 		s.homes = append(s.homes, home.Hash())
@@ -88,7 +86,7 @@ func within(mids schema.MidRange) string {
 	if mids == schema.AllMids {
 		return "true"
 	}
-	return fmt.Sprintf("mid >= %d AND mid < %d", mids.From, mids.To)
+	return clickhouse.Within("mid", mids.From, mids.To)
 }
 
 // where holds for some row in bodies of every message selected in a range. It
@@ -112,7 +110,7 @@ func (s *Selection) where(mids schema.MidRange) string {
 }
 
 func (s *Selection) inConversation(inRange string) string {
-	atHome := "conv IN " + history.List(s.homes, number)
+	atHome := "conv IN " + clickhouse.List(s.homes, number)
 	a, b, isChat := schema.ChatUsers(s.conversation.Name())
 	if !isChat {
 		return atHome
@@ -120,11 +118,11 @@ func (s *Selection) inConversation(inRange string) string {
 	// A chat also shows multicasts and robots' replies, whose bodies are kept elsewhere or are homeless.
 	return fmt.Sprintf(`%[3]s OR (conv, mid) IN (SELECT arrayJoin([conv, 0]), mid FROM timelines
 		WHERE (user_id, conv_type, conv_target) IN ((%[1]s, 0, %[2]s), (%[2]s, 0, %[1]s)) AND NOT %[3]s AND %[4]s)`,
-		history.Text(a), history.Text(b), atHome, inRange)
+		clickhouse.Text(a), clickhouse.Text(b), atHome, inRange)
 }
 
 func (s *Selection) ofUser(inRange string) string {
-	user := history.Text(s.user)
+	user := clickhouse.Text(s.user)
 	var ways []string
 	if s.direction != Received {
 		ways = append(ways, "sender = "+user)
@@ -143,7 +141,7 @@ func (s *Selection) keys(ctx context.Context, mids schema.MidRange, rest string)
 		unused = "by_pair"
 	}
 	query := "SELECT conv, mid FROM bodies WHERE " + s.where(mids) + rest
-	err = s.reader.each(ctx, query, clickhouse.Settings{"ignore_data_skipping_indices": unused}, func(row driver.Rows) error {
+	err = s.reader.each(ctx, query, clickhouse.Settings{"ignore_data_skipping_indices": unused}, func(row clickhouse.Rows) error {
 		var key Key
 		err := row.Scan(&key.Conv, &key.Mid)
 		keys = append(keys, key)

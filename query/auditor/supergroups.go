@@ -6,9 +6,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
-	"wfarchive/query/history"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -23,12 +21,12 @@ func (s *Selection) superGroupRows(ctx context.Context) (string, error) {
 	var sql strings.Builder
 	add := func(group string, first, last int64) {
 		fmt.Fprintf(&sql, " OR user_id = '' AND conv_type = %d AND conv_target = %s AND mid BETWEEN %d AND %d AND NOT directed",
-			schema.Group, history.Text(group), first, last)
+			schema.Group, clickhouse.Text(group), first, last)
 	}
 	spoken := fmt.Sprintf(`SELECT conv_target, min(mid), max(mid) FROM bodies
 		WHERE conv IN (SELECT conv FROM timelines WHERE user_id = '') AND sender = %s AND conv_type = %d GROUP BY conv_target`,
-		history.Text(s.user), schema.Group)
-	err := s.reader.each(ctx, spoken, nil, func(row driver.Rows) error {
+		clickhouse.Text(s.user), schema.Group)
+	err := s.reader.each(ctx, spoken, nil, func(row clickhouse.Rows) error {
 		var group string
 		var first, last int64
 		err := row.Scan(&group, &first, &last)
@@ -67,8 +65,8 @@ func (s *Selection) currentSuperGroups(ctx context.Context) (super []string, err
 		return nil, err
 	}
 	query := fmt.Sprintf("SELECT DISTINCT conv_target FROM timelines WHERE user_id = '' AND conv_type = %d AND conv_target IN %s",
-		schema.Group, history.List(groups, history.Text))
-	err = s.reader.each(ctx, query, nil, func(row driver.Rows) error {
+		schema.Group, clickhouse.List(groups, clickhouse.Text))
+	err = s.reader.each(ctx, query, nil, func(row clickhouse.Rows) error {
 		super = append(super, "")
 		return row.Scan(&super[len(super)-1])
 	})

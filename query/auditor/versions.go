@@ -6,10 +6,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 	"wfarchive/query/history"
 	"wfarchive/schema"
@@ -75,7 +73,7 @@ func (s *Selection) pageEnd(ctx context.Context, rows keyed, first uint64) (end 
 	query := fmt.Sprintf("SELECT version, sum(%s)%s GROUP BY version ORDER BY version LIMIT %d",
 		history.BodyBytes, rows.from(fmt.Sprint(" AND deleted_at = 0 AND version >= ", first)), versionsPerPage+1)
 	var count, total uint64
-	err = s.reader.each(ctx, query, byKey, func(row driver.Rows) error {
+	err = s.reader.each(ctx, query, byKey, func(row clickhouse.Rows) error {
 		var version, size uint64
 		err := row.Scan(&version, &size)
 		count++
@@ -115,7 +113,7 @@ func (s *Selection) eachVersion(ctx context.Context, rows keyed, further string,
 	}
 	query := "SELECT " + archive.BodyFields + rows.from(" AND deleted_at = 0"+further) + " ORDER BY version"
 	visited := map[[sha256.Size]byte]bool{}
-	return s.reader.each(ctx, query, settings, func(row driver.Rows) error {
+	return s.reader.each(ctx, query, settings, func(row clickhouse.Rows) error {
 		body, err := archive.ScanBody(row)
 		if err != nil {
 			return err

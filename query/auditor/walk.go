@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"wfarchive/query/history"
+	"wfarchive/internal/clickhouse"
 )
 
 // Walk visits every message, conversation by conversation and oldest first in
@@ -41,7 +41,7 @@ func (s *Selection) visitBatch(ctx context.Context, batch []Key, loaded map[int6
 	}
 	var atHome []Key
 	if len(homeless) > 0 {
-		if atHome, err = s.keys(ctx, s.mids, " AND conv != 0 AND mid IN "+history.List(homeless, number)); err != nil {
+		if atHome, err = s.keys(ctx, s.mids, " AND conv != 0 AND mid IN "+clickhouse.List(homeless, number)); err != nil {
 			return err
 		}
 	}

@@ -20,7 +20,7 @@ func TestAViewLearnsOfWhatWasNeverAnnounced(t *testing.T) {
 		`INSERT INTO ledger VALUES ('a', '{"id": "a", "kind": "ERASE", "user": "ann"}')`: func(v *View) bool { return v.Ledger.Removals(time.Now()).Count == 1 },
 		"INSERT INTO purges (first_version, last_version) VALUES (5, 9)":                 func(v *View) bool { return v.Ledger.Purged(7) },
 	} {
-		require.NoError(t, store.Conn().Exec(t.Context(), statement))
+		require.NoError(t, store.Exec(t.Context(), statement))
 		require.Eventually(t, func() bool {
 			view := feed.Current()
 			return view != nil && known(view)

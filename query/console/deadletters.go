@@ -34,7 +34,7 @@ func (o Options) listLetters(ctx context.Context, c *fiber.Ctx) error {
 		return web.Unavailable(unreadable, err)
 	}
 	letters := []letter{}
-	err = o.Archive.Conn().Select(ctx, &letters, `SELECT id, length(value) AS bytes, error, stored_at
+	err = o.Archive.Select(ctx, &letters, `SELECT id, length(value) AS bytes, error, stored_at
 		FROM dead_letters FINAL ORDER BY stored_at DESC, id LIMIT ?`, listedLetters)
 	if err != nil {
 		return web.Unavailable(unreadable, err)
@@ -53,7 +53,7 @@ func (o Options) retryLetters(ctx context.Context, c *fiber.Ctx) error {
 	defer cancel()
 	if len(request.IDs) > 0 {
 		var found uint8
-		err := o.Archive.Conn().QueryRow(ctx, "SELECT hasAll(groupArray(id), ?) FROM dead_letters", request.IDs).Scan(&found)
+		err := o.Archive.QueryRow(ctx, "SELECT hasAll(groupArray(id), ?) FROM dead_letters", request.IDs).Scan(&found)
 		if err != nil {
 			return web.Unavailable(unreadable, err)
 		}

@@ -6,9 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/query/cache"
 	"wfarchive/schema"
 )
@@ -32,7 +31,7 @@ type storedBody struct {
 const bodyColumns = "conv, mid, version, deleted_at, sender, recipient, content_type, expire_seconds, data, searchable_key"
 
 // scanBody reads bodyColumns.
-func scanBody(from driver.Rows, stored *storedBody) error {
+func scanBody(from clickhouse.Rows, stored *storedBody) error {
 	b := new(schema.Body)
 	stored.Body = b
 	return from.Scan(&stored.Conv, &b.Mid, &b.Version, &b.DeletedAt, &b.Sender, &b.Recipient,
@@ -43,7 +42,7 @@ func scanBody(from driver.Rows, stored *storedBody) error {
 func homesIn(convs []uint64) string {
 	homes := append([]uint64{homeless}, convs...)
 	slices.Sort(homes)
-	return "conv IN " + List(slices.Compact(homes), unsigned)
+	return "conv IN " + clickhouse.List(slices.Compact(homes), clickhouse.Number)
 }
 
 type bodyKey struct {
@@ -51,7 +50,9 @@ type bodyKey struct {
 	mid  int64
 }
 
-func (k bodyKey) String() string { return "b:" + unsigned(k.conv) + ":" + signed(k.mid) }
+func (k bodyKey) String() string {
+	return "b:" + clickhouse.Number(k.conv) + ":" + clickhouse.Number(k.mid)
+}
 
 // versions is what is stored under one mid, at home and homeless. It may lack those that were superseded.
 type versions struct {
@@ -147,7 +148,7 @@ func (r *Reading) readBodies(keys []bodyKey) (map[bodyKey]versions, error) {
 	mids, homes := selectKeys(keys)
 	rows, err := r.readPlainly("SELECT "+bodyColumns+" FROM bodies PREWHERE "+mids+" WHERE "+homes, len(keys))
 	switch {
-	case errors.Is(err, archive.ErrOverLimit):
+	case errors.Is(err, clickhouse.ErrOverLimit):
 		return nil, nil
 	case err != nil:
 		return nil, err
@@ -162,7 +163,7 @@ func selectKeys(keys []bodyKey) (mids, homes string) {
 	for _, key := range keys {
 		convs, distinct[key.mid] = append(convs, key.conv), true
 	}
-	return "mid IN " + List(slices.Sorted(maps.Keys(distinct)), signed), homesIn(convs)
+	return "mid IN " + clickhouse.List(slices.Sorted(maps.Keys(distinct)), clickhouse.Number), homesIn(convs)
 }
 
 // gather sorts rows, which must be all that counts for the keys, by key.

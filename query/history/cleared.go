@@ -3,8 +3,7 @@ package history
 import (
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -32,7 +31,7 @@ func (r *Reading) passCleared(t *timeline, c schema.MidScan, read window) (windo
 		groups, err := shareRead(r, `SELECT home, at, min(mid), max(mid), min(latest), max(latest)
 			FROM (SELECT mid, argMax(conv, version) AS home, argMax(deleted_at, version) AS at, max(version) AS latest`+t.from(next.mids)+`
 			GROUP BY conv_type, conv_target, conv_line, mid, placeholder) GROUP BY home, at`,
-			func(row driver.Rows, g *likeRows) error {
+			func(row clickhouse.Rows, g *likeRows) error {
 				return row.Scan(&g.conv, &g.deletedAt, &g.oldest, &g.newest, &g.versions.First, &g.versions.Last)
 			})
 		if err != nil {

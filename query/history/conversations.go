@@ -7,8 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -76,7 +75,7 @@ func (r *Reading) activity(scope Scope, below int64, size int) ([]activity, erro
 	}
 	query := fmt.Sprintf("SELECT %[1]s, max(mid) AS newest FROM (%s) GROUP BY %[1]s HAVING newest < %[3]d ORDER BY newest DESC LIMIT %d",
 		key, strings.Join(parts, " UNION ALL "), below, size)
-	return shareRead(r, query, func(row driver.Rows, a *activity) error {
+	return shareRead(r, query, func(row clickhouse.Rows, a *activity) error {
 		return row.Scan(&a.shown.Type, &a.shown.Target, &a.shown.Line, &a.newest)
 	})
 }
@@ -91,10 +90,10 @@ func (r *Reading) lastMessages(scope Scope, active []activity) (last map[schema.
 		open[a.shown] = true
 	}
 	q := Query{Scope: scope, Mids: schema.MidRange{To: math.MaxInt64}, Descending: true, Limit: len(active)}
-	newest := " AND mid IN " + List(active, func(a activity) string { return signed(a.newest) })
+	newest := " AND mid IN " + clickhouse.List(active, func(a activity) string { return clickhouse.Number(a.newest) })
 	for ; len(open) > 0; newest = "" {
-		q.narrowed = "(conv_type, conv_target, conv_line) IN " + List(slices.Collect(maps.Keys(open)), func(c schema.Conversation) string {
-			return fmt.Sprintf("(%d,%s,%d)", c.Type, Text(c.Target), c.Line)
+		q.narrowed = "(conv_type, conv_target, conv_line) IN " + clickhouse.List(slices.Collect(maps.Keys(open)), func(c schema.Conversation) string {
+			return fmt.Sprintf("(%d,%s,%d)", c.Type, clickhouse.Text(c.Target), c.Line)
 		}) + newest
 		page, err := r.Page(q)
 		if err != nil {

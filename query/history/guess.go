@@ -6,8 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -95,7 +94,7 @@ func (r *Reading) guessPassing(conv uint64, c schema.MidScan, filter Filter) fun
 	query := fmt.Sprintf("SELECT count(), groupArrayIf(mid, passes) FROM (SELECT mid, true%s AS passes FROM bodies PREWHERE %s AND %s LIMIT %d)",
 		filter.Conditions(), homesIn([]uint64{conv}), midsIn(c.MidRange), firstReach)
 	return begin(r.store, func() (sifted, error) {
-		scans, err := scanPlainly(r, firstReach, query, func(row driver.Rows, s *scan) error { return row.Scan(&s.bodies, &s.passing) })
+		scans, err := scanPlainly(r, firstReach, query, func(row clickhouse.Rows, s *scan) error { return row.Scan(&s.bodies, &s.passing) })
 		if err != nil || scans[0].bodies == firstReach {
 			return sifted{}, err
 		}

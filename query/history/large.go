@@ -7,11 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/maypok86/otter/v2"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -72,21 +70,21 @@ func (s *Store) noteLarge(key bodyKey) {
 	s.largeMids.Set(key.conv, mids)
 }
 
-// readPlainly reads the bodyColumns of about count messages, or fails with archive.ErrOverLimit.
+// readPlainly reads the bodyColumns of about count messages, or fails with clickhouse.ErrOverLimit.
 func (r *Reading) readPlainly(query string, count int) ([]storedBody, error) {
 	rows, bytes := 0, 0
-	read, err := shareReadWith(r, plainSettings, query, func(from driver.Rows, stored *storedBody) error {
+	read, err := shareReadWith(r, plainSettings, query, func(from clickhouse.Rows, stored *storedBody) error {
 		if err := scanBody(from, stored); err != nil {
 			return err
 		}
 		rows++
 		bytes += stored.Footprint()
 		if rows > plainRows*count+spareRows || bytes > pageBytes {
-			return archive.ErrOverLimit
+			return clickhouse.ErrOverLimit
 		}
 		return nil
 	})
-	if errors.Is(err, archive.ErrOverLimit) {
+	if errors.Is(err, clickhouse.ErrOverLimit) {
 		r.overLimit.Store(true)
 	}
 	return read, err
@@ -129,7 +127,7 @@ func (r *Reading) measure(keys []bodyKey) (map[int64]int, error) {
 	}
 	mids, homes := selectKeys(keys)
 	query := fmt.Sprintf("SELECT mid, count(), argMax(%s, version) FROM bodies PREWHERE %s AND %s GROUP BY %s", BodyBytes, mids, homes, versionKind)
-	kinds, err := shareRead(r, query, func(row driver.Rows, k *kind) error { return row.Scan(&k.mid, &k.rows, &k.bytes) })
+	kinds, err := shareRead(r, query, func(row clickhouse.Rows, k *kind) error { return row.Scan(&k.mid, &k.rows, &k.bytes) })
 	sizes, large := map[int64]int{}, map[int64]bool{}
 	for _, k := range kinds {
 		sizes[k.mid] += int(k.bytes)
@@ -162,11 +160,11 @@ func (r *Reading) scansLarge() bool {
 	return large
 }
 
-// scanPlainly scans every version of about reach messages, or fails with archive.ErrOverLimit.
-func scanPlainly[T any](r *Reading, reach int, query string, scan func(driver.Rows, *T) error) ([]T, error) {
+// scanPlainly scans every version of about reach messages, or fails with clickhouse.ErrOverLimit.
+func scanPlainly[T any](r *Reading, reach int, query string, scan func(clickhouse.Rows, *T) error) ([]T, error) {
 	limits := clickhouse.Settings{"max_memory_usage": plainMemory + reach*scanBytesPerRow, "max_bytes_to_read": pageBytes + reach*scanBytesPerRow}
 	values, err := shareReadWith(r, readSettingsWith(limits), query, scan)
-	if errors.Is(err, archive.ErrOverLimit) {
+	if errors.Is(err, clickhouse.ErrOverLimit) {
 		r.store.largeScans.Set(r.user, struct{}{})
 	}
 	return values, err
@@ -176,9 +174,9 @@ func scanPlainly[T any](r *Reading, reach int, query string, scan func(driver.Ro
 // there is too much text, it passes over the earlier versions of messages that have many.
 func (r *Reading) scanKeys(rows, rest string, reach int) ([]bodyKey, error) {
 	const selectKeys = "SELECT conv, mid FROM bodies PREWHERE "
-	scan := func(row driver.Rows, key *bodyKey) error { return row.Scan(&key.conv, &key.mid) }
+	scan := func(row clickhouse.Rows, key *bodyKey) error { return row.Scan(&key.conv, &key.mid) }
 	if !r.scansLarge() {
-		if keys, err := scanPlainly(r, reach, selectKeys+rows+rest, scan); !errors.Is(err, archive.ErrOverLimit) {
+		if keys, err := scanPlainly(r, reach, selectKeys+rows+rest, scan); !errors.Is(err, clickhouse.ErrOverLimit) {
 			return keys, err
 		}
 	}

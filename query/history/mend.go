@@ -5,9 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -85,8 +84,8 @@ func (r *Reading) readChanged(t *timeline, owners readers, changed schema.MidRan
 	var owner string
 	names, scan := t.rowScanner(&owner)
 	query := fmt.Sprintf("SELECT %s, user_id FROM timelines WHERE user_id IN %s AND %s LIMIT %d%s",
-		names, List(slices.Sorted(slices.Values(owners)), Text), t.conditions(changed), maxMendedTotal, byMidIndex)
-	found, err := shareRead(r, query, func(from driver.Rows, row *owned) error {
+		names, clickhouse.List(slices.Sorted(slices.Values(owners)), clickhouse.Text), t.conditions(changed), maxMendedTotal, byMidIndex)
+	found, err := shareRead(r, query, func(from clickhouse.Rows, row *owned) error {
 		err := scan(from, &row.Row)
 		row.owner = owner
 		return err

@@ -6,8 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -43,12 +42,12 @@ func (r *Reading) survey(t *timeline, c schema.MidScan, reach int) (stretch, err
 	// Most timelines fit in a first stretch, and finding that out needs no order.
 	tries := []string{t.leading(c, reach)}
 	if reach == firstReach {
-		tries = slices.Insert(tries, 0, " LIMIT "+signed(firstReach))
+		tries = slices.Insert(tries, 0, " LIMIT "+clickhouse.Number(firstReach))
 	}
 	var s summary
 	for _, clauses := range tries {
 		query := "SELECT count(), min(mid), max(mid), groupUniqArray(conv) FROM (SELECT mid, conv" + t.from(c.MidRange) + clauses + ")"
-		summaries, err := shareRead(r, query, func(row driver.Rows, s *summary) error { return row.Scan(&s.rows, &s.low, &s.high, &s.convs) })
+		summaries, err := shareRead(r, query, func(row clickhouse.Rows, s *summary) error { return row.Scan(&s.rows, &s.low, &s.high, &s.convs) })
 		if err != nil {
 			return stretch{}, err
 		}
@@ -89,13 +88,13 @@ func (f Filter) Matches(body *schema.Body) bool {
 func (f Filter) Conditions() string {
 	var sql string
 	if f.ContentType != nil {
-		sql += " AND content_type = " + signed(int64(*f.ContentType))
+		sql += " AND content_type = " + clickhouse.Number(int64(*f.ContentType))
 	}
 	if f.Sender != "" {
-		sql += " AND sender = " + Text(f.Sender)
+		sql += " AND sender = " + clickhouse.Text(f.Sender)
 	}
 	if f.Keyword != "" {
-		sql += " AND position(folded_key, " + Text(f.Keyword) + ") > 0"
+		sql += " AND position(folded_key, " + clickhouse.Text(f.Keyword) + ") > 0"
 	}
 	return sql
 }
@@ -105,7 +104,7 @@ func (f Filter) Conditions() string {
 // hits. So its special characters match anything, and position has the last word.
 func Holding(phrase string) string {
 	pattern := "%" + strings.NewReplacer(`\`, `_`, `%`, `_`).Replace(phrase) + "%"
-	return "folded_key LIKE " + Text(pattern) + Filter{Keyword: phrase}.Conditions()
+	return "folded_key LIKE " + clickhouse.Text(pattern) + Filter{Keyword: phrase}.Conditions()
 }
 
 // Consulting the index, and a second thread, cost more than scanning the first stretch of one conversation.
@@ -174,6 +173,6 @@ func (r *Reading) sift(s *stream, c schema.MidScan, filter Filter) (read window,
 		first := keys[:min(len(keys), s.wanted+slack/4)]
 		s.early = begin(r.store, func() (map[bodyKey]versions, error) { return r.bodies(first, func() []bodyKey { return nil }) })
 	}
-	read.Rows, err = r.readRows(s.timeline, c.MidRange, " AND mid IN "+List(keys, func(key bodyKey) string { return signed(key.mid) }))
+	read.Rows, err = r.readRows(s.timeline, c.MidRange, " AND mid IN "+clickhouse.List(keys, func(key bodyKey) string { return clickhouse.Number(key.mid) }))
 	return read, err
 }

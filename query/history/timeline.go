@@ -7,8 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
 
@@ -26,7 +25,7 @@ type Row struct {
 
 // rowScanner names what to select, and reads it with any further columns. Each column costs time,
 // so it leaves out what the timeline already says, and what matters only in a super group.
-func (t *timeline) rowScanner(further ...any) (names string, scan func(driver.Rows, *Row) error) {
+func (t *timeline) rowScanner(further ...any) (names string, scan func(clickhouse.Rows, *Row) error) {
 	var row Row
 	names, targets := "mid, conv, version, deleted_at, placeholder", []any{&row.Mid, &row.Conv, &row.Version, &row.DeletedAt, &row.Placeholder}
 	if t.super() {
@@ -37,7 +36,7 @@ func (t *timeline) rowScanner(further ...any) (names string, scan func(driver.Ro
 		names, targets = names+", conv_type, conv_target, conv_line", append(targets, &row.Shown.Type, &row.Shown.Target, &row.Shown.Line)
 	}
 	targets = append(targets, further...)
-	return names, func(from driver.Rows, into *Row) error {
+	return names, func(from clickhouse.Rows, into *Row) error {
 		err := from.Scan(targets...)
 		*into = row
 		return err
@@ -83,26 +82,26 @@ func (t *timeline) from(mids schema.MidRange) string {
 			toInt64(0) AS deleted_at, false AS placeholder, false AS directed FROM bodies WHERE conv = %d) WHERE `,
 			room.Hash()) + t.conditions(mids)
 	}
-	return " FROM timelines PREWHERE user_id = " + Text(t.owner) + " AND " + t.conditions(mids)
+	return " FROM timelines PREWHERE user_id = " + clickhouse.Text(t.owner) + " AND " + t.conditions(mids)
 }
 
 func (t *timeline) conditions(mids schema.MidRange) string {
 	conditions := []string{midsIn(mids)}
 	if t.Type != nil {
-		conditions = append(conditions, "conv_type = "+signed(int64(*t.Type)))
+		conditions = append(conditions, "conv_type = "+clickhouse.Number(int64(*t.Type)))
 	}
 	if t.Line != nil {
-		conditions = append(conditions, "conv_line = "+signed(int64(*t.Line)))
+		conditions = append(conditions, "conv_line = "+clickhouse.Number(int64(*t.Line)))
 	}
 	if t.Target != "" {
-		conditions = append(conditions, "conv_target = "+Text(t.Target))
+		conditions = append(conditions, "conv_target = "+clickhouse.Text(t.Target))
 	}
 	if t.groups != nil {
-		conditions = append(conditions, "conv_target IN "+List(t.groups, Text))
+		conditions = append(conditions, "conv_target IN "+clickhouse.List(t.groups, clickhouse.Text))
 	}
 	if met := slices.Sorted(maps.Keys(t.floors)); t.groups != nil && len(met) > 0 {
 		conditions = append(conditions, fmt.Sprintf("mid >= transform(conv_target, array%s, CAST(array%s, 'Array(Int64)'), toInt64(0))",
-			List(met, Text), List(met, func(group string) string { return signed(t.floors[group]) })))
+			clickhouse.List(met, clickhouse.Text), clickhouse.List(met, func(group string) string { return clickhouse.Number(t.floors[group]) })))
 	}
 	if t.narrowed != "" {
 		conditions = append(conditions, t.narrowed)
@@ -120,7 +119,7 @@ func (t *timeline) leading(c schema.MidScan, rows int) string {
 	case single:
 		columns = []string{"user_id", "conv_type", "conv_target", "conv_line", "mid"}
 	}
-	return " ORDER BY " + strings.Join(columns, c.Order()+", ") + c.Order() + " LIMIT " + signed(int64(rows))
+	return " ORDER BY " + strings.Join(columns, c.Order()+", ") + c.Order() + " LIMIT " + clickhouse.Number(int64(rows))
 }
 
 // window holds every row of a timeline that can matter within Mids.

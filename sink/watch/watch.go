@@ -9,12 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/stage"
-	"wfarchive/query/history"
 )
 
 // A body is stamped with stored_at before it is visible. So each second of
@@ -63,7 +62,7 @@ func (w *watcher) step(ctx context.Context) error {
 		}
 	}
 	var now int64
-	if err := w.store.Conn().QueryRow(ctx, "SELECT toInt64(now())").Scan(&now); err != nil {
+	if err := w.store.QueryRow(ctx, "SELECT toInt64(now())").Scan(&now); err != nil {
 		return err
 	}
 	if settled := now - longestDelay; settled >= w.Settled+settleEvery {
@@ -113,11 +112,11 @@ func (w *watcher) resume(ctx context.Context) error {
 
 func (w *watcher) dropUnlisted(ctx context.Context) error {
 	var unlisted []string
-	err := w.store.Each(ctx, func(row driver.Rows) error {
+	err := w.store.Each(ctx, func(row clickhouse.Rows) error {
 		var word string
 		err := row.Scan(&word)
 		if !w.list.starts[word] {
-			unlisted = append(unlisted, history.Text(word))
+			unlisted = append(unlisted, clickhouse.Text(word))
 		}
 		return err
 	}, "SELECT DISTINCT word FROM watch_flags")
@@ -143,13 +142,13 @@ func (w *watcher) scan(ctx context.Context, from, until int64) error {
 	var flags []flag
 	save := func() error {
 		defer func() { flags = flags[:0] }()
-		return archive.Insert(ctx, w.store, "watch_flags", flags,
-			archive.Col("mid", func(f flag) int64 { return f.mid }),
-			archive.Col("conv", func(f flag) uint64 { return f.conv }),
-			archive.Col("word", func(f flag) string { return f.word }))
+		return clickhouse.Insert(ctx, w.store, "watch_flags", flags,
+			clickhouse.Col("mid", func(f flag) int64 { return f.mid }),
+			clickhouse.Col("conv", func(f flag) uint64 { return f.conv }),
+			clickhouse.Col("word", func(f flag) string { return f.word }))
 	}
 	read := 0
-	err := w.store.Each(ctx, func(row driver.Rows) error {
+	err := w.store.Each(ctx, func(row clickhouse.Rows) error {
 		var f flag
 		var text string
 		if err := row.Scan(&f.conv, &f.mid, &text); err != nil {

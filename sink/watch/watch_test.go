@@ -56,12 +56,12 @@ func TestASlowInsertIsCaughtByTheSecondReading(t *testing.T) {
 	require.NoError(t, err)
 	defer store.Close()
 	arrive := func(mid, secondsAgo int) {
-		require.NoError(t, store.Conn().Exec(t.Context(),
+		require.NoError(t, store.Exec(t.Context(),
 			"INSERT INTO bodies (conv, mid, folded_key, stored_at) SELECT 1, ?, 'a bribe, a gift', now() - ?", mid, secondsAgo))
 	}
 	step := func(w *watcher) (flags []string) {
 		require.NoError(t, w.step(t.Context()))
-		require.NoError(t, store.Conn().QueryRow(t.Context(), "SELECT arraySort(groupUniqArray(concat(mid, word))) FROM watch_flags").Scan(&flags))
+		require.NoError(t, store.QueryRow(t.Context(), "SELECT arraySort(groupUniqArray(concat(mid, word))) FROM watch_flags").Scan(&flags))
 		return flags
 	}
 	watching := func(words string) *watcher {

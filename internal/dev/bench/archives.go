@@ -107,7 +107,7 @@ func (l *lab) exec(ctx context.Context, server *stack.Server, statements ...stri
 	stored, err := l.openArchive(ctx, server.URL())
 	for _, statement := range statements {
 		if err == nil {
-			err = stored.Conn().Exec(ctx, statement)
+			err = stored.Exec(ctx, statement)
 		}
 	}
 	return err
@@ -164,7 +164,7 @@ func (l *lab) load(ctx context.Context, server *stack.Server, earlier, latest it
 		return a, err
 	}
 	// The topic will not be kept, and the next sink starts on another.
-	return a, errors.Join(p.sink.Stop(), p.stored.Conn().Exec(ctx, "TRUNCATE TABLE archive_progress"))
+	return a, errors.Join(p.sink.Stop(), p.stored.Exec(ctx, "TRUNCATE TABLE archive_progress"))
 }
 
 // add puts into the batch the event that ingest would make of a row, and counts it.
@@ -196,7 +196,7 @@ func settle(ctx context.Context, stored *archive.Archive) error {
 	quiet := 0
 	return until(ctx, "merges to end", 250*time.Millisecond, longestRun, func() (bool, error) {
 		var merges uint64
-		err := stored.Conn().QueryRow(ctx, "SELECT count() FROM system.merges").Scan(&merges)
+		err := stored.QueryRow(ctx, "SELECT count() FROM system.merges").Scan(&merges)
 		if quiet++; merges > 0 {
 			quiet = 0
 		}

@@ -136,7 +136,7 @@ func (l *lab) timeCommands(ctx context.Context, divisor int) (figures []result.F
 		return nil, err
 	}
 	var oldest int64
-	if err := p.stored.Conn().QueryRow(ctx, "SELECT min(mid) FROM bodies").Scan(&oldest); err != nil {
+	if err := p.stored.QueryRow(ctx, "SELECT min(mid) FROM bodies").Scan(&oldest); err != nil {
 		return nil, err
 	}
 	err = run(commandsOnTheArchive(a.Dir(), schema.MidTime(oldest)))

@@ -135,7 +135,7 @@ func (p pipeline) catchUp(ctx context.Context) (queryable time.Time, err error) 
 		return done, err
 	})
 	if err == nil {
-		err = p.stored.Conn().QueryRow(ctx, "SELECT max(at) FROM changes").Scan(&queryable)
+		err = p.stored.QueryRow(ctx, "SELECT max(at) FROM changes").Scan(&queryable)
 	}
 	return queryable, err
 }

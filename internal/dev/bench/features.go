@@ -70,7 +70,7 @@ func (l *lab) timeDownload(ctx context.Context, p pipeline, _ source) (took time
 // timeWatchWords starts a node with a new list, and waits until every message that holds its word is flagged.
 func (l *lab) timeWatchWords(ctx context.Context, p pipeline, _ source) (time.Duration, error) {
 	var want, flagged uint64
-	err := p.stored.Conn().QueryRow(ctx, "SELECT uniqExact(mid) FROM bodies WHERE position(folded_key, ?) AND deleted_at = 0", commonWord).Scan(&want)
+	err := p.stored.QueryRow(ctx, "SELECT uniqExact(mid) FROM bodies WHERE position(folded_key, ?) AND deleted_at = 0", commonWord).Scan(&want)
 	if err != nil {
 		return 0, err
 	}
@@ -83,7 +83,7 @@ func (l *lab) timeWatchWords(ctx context.Context, p pipeline, _ source) (time.Du
 		return 0, err
 	}
 	err = until(ctx, "the watch word to be flagged", pollGap, longestRun, func() (bool, error) {
-		err := p.stored.Conn().QueryRow(ctx, "SELECT uniqExact(mid) FROM watch_flags").Scan(&flagged)
+		err := p.stored.QueryRow(ctx, "SELECT uniqExact(mid) FROM watch_flags").Scan(&flagged)
 		return flagged == want, err
 	})
 	return time.Since(began), err

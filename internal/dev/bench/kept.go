@@ -83,7 +83,7 @@ type tally struct{ Messages, Deliveries int64 }
 // check counts the archive's rows from a mid on.
 func (t tally) check(ctx context.Context, stored *archive.Archive, fromMid int64) error {
 	var found tally
-	err := stored.Conn().QueryRow(ctx, `SELECT
+	err := stored.QueryRow(ctx, `SELECT
 		(SELECT toInt64(uniqExact(mid)) FROM bodies WHERE mid >= $1 AND deleted_at = 0),
 		(SELECT toInt64(count()) FROM timelines FINAL WHERE mid >= $1)`, fromMid).Scan(&found.Messages, &found.Deliveries)
 	if err == nil && found != t {

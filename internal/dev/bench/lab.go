@@ -140,7 +140,7 @@ func (l *lab) newDatabase(ctx context.Context) (url string, err error) {
 	url = databaseURL(l.clickhouse, name)
 	stored, err := l.openArchive(ctx, url)
 	if err == nil {
-		l.closeLater(func() error { return stored.Conn().Exec(ctx, "DROP DATABASE "+name+" SYNC") })
+		l.closeLater(func() error { return stored.Exec(ctx, "DROP DATABASE "+name+" SYNC") })
 	}
 	return url, err
 }

@@ -38,7 +38,7 @@ func (l *lab) measureDisk(ctx context.Context) ([]result.Figure, error) {
 		return nil, err
 	}
 	var ours, shipped, tuned float64
-	err = stored.Conn().QueryRow(ctx, `SELECT sumIf(bytes_on_disk, database = currentDatabase()) / 1e6,
+	err = stored.QueryRow(ctx, `SELECT sumIf(bytes_on_disk, database = currentDatabase()) / 1e6,
 		sumIf(bytes_on_disk, database = ?) / 1e6, sumIf(bytes_on_disk, database = ?) / 1e6 FROM system.parts WHERE active`,
 		original.Shipped.Name, original.Tuned.Name).Scan(&ours, &shipped, &tuned)
 	const name = "Disk, indexes included"

@@ -85,7 +85,7 @@ func (l *lab) measurePolling(ctx context.Context) ([]result.Figure, error) {
 			return 0, err
 		}
 		l.closeLater(tables.Close)
-		l.closeLater(func() error { return tables.Conn().Exec(ctx, fmt.Sprintf("DROP DATABASE %s SYNC", name)) })
+		l.closeLater(func() error { return tables.Exec(ctx, fmt.Sprintf("DROP DATABASE %s SYNC", name)) })
 		rate, err := tables.Poll(ctx, from.URL(), l.prefix(from, pollingPrefix))
 		// The loop counts timeline rows, and is owed the bodies that came with them.
 		return rate * float64(from.Start.Rows) / float64(from.Start.Tally.Deliveries), err

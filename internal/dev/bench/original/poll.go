@@ -10,7 +10,7 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/stack"
 	"wfarchive/schema"
@@ -64,7 +64,7 @@ func (t Tables) Poll(ctx context.Context, sourceURL string, enough int64) (float
 // poll copies one table's next batch.
 func (p poller) poll(ctx context.Context, table store.Table) (rows []Row, err error) {
 	var lastMid uint64
-	err = p.Conn().QueryRow(ctx, "SELECT last_mid FROM polling_progress FINAL WHERE table_name = ?", table.String()).Scan(&lastMid)
+	err = p.QueryRow(ctx, "SELECT last_mid FROM polling_progress FINAL WHERE table_name = ?", table.String()).Scan(&lastMid)
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return nil, err
 	}
@@ -85,9 +85,9 @@ func (p poller) poll(ctx context.Context, table store.Table) (rows []Row, err er
 	if err := p.Insert(ctx, rows); err != nil {
 		return nil, err
 	}
-	return rows, archive.Insert(ctx, p.Archive, "polling_progress", rows[len(rows)-1:],
-		archive.Col("table_name", func(Row) string { return table.String() }),
-		archive.Col("last_mid", func(r Row) uint64 { return uint64(r.Delivery.Mid) }))
+	return rows, clickhouse.Insert(ctx, p.Archive, "polling_progress", rows[len(rows)-1:],
+		clickhouse.Col("table_name", func(Row) string { return table.String() }),
+		clickhouse.Col("last_mid", func(r Row) uint64 { return uint64(r.Delivery.Mid) }))
 }
 
 // addBodies asks each month's table once for the bodies that are not cached.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/schema"
 )
@@ -61,7 +62,7 @@ func Create(ctx context.Context, url string, layout Layout) (Tables, error) {
 	}
 	// Our migrations made the database, and a view with the original's name.
 	for _, statement := range []string{"DROP VIEW message_archive SYNC", fmt.Sprintf(messageTable, layout.sortKey), progressTable} {
-		if err := conn.Conn().Exec(ctx, statement); err != nil {
+		if err := conn.Exec(ctx, statement); err != nil {
 			return Tables{}, errors.Join(err, conn.Close())
 		}
 	}
@@ -77,25 +78,25 @@ type Row struct {
 // Insert writes rows in one statement.
 func (t Tables) Insert(ctx context.Context, rows []Row) error {
 	version := uint64(time.Now().UnixMilli())
-	return archive.Insert(ctx, t.Archive, "message_archive", rows,
-		archive.Col("mid", func(r Row) uint64 { return uint64(r.Delivery.Mid) }),
-		archive.Col("sender_id", func(r Row) string { return r.Body.From }),
-		archive.Col("conv_type", func(r Row) uint8 { return uint8(r.Delivery.Type) }),
-		archive.Col("conv_target", func(r Row) string { return r.Delivery.Target }),
-		archive.Col("conv_line", func(r Row) uint32 { return uint32(r.Delivery.Line) }),
-		archive.Col("content_type", func(r Row) uint32 { return uint32(r.Delivery.ContentType) }),
-		archive.Col("content_data", func(r Row) string { return base64.StdEncoding.EncodeToString(r.Body.Data) }),
-		archive.Col("searchable_key", func(r Row) string { return *r.Body.SearchableKey }),
-		archive.Col("user_id", func(r Row) string { return r.Delivery.User }),
-		archive.Col("user_hash", func(r Row) uint8 { return uint8(schema.TimelineShard(r.Delivery.User)) }),
-		archive.Col("message_dt", func(r Row) time.Time { return r.Delivery.Time.Truncate(time.Second) }),
-		archive.Col("_version", func(Row) uint64 { return version }))
+	return clickhouse.Insert(ctx, t.Archive, "message_archive", rows,
+		clickhouse.Col("mid", func(r Row) uint64 { return uint64(r.Delivery.Mid) }),
+		clickhouse.Col("sender_id", func(r Row) string { return r.Body.From }),
+		clickhouse.Col("conv_type", func(r Row) uint8 { return uint8(r.Delivery.Type) }),
+		clickhouse.Col("conv_target", func(r Row) string { return r.Delivery.Target }),
+		clickhouse.Col("conv_line", func(r Row) uint32 { return uint32(r.Delivery.Line) }),
+		clickhouse.Col("content_type", func(r Row) uint32 { return uint32(r.Delivery.ContentType) }),
+		clickhouse.Col("content_data", func(r Row) string { return base64.StdEncoding.EncodeToString(r.Body.Data) }),
+		clickhouse.Col("searchable_key", func(r Row) string { return *r.Body.SearchableKey }),
+		clickhouse.Col("user_id", func(r Row) string { return r.Delivery.User }),
+		clickhouse.Col("user_hash", func(r Row) uint8 { return uint8(schema.TimelineShard(r.Delivery.User)) }),
+		clickhouse.Col("message_dt", func(r Row) time.Time { return r.Delivery.Time.Truncate(time.Second) }),
+		clickhouse.Col("_version", func(Row) uint64 { return version }))
 }
 
 // Expect checks how many distinct copies the table holds.
 func (t Tables) Expect(ctx context.Context, want int64) error {
 	var stored int64
-	err := t.Conn().QueryRow(ctx, "SELECT toInt64(uniqExact(user_id, mid)) FROM message_archive").Scan(&stored)
+	err := t.QueryRow(ctx, "SELECT toInt64(uniqExact(user_id, mid)) FROM message_archive").Scan(&stored)
 	if err == nil && stored != want {
 		err = fmt.Errorf("the original holds %d rows, not %d", stored, want)
 	}

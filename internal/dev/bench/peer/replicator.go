@@ -71,7 +71,7 @@ func Replicate(ctx context.Context, source *stack.Server, from Position, rows in
 			stack.SourceDatabase, table, replicaColumns[table.Kind]))
 	}
 	for _, statement := range statements {
-		if err := replica.Conn().Exec(ctx, statement); err != nil {
+		if err := replica.Exec(ctx, statement); err != nil {
 			return 0, err
 		}
 	}
@@ -104,7 +104,7 @@ func Replicate(ctx context.Context, source *stack.Server, from Position, rows in
 	}
 	defer tether(dir, fail, program, "binlog_replicator")()
 	return steadyRate(running, rows, 30*time.Second, 100*time.Millisecond, func() (count int64, err error) {
-		err = replica.Conn().QueryRow(ctx, "SELECT toInt64(sum(total_rows)) FROM system.tables WHERE database = ?", stack.SourceDatabase).Scan(&count)
+		err = replica.QueryRow(ctx, "SELECT toInt64(sum(total_rows)) FROM system.tables WHERE database = ?", stack.SourceDatabase).Scan(&count)
 		return count, err
 	})
 }

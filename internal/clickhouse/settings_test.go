@@ -1,4 +1,4 @@
-package archive_test
+package clickhouse_test
 
 import (
 	"fmt"
@@ -7,17 +7,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
 )
 
-// underProfile opens an archive on a server whose default profile has these settings.
-func underProfile(t *testing.T, settings ...string) (a *archive.Archive, url string) {
+// underProfile connects to a server whose default profile has these settings.
+func underProfile(t *testing.T, settings ...string) (a *clickhouse.Client, url string) {
 	dir := t.TempDir()
 	var profile strings.Builder
 	for _, setting := range settings {
@@ -32,7 +31,7 @@ func underProfile(t *testing.T, settings ...string) (a *archive.Archive, url str
 	t.Cleanup(func() { require.NoError(t, server.Stop()) })
 	url, err = engine.URL(dir)
 	require.NoError(t, err)
-	a, err = archive.Open(t.Context(), url)
+	a, err = open(t, url)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = a.Close() })
 	run(t, a, "CREATE TABLE t (n UInt64) ENGINE = ReplacingMergeTree ORDER BY n SETTINGS index_granularity = 8, non_replicated_deduplication_window = 9",
@@ -40,18 +39,18 @@ func underProfile(t *testing.T, settings ...string) (a *archive.Archive, url str
 	return a, url
 }
 
-func run(t *testing.T, a *archive.Archive, statements ...string) {
+func run(t *testing.T, a *clickhouse.Client, statements ...string) {
 	for _, statement := range statements {
-		require.NoError(t, a.Conn().Exec(t.Context(), statement))
+		require.NoError(t, a.Exec(t.Context(), statement))
 	}
 }
 
-func rowsOf(t *testing.T, a *archive.Archive, query string) (rows int, err error) {
-	err = a.Each(t.Context(), func(driver.Rows) error { rows++; return nil }, query)
+func rowsOf(t *testing.T, a *clickhouse.Client, query string) (rows int, err error) {
+	err = a.Each(t.Context(), func(clickhouse.Rows) error { rows++; return nil }, query)
 	return rows, err
 }
 
-func requireRows(t *testing.T, a *archive.Archive, want int, query string) {
+func requireRows(t *testing.T, a *clickhouse.Client, want int, query string) {
 	t.Helper()
 	rows, err := rowsOf(t, a, query)
 	require.NoError(t, err)
@@ -79,10 +78,10 @@ func TestAProfileCannotChangeAResult(t *testing.T) {
 func TestAProfileCannotWidenADelete(t *testing.T) {
 	t.Parallel()
 	a, url := underProfile(t, "max_block_size=100", "max_rows_in_set=500", "set_overflow_mode=break")
-	imported, err := archive.ConnectToAnyVersion(t.Context(), url)
+	imported, err := clickhouse.ConnectToAnyVersion(t.Context(), url)
 	require.NoError(t, err)
 	defer imported.Close()
-	for _, reader := range []*archive.Archive{a, imported} {
+	for _, reader := range []*clickhouse.Client{a, imported} {
 		_, err := rowsOf(t, reader, "SELECT n FROM t WHERE n IN (SELECT n FROM t)")
 		require.ErrorContains(t, err, "exceeded")
 	}
@@ -98,7 +97,7 @@ func TestAProfileCannotWidenADelete(t *testing.T) {
 func TestALimitGivesAllRowsOrAnError(t *testing.T) {
 	t.Parallel()
 	url := testenv.ClickHouse(t)
-	plain, err := archive.Open(t.Context(), url)
+	plain, err := open(t, url)
 	require.NoError(t, err)
 	defer plain.Close()
 	run(t, plain, "CREATE TABLE t ENGINE = MergeTree ORDER BY n SETTINGS index_granularity = 8 AS SELECT number AS n FROM numbers(3000)")
@@ -112,7 +111,7 @@ func TestALimitGivesAllRowsOrAnError(t *testing.T) {
 		"join_use_nulls=1": "SELECT t.n FROM t LEFT JOIN (SELECT toUInt64(9999) AS m) AS u ON n = m WHERE m = 0",
 		"empty_result_for_aggregation_by_empty_set=1": "SELECT arrayJoin(range(3000 + count())) FROM t WHERE n > 9999",
 	} {
-		limited, err := archive.Connect(url + "?max_block_size=100&" + settings)
+		limited, err := clickhouse.Connect(url + "?max_block_size=100&" + settings)
 		require.NoError(t, err)
 		if rows, err := rowsOf(t, limited, query); err != nil {
 			require.ErrorContains(t, err, "exceeded", settings)
@@ -121,4 +120,15 @@ func TestALimitGivesAllRowsOrAnError(t *testing.T) {
 		}
 		require.NoError(t, limited.Close())
 	}
+}
+
+// open creates the database of a URL.
+func open(t *testing.T, url string) (*clickhouse.Client, error) {
+	c, err := clickhouse.Connect(url)
+	require.NoError(t, err)
+	shards, err := c.Shards(t.Context())
+	require.NoError(t, err)
+	return c, c.OnSystem(shards[0].Addresses(), func(system *clickhouse.Client) error {
+		return system.Exec(t.Context(), "CREATE DATABASE IF NOT EXISTS "+clickhouse.Name(c.Database()))
+	})
 }

@@ -1,4 +1,4 @@
-package archive
+package clickhouse
 
 import (
 	"context"
@@ -7,11 +7,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
+	ch "github.com/ClickHouse/clickhouse-go/v2"
 )
 
 // rowSettings decide which rows a statement finds, also in a mutation.
-var rowSettings = clickhouse.Settings{
+var rowSettings = Settings{
 	// A limit that is reached is an error, and not the end of the rows.
 	"read_overflow_mode": "throw", "read_overflow_mode_leaf": "throw", "timeout_overflow_mode": "throw", "timeout_overflow_mode_leaf": "throw",
 	"group_by_overflow_mode": "throw", "sort_overflow_mode": "throw", "distinct_overflow_mode": "throw",
@@ -24,7 +24,7 @@ var rowSettings = clickhouse.Settings{
 
 // pinnedSettings go with every statement, as rowSettings do, and outrank the server's profile and the URL.
 // A profile may still limit a statement, which then fails; it cannot change what the statement gives or does.
-var pinnedSettings = clickhouse.Settings{
+var pinnedSettings = Settings{
 	// No row is left out, and none is added.
 	"result_overflow_mode": "throw", "partial_result_on_first_cancel": 0, "additional_table_filters": "{}", "additional_result_filter": "",
 	"final": 0, "extremes": 0, "apply_deleted_mask": 1, "ignore_cold_parts_seconds": 0, "optimize_skip_unused_shards": 0,
@@ -51,7 +51,7 @@ var pinnedSettings = clickhouse.Settings{
 
 // ConnectToAnyVersion is Connect for a database that is only read, such as archive-server's.
 // Its ClickHouse may be too old to know every pinned setting, and is sent those that it knows.
-func ConnectToAnyVersion(ctx context.Context, rawURL string) (*Archive, error) {
+func ConnectToAnyVersion(ctx context.Context, rawURL string) (*Client, error) {
 	options, cluster, err := parseURL(rawURL)
 	if err != nil {
 		return nil, fmt.Errorf("bad ClickHouse URL: %w", err)
@@ -64,9 +64,9 @@ func ConnectToAnyVersion(ctx context.Context, rawURL string) (*Archive, error) {
 	return connect(options, cluster)
 }
 
-func settingNames(ctx context.Context, options clickhouse.Options) (names []string, err error) {
-	options.Settings = clickhouse.Settings{"limit": 0, "offset": 0, "read_overflow_mode": "throw"}
-	conn, err := clickhouse.Open(&options)
+func settingNames(ctx context.Context, options ch.Options) (names []string, err error) {
+	options.Settings = Settings{"limit": 0, "offset": 0, "read_overflow_mode": "throw"}
+	conn, err := ch.Open(&options)
 	if err != nil {
 		return nil, err
 	}

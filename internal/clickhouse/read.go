@@ -1,4 +1,4 @@
-package archive
+package clickhouse
 
 import (
 	"context"
@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
+	ch "github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/ext"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/column"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
 // ClickHouse's error codes.
@@ -25,11 +24,11 @@ const (
 var ErrOverLimit = errors.New("the query went over a limit")
 
 // Each runs a query and hands over its rows one at a time.
-func (a *Archive) Each(ctx context.Context, scan func(driver.Rows) error, query string, args ...any) error {
+func (c *Client) Each(ctx context.Context, scan func(Rows) error, query string, args ...any) error {
 	// Cancelled before Close, which would otherwise read the rest of an abandoned result.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	rows, err := a.conn.Query(ctx, query, args...)
+	rows, err := c.Query(ctx, query, args...)
 	if err != nil {
 		return err
 	}
@@ -43,6 +42,41 @@ func (a *Archive) Each(ctx context.Context, scan func(driver.Rows) error, query 
 	return errors.Join(rows.Err(), rows.Close())
 }
 
+// Reader is a Client, or what embeds one.
+type Reader interface {
+	Conn
+	Each(ctx context.Context, scan func(Rows) error, query string, args ...any) error
+	EachWith(ctx context.Context, scan func(Rows) error, query string, tables ...Table) error
+}
+
+// Collect returns all of a query's rows.
+func Collect[T any](ctx context.Context, c Reader, scan func(Rows, *T) error, query string, args ...any) (all []T, err error) {
+	err = c.Each(ctx, Into(&all, scan), query, args...)
+	return all, err
+}
+
+// Into makes a scan that appends each row to a slice.
+func Into[T any](all *[]T, scan func(Rows, *T) error) func(Rows) error {
+	return func(row Rows) error {
+		*all = append(*all, *new(T))
+		return scan(row, &(*all)[len(*all)-1])
+	}
+}
+
+// Value scans a row of one column.
+func Value[T any](row Rows, value *T) error { return row.Scan(value) }
+
+// One returns the only value of a query.
+func One[T any](ctx context.Context, c Conn, query string, args ...any) (value T, err error) {
+	err = c.QueryRow(ctx, query, args...).Scan(&value)
+	return value, err
+}
+
+// Any reports whether there is a row in what follows FROM, as in "t WHERE n > ?". It stops at the first.
+func Any(ctx context.Context, c Conn, from string, args ...any) (bool, error) {
+	return One[bool](ctx, c, "SELECT toBool(count()) FROM (SELECT 1 FROM "+from+" LIMIT 1)", args...)
+}
+
 // Table travels beside a query as data. As text, its values would count against
 // the size of a query, and take longer to parse than their rows to read.
 type Table struct {
@@ -53,21 +87,31 @@ type Table struct {
 }
 
 // Keys lets a query say "key IN name".
-func Keys[K int64 | uint64](name string, keys []K) Table {
-	keyType := column.Type("Int64")
-	if _, unsigned := any(keys).([]uint64); unsigned {
-		keyType = "UInt64"
-	}
-	return Table{name, []column.Type{keyType}, []any{keys}}
+func Keys[K Key](name string, keys []K) Table {
+	return Table{name, []column.Type{typeOf[K]()}, []any{keys}}
 }
 
-// BodyKeys lets a query say "(conv, mid) IN name".
-func BodyKeys(name string, convs []uint64, mids []int64) Table {
-	return Table{name, []column.Type{"UInt64", "Int64"}, []any{convs, mids}}
+// Key is a type that a Table's column can have.
+type Key interface{ int64 | uint64 | string }
+
+func typeOf[K Key]() column.Type {
+	switch any(*new(K)).(type) {
+	case int64:
+		return "Int64"
+	case uint64:
+		return "UInt64"
+	default:
+		return "String"
+	}
+}
+
+// Pairs lets a query say "(first, second) IN name".
+func Pairs[A, B Key](name string, firsts []A, seconds []B) Table {
+	return Table{name, []column.Type{typeOf[A](), typeOf[B]()}, []any{firsts, seconds}}
 }
 
 // EachWith is Each for a query that names tables of its own.
-func (a *Archive) EachWith(ctx context.Context, scan func(driver.Rows) error, query string, tables ...Table) error {
+func (c *Client) EachWith(ctx context.Context, scan func(Rows) error, query string, tables ...Table) error {
 	for _, t := range tables {
 		sent, err := ext.NewTable(t.name)
 		for i := 0; i < len(t.columns) && err == nil; i++ {
@@ -78,21 +122,21 @@ func (a *Archive) EachWith(ctx context.Context, scan func(driver.Rows) error, qu
 		if err != nil {
 			return err
 		}
-		ctx = clickhouse.Context(ctx, clickhouse.WithExternalTable(sent))
+		ctx = ch.Context(ctx, ch.WithExternalTable(sent))
 	}
-	return a.Each(ctx, scan, query)
+	return c.Each(ctx, scan, query)
 }
 
-// eachWanted reads nothing for no keys. The query knows them as the table "wanted".
-func eachWanted[K int64 | uint64](ctx context.Context, a *Archive, keys []K, scan func(driver.Rows) error, query string) error {
+// EachWanted reads nothing for no keys. The query knows them as the table "wanted".
+func EachWanted[K Key](ctx context.Context, c Reader, keys []K, scan func(Rows) error, query string) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	return a.EachWith(ctx, scan, query, Keys("wanted", keys))
+	return c.EachWith(ctx, scan, query, Keys("wanted", keys))
 }
 
 // readerSettings suit the many small queries of users and auditors.
-var readerSettings = clickhouse.Settings{
+var readerSettings = Settings{
 	// ClickHouse's own log must not collect keywords.
 	"log_queries": 0,
 	// Room for a list of all a person's groups.
@@ -104,19 +148,19 @@ var readerSettings = clickhouse.Settings{
 	"send_profile_events": 0, "log_processors_profiles": 0, "query_profiler_real_time_period_ns": 0, "query_profiler_cpu_time_period_ns": 0,
 }
 
-// polling is for the tiny queries that every node repeats all day, which would otherwise fill ClickHouse's log.
-func polling(ctx context.Context) context.Context {
+// Polling is for the tiny queries that every node repeats all day, which would otherwise fill ClickHouse's log.
+func Polling(ctx context.Context) context.Context {
 	settings := maps.Clone(readerSettings)
 	settings["max_threads"] = 1
-	return clickhouse.Context(ctx, clickhouse.WithSettings(settings))
+	return WithSettings(ctx, settings)
 }
 
 // EachUnlogged is EachWith for a query that may hold a keyword, which then reaches no log and no error.
-func (a *Archive) EachUnlogged(ctx context.Context, tuning clickhouse.Settings, scan func(driver.Rows) error, query string, tables ...Table) error {
+func (c *Client) EachUnlogged(ctx context.Context, tuning Settings, scan func(Rows) error, query string, tables ...Table) error {
 	settings := maps.Clone(readerSettings)
 	maps.Copy(settings, tuning)
-	err := a.EachWith(clickhouse.Context(ctx, clickhouse.WithSettings(settings)), scan, query, tables...)
-	switch exception, refused := errors.AsType[*clickhouse.Exception](err); {
+	err := c.EachWith(WithSettings(ctx, settings), scan, query, tables...)
+	switch exception, refused := errors.AsType[*ch.Exception](err); {
 	case !refused:
 		return err
 	case exception.Code == unknownSetting:
@@ -127,22 +171,4 @@ func (a *Archive) EachUnlogged(ctx context.Context, tuning clickhouse.Settings, 
 		// Its message may quote the query.
 		return fmt.Errorf("ClickHouse refused a query with error code %d", exception.Code)
 	}
-}
-
-// eachEvent decodes a query's one column of protobuf messages.
-func eachEvent[E any, P interface {
-	*E
-	UnmarshalVT([]byte) error
-}](ctx context.Context, a *Archive, visit func(P) error, query string, args ...any) error {
-	return a.Each(ctx, func(row driver.Rows) error {
-		var value []byte
-		if err := row.Scan(&value); err != nil {
-			return err
-		}
-		event := P(new(E))
-		if err := event.UnmarshalVT(value); err != nil {
-			return err
-		}
-		return visit(event)
-	}, query, args...)
 }

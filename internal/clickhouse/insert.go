@@ -1,4 +1,4 @@
-package archive
+package clickhouse
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// insertTimeout turns a silent connection into an error that can be retried.
-	insertTimeout = time.Minute
+	// InsertTimeout turns a silent connection into an error that can be retried.
+	InsertTimeout = time.Minute
 	// Blocks this small reuse their buffers and stay in the processor's cache.
 	// ClickHouse joins them into one part.
 	blockRows = 4096
@@ -36,20 +36,20 @@ func Col[T, V any](name string, value func(T) V) Column[T] {
 }
 
 // Insert writes rows in one statement. Nil means that they are stored.
-func Insert[T any](ctx context.Context, a *Archive, table string, rows []T, columns ...Column[T]) error {
-	ctx, cancel := context.WithTimeout(ctx, insertTimeout)
+func Insert[T any](ctx context.Context, conn Conn, table string, rows []T, columns ...Column[T]) error {
+	ctx, cancel := context.WithTimeout(ctx, InsertTimeout)
 	defer cancel()
-	in := insertion[T]{archive: a, table: table, columns: columns}
-	defer in.abandon()
-	if err := in.add(ctx, rows); err != nil {
+	in := NewInsertion(conn, table, columns...)
+	defer in.Abandon()
+	if err := in.Add(ctx, rows); err != nil {
 		return err
 	}
-	return in.finish()
+	return in.Finish()
 }
 
-// insertion is one INSERT statement that takes its rows in several goes.
-type insertion[T any] struct {
-	archive *Archive
+// Insertion is one INSERT statement that takes its rows in several goes.
+type Insertion[T any] struct {
+	conn    Conn
 	table   string
 	columns []Column[T]
 	// batch is nil until the first row.
@@ -57,8 +57,13 @@ type insertion[T any] struct {
 	rows  int
 }
 
-// add sends rows on their way. The first call's context governs the whole statement.
-func (in *insertion[T]) add(ctx context.Context, rows []T) error {
+// NewInsertion sends nothing yet. It must be abandoned, even after Finish.
+func NewInsertion[T any](conn Conn, table string, columns ...Column[T]) *Insertion[T] {
+	return &Insertion[T]{conn: conn, table: table, columns: columns}
+}
+
+// Add sends rows on their way. The first call's context governs the whole statement.
+func (in *Insertion[T]) Add(ctx context.Context, rows []T) error {
 	in.rows += len(rows)
 	for block := range slices.Chunk(rows, blockRows) {
 		if err := in.makeRoom(ctx); err != nil {
@@ -73,13 +78,13 @@ func (in *insertion[T]) add(ctx context.Context, rows []T) error {
 	return nil
 }
 
-func (in *insertion[T]) makeRoom(ctx context.Context) (err error) {
+func (in *Insertion[T]) makeRoom(ctx context.Context) (err error) {
 	if in.batch == nil {
 		names := make([]string, len(in.columns))
 		for i, column := range in.columns {
 			names[i] = column.name
 		}
-		in.batch, err = in.archive.conn.PrepareBatch(ctx, "INSERT INTO "+in.table+" ("+strings.Join(names, ", ")+")")
+		in.batch, err = in.conn.PrepareBatch(ctx, "INSERT INTO "+in.table+" ("+strings.Join(names, ", ")+")")
 		return err
 	}
 	// The driver's Flush heeds no context, and would wait for ever on a frozen server.
@@ -98,31 +103,24 @@ func (in *insertion[T]) makeRoom(ctx context.Context) (err error) {
 	}
 }
 
-// finish returns nil once every row is stored.
-func (in *insertion[T]) finish() error {
+// Finish returns nil once every row is stored.
+func (in *Insertion[T]) Finish() error {
 	if in.rows == 0 {
 		return nil
 	}
 	return in.failed(in.batch.Send())
 }
 
-// abandon hangs up on a statement that was not finished.
-func (in *insertion[T]) abandon() {
+// Abandon hangs up on a statement that was not finished.
+func (in *Insertion[T]) Abandon() {
 	if in.batch != nil {
 		_ = in.batch.Abort()
 	}
 }
 
-func (in *insertion[T]) failed(err error) error {
+func (in *Insertion[T]) failed(err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("insert %d rows into %s: %w", in.rows, in.table, err)
-}
-
-// encoded gives a protobuf message as a column value. Marshalling generated
-// messages into a buffer of their own size cannot fail.
-func encoded[M interface{ MarshalVT() ([]byte, error) }](message M) []byte {
-	value, _ := message.MarshalVT()
-	return value
 }

@@ -1,4 +1,4 @@
-package archive
+package clickhouse
 
 import (
 	"context"
@@ -7,11 +7,30 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"time"
 
 	"wfarchive/internal/fault"
 )
+
+// Mutate rewrites a table's files, as in "DELETE WHERE ...", and returns when
+// every replica of every shard has done so. A subquery sees all shards.
+func (c *Client) Mutate(ctx context.Context, table, command string, args ...any) error {
+	ctx, cancel := Patiently(ctx)
+	defer cancel()
+	return c.EachShard(ctx, func(conn *Client) error {
+		statement := "ALTER TABLE " + c.Local(table) + " " + withProfileCheck(command) + " SETTINGS mutations_sync = 2, allow_nondeterministic_mutations = 1"
+		if err := conn.Exec(ctx, statement, args...); err != nil {
+			return explainMutation(ctx, conn, c.Local(table), err)
+		}
+		return nil
+	})
+}
+
+// Patiently is for statements that work through a whole table before they
+// answer. A deadline replaces the driver's five minutes of waiting.
+func Patiently(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, 7*24*time.Hour)
+}
 
 // ClickHouse runs a mutation under the server's own profile, and ignores the statement's settings.
 // With set_overflow_mode = 'break' there, "DELETE WHERE mid NOT IN (the held)" would delete what is
@@ -37,10 +56,9 @@ func withProfileCheck(command string) string {
 
 // explainMutation withdraws a mutation that failed the check. It would otherwise
 // run once the profile is put right, by rules that may have changed meanwhile.
-func explainMutation(ctx context.Context, conn driver.Conn, table string, failure error) error {
+func explainMutation(ctx context.Context, conn *Client, table string, failure error) error {
 	const refused = "database = currentDatabase() AND table = $1 AND NOT is_done AND position(command, $2) > 0 AND latest_fail_error_code_name = 'FUNCTION_THROW_IF_VALUE_IS_NON_ZERO'"
-	var count uint64
-	if err := conn.QueryRow(ctx, "SELECT count() FROM system.mutations WHERE "+refused, table, profileMark).Scan(&count); err != nil || count == 0 {
+	if found, err := Any(ctx, conn, "system.mutations WHERE "+refused, table, profileMark); err != nil || !found {
 		return failure
 	}
 	halt := fault.Haltf("take these out of the server's default or background profile, and restart it: "+
