@@ -14,8 +14,8 @@ import (
 
 const (
 	// copyPoll is how often the copier looks for work, and at the clock.
-	copyPoll      = 250 * time.Millisecond
-	copyReportGap = 10 * time.Second
+	copyPoll           = 250 * time.Millisecond
+	copyReportInterval = 10 * time.Second
 )
 
 // Backfill says how existing history is copied.
@@ -83,7 +83,7 @@ func (in *Ingest) copy(ctx context.Context, log *changeLog, job *schema.Copy) er
 			logger.Info().Int64("rows", job.RowsDone).Msg("backfill done")
 			return nil
 		}
-		if time.Since(reported) >= copyReportGap {
+		if time.Since(reported) >= copyReportInterval {
 			reported = time.Now()
 			perRow := float64(time.Since(began)) / float64(max(job.RowsDone-rowsBefore, 1))
 			logger.Info().Int64("rows", job.RowsDone).Int("percent", int(100*(1-left))).Time("reached", schema.MidTime(job.NextMid)).

@@ -21,20 +21,19 @@ type pending struct {
 
 // changeLog is the Log that turns a source's changes into events.
 type changeLog struct {
-	queue         *batching.Queue[pending]
-	pardonedUntil int64
+	queue           *batching.Queue[pending]
+	gapAllowedUntil int64
 	// reached is set once the source has reported a boundary.
 	reached atomic.Bool
 	deletes
 }
 
 func newChangeLog(saved *schema.Checkpoint, purgedBefore func(time.Time) time.Time) *changeLog {
-	log := &changeLog{
-		queue:         batching.New(pending{batch: new(schema.Batch), checkpoint: saved.CloneVT()}, batchBytes),
-		pardonedUntil: saved.PardonedUntil,
-		deletes:       deletes{purgedBefore: purgedBefore, expired: map[string]*schema.DeleteSummary{}},
+	return &changeLog{
+		queue:           batching.New(pending{batch: new(schema.Batch), checkpoint: saved.CloneVT()}, batchBytes),
+		gapAllowedUntil: saved.PardonedUntil,
+		deletes:         deletes{purgedBefore: purgedBefore, expired: map[string]*schema.DeleteSummary{}},
 	}
-	return log
 }
 
 func (l *changeLog) PutBody(body *schema.Body) error {
@@ -50,7 +49,7 @@ func (l *changeLog) Filled(table string, version uint64) {
 }
 
 func (l *changeLog) Unreadable(table string, version uint64, at time.Time, problem *fault.Halt) error {
-	if at.UnixMilli() > l.pardonedUntil {
+	if at.UnixMilli() > l.gapAllowedUntil {
 		return problem
 	}
 	l.Emptied(table, version, at)

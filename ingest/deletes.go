@@ -6,8 +6,8 @@ import (
 	"wfarchive/schema"
 )
 
-// maxWithheld bounds the memory of a transaction that has taken only expired rows so far.
-const maxWithheld = 100_000
+// maxBuffered bounds the memory of a transaction that has taken only expired rows so far.
+const maxBuffered = 100_000
 
 // deletes is what the log remembers of the deletes that it has read.
 type deletes struct {
@@ -15,9 +15,9 @@ type deletes struct {
 	purgedBefore func(time.Time) time.Time
 	// summary sums up the current transaction.
 	summary *schema.DeleteSummary
-	// withheld holds its deletes of expired rows. They are a purge, and are never
+	// buffered holds its deletes of expired rows. They are a purge, and are never
 	// sent, unless the transaction goes on to take a younger row.
-	withheld []func(*pending)
+	buffered []func(*pending)
 	// purge is the last transaction that deleted, if it was an evident purge.
 	purge *schema.DeleteSummary
 	// expired holds, by table, the latest unnamed row lost to retention since the last boundary.
@@ -103,17 +103,17 @@ func (l *changeLog) count(version uint64, mid int64, deletion Deletion, conversa
 // sendDelete follows count.
 func (l *changeLog) sendDelete(footprint int, add func(*pending)) error {
 	if l.summary.Expired {
-		if len(l.withheld) < maxWithheld {
-			l.withheld = append(l.withheld, add)
+		if len(l.buffered) < maxBuffered {
+			l.buffered = append(l.buffered, add)
 		}
 		return nil
 	}
-	for _, earlier := range l.withheld {
+	for _, earlier := range l.buffered {
 		if err := l.queue.Add(footprint, earlier); err != nil {
 			return err
 		}
 	}
-	l.withheld = nil
+	l.buffered = nil
 	return l.queue.Add(footprint, add)
 }
 
@@ -122,7 +122,7 @@ func (l *changeLog) EndTransaction() {
 	if summary == nil {
 		return
 	}
-	l.summary, l.withheld = nil, nil
+	l.summary, l.buffered = nil, nil
 	switch {
 	case summary.Expired:
 	case !summary.Evident():

@@ -17,21 +17,21 @@ import (
 const (
 	// batchBytes bounds the batch being filled; one more is being published.
 	batchBytes = 8 << 20
-	// publishGap lets the rows of one message travel together.
-	publishGap = 25 * time.Millisecond
-	// checkpointGap is also how often marks are sent.
-	checkpointGap = time.Second
+	// publishInterval lets the rows of one message travel together.
+	publishInterval = 25 * time.Millisecond
+	// checkpointInterval is also how often watermarks are sent.
+	checkpointInterval = time.Second
 )
 
 // Ingest moves one source's rows to one stream.
 type Ingest struct {
-	Source   Source
+	Source   Reader
 	Stream   stream.Writer
 	Backfill Backfill
 	Stage    *stage.Stage
 	// KeptFrom, if set, gives the date before which the source purges its rows at some time, or zero.
 	KeptFrom func(time.Time) time.Time
-	// Archived, if set, returns the last mark that the archive holds in full,
+	// Archived, if set, returns the last watermark that the archive holds in full,
 	// and the id of the stream that it came by.
 	Archived func(context.Context) (mark *schema.Mark, streamID string, err error)
 	// CheckSite, if set, halts if the archive is another site's.

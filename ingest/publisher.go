@@ -23,11 +23,11 @@ type publisher struct {
 // run publishes until reading ends. Writes use the other context, so that a
 // stop does not cut one short.
 func (p *publisher) run(reading, writing context.Context) error {
-	p.savedAt = time.Now().Add(-checkpointGap / 2)
+	p.savedAt = time.Now().Add(-checkpointInterval / 2)
 	for {
-		due := p.savedAt.Add(checkpointGap)
+		due := p.savedAt.Add(checkpointInterval)
 		p.log.queue.WaitAny(reading, due)
-		p.log.queue.WaitFull(reading, time.Now().Add(publishGap))
+		p.log.queue.WaitFull(reading, time.Now().Add(publishInterval))
 		if reading.Err() != nil {
 			return nil
 		}
@@ -78,11 +78,11 @@ func (p *publisher) flush(ctx context.Context, withCheckpoint bool) error {
 	if checkpoint == nil {
 		return nil
 	}
-	sealed := checkpoint.CloneVT()
-	if err := p.Stream.Seal(ctx, sealed); err != nil {
+	noted := checkpoint.CloneVT()
+	if err := p.Stream.NoteOffsets(ctx, noted); err != nil {
 		return err
 	}
-	if err := p.Stream.Save(ctx, sealed); err != nil {
+	if err := p.Stream.Save(ctx, noted); err != nil {
 		return err
 	}
 	p.saved = checkpoint

@@ -53,8 +53,8 @@ func (in *Ingest) resume(ctx context.Context) (*schema.Checkpoint, error) {
 		}
 		lost, site = "", checkpoint.Mark.Site
 	}
-	pardoned := checkpoint.PardonedUntil > checkpoint.Mark.ReadThrough
-	if lost != "" && pardoned && archived.Position != "" {
+	gapAllowed := checkpoint.PardonedUntil > checkpoint.Mark.ReadThrough
+	if lost != "" && gapAllowed && archived.Position != "" {
 		// The source's log may still hold what the stream lost.
 		checkpoint.Mark.Position = archived.Position
 	}
@@ -63,7 +63,7 @@ func (in *Ingest) resume(ctx context.Context) (*schema.Checkpoint, error) {
 		return nil, err
 	}
 	gap := cmp.Or(lost, resumption.Gap)
-	if gap != "" && !pardoned {
+	if gap != "" && !gapAllowed {
 		code := fault.SourceGap
 		if lost != "" {
 			code = fault.StreamGap
@@ -127,7 +127,7 @@ func (in *Ingest) begin(ctx context.Context, archived *schema.Mark) (*schema.Che
 			return nil, err
 		}
 	}
-	if err := in.Stream.Seal(ctx, checkpoint); err != nil {
+	if err := in.Stream.NoteOffsets(ctx, checkpoint); err != nil {
 		return nil, err
 	}
 	copyAll := !in.Backfill.Off || archived.CopyLeft > 0
@@ -147,7 +147,7 @@ func (in *Ingest) startEpoch(ctx context.Context, checkpoint *schema.Checkpoint,
 	if copyAll {
 		addCopy(checkpoint, "", epoch)
 	}
-	if err := in.Stream.Seal(ctx, checkpoint); err != nil {
+	if err := in.Stream.NoteOffsets(ctx, checkpoint); err != nil {
 		return err
 	}
 	if unread {

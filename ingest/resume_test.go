@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	patience = 90 * time.Second
-	poll     = 50 * time.Millisecond
+	timeout = 90 * time.Second
+	poll    = 50 * time.Millisecond
 )
 
 func openTopic(t *testing.T) *kafka.Stream {
@@ -45,7 +45,7 @@ func start(t *testing.T, in *ingest.Ingest) (stop func()) {
 
 func awaitCaughtUp(t *testing.T, in *ingest.Ingest) {
 	now := time.Now().UnixMilli()
-	require.Eventually(t, func() bool { return in.Stage.ReadThrough.Load() > now }, patience, poll)
+	require.Eventually(t, func() bool { return in.Stage.ReadThrough.Load() > now }, timeout, poll)
 }
 
 func TestAWrongSettingAtAChangeOfStreamLosesNoDelete(t *testing.T) {
@@ -71,7 +71,7 @@ func TestAWrongSettingAtAChangeOfStreamLosesNoDelete(t *testing.T) {
 	in := &ingest.Ingest{Source: source, Stream: topic, Stage: stage.New("ingest"),
 		Archived: func(context.Context) (*schema.Mark, string, error) { return archived, "another", nil }}
 	defer start(t, in)()
-	require.Eventually(t, func() bool { state, _ := in.Stage.State(); return state == stage.Halted }, patience, poll)
+	require.Eventually(t, func() bool { state, _ := in.Stage.State(); return state == stage.Halted }, timeout, poll)
 	setRowImage("FULL")
 	awaitCaughtUp(t, in)
 
@@ -124,7 +124,7 @@ func TestAWokenLeadersCheckpointRevivesNoOldEpoch(t *testing.T) {
 		require.NoError(t, err)
 		successors = checkpoint.Mark.Version
 		out.with.Store(old)
-		require.Eventually(t, func() bool { return out.with.Load() == nil }, patience, poll)
+		require.Eventually(t, func() bool { return out.with.Load() == nil }, timeout, poll)
 		awaitCaughtUp(t, successor)
 	})
 	assert.Greater(t, last.Mark.Version, successors, "the successor starts over from it")

@@ -33,7 +33,7 @@ type Chunk struct {
 
 // Scan reads a source in chunks, oldest first, with no locks.
 type Scan struct {
-	Source Source
+	Source Copier
 	// Table is empty for all tables.
 	Table string
 	// Workers is how many chunks are read at once.
@@ -74,12 +74,14 @@ func (s Scan) Run(ctx context.Context, mids schema.MidRange, visit func(Chunk) e
 			if start >= present {
 				to = mids.To
 			}
-			ahead, start = append(ahead, s.read(ctx, schema.MidRange{From: start, To: to}, width, 2*target)), to
+			ahead = append(ahead, s.read(ctx, schema.MidRange{From: start, To: to}, width, 2*target))
+			start = to
 		}
 		r := ahead.take()
 		if errors.Is(r.err, ErrTooLarge) {
 			ahead.abandon()
-			if start, seek = r.mids.From, false; start < present {
+			start, seek = r.mids.From, false
+			if start < present {
 				width = scaled(r.width, 1.0/maxGrowth)
 			} else {
 				// The last chunk has outgrown its limit, so the present moves on.

@@ -23,16 +23,11 @@ const (
 	maxSampleInterval = time.Hour
 )
 
-var bodyTables = func() (tables []string) {
-	for shard := range schema.BodyTable.Shards() {
-		tables = append(tables, schema.BodyTable.Table(shard))
-	}
-	return tables
-}()
+var bodyTables = Tables(schema.BodyTable)
 
 // DescribeSite gives the source a new id, and samples it by ages counted back
 // from how far it has been read, in Unix milliseconds, or from now for 0.
-func DescribeSite(ctx context.Context, source Source, readThrough int64) (*schema.Site, error) {
+func DescribeSite(ctx context.Context, source Reader, readThrough int64) (*schema.Site, error) {
 	from := time.Now()
 	if readThrough != 0 {
 		from = time.UnixMilli(readThrough)
@@ -46,7 +41,7 @@ func DescribeSite(ctx context.Context, source Source, readThrough int64) (*schem
 	return site, err
 }
 
-func sample(ctx context.Context, source Source, from time.Time) (samples []*schema.Sample, err error) {
+func sample(ctx context.Context, source Copier, from time.Time) (samples []*schema.Sample, err error) {
 	for mids := (schema.MidRange{From: 1, To: schema.AllMids.To}); ; {
 		mid, found, err := source.NextMid(ctx, bodyTables, mids)
 		var bodies []*schema.Body
@@ -71,14 +66,14 @@ func sample(ctx context.Context, source Source, from time.Time) (samples []*sche
 	}
 }
 
-func bodiesOf(ctx context.Context, source Source, mid int64) ([]*schema.Body, error) {
+func bodiesOf(ctx context.Context, source Copier, mid int64) ([]*schema.Body, error) {
 	batch, err := source.Read(ctx, bodyTables, schema.OnlyMid(mid), math.MaxInt)
 	return batch.GetBodies(), err
 }
 
-// Recognise halts unless the source is the site that a stream's mark came from.
-// It returns that site as it is found now, or nil if the mark names none.
-func Recognise(ctx context.Context, source Source, mark *schema.Mark) (*schema.Site, error) {
+// Recognise halts unless the source is the site that a stream's watermark came from.
+// It returns that site as it is found now, or nil if the watermark names none.
+func Recognise(ctx context.Context, source Reader, mark *schema.Mark) (*schema.Site, error) {
 	known := mark.GetSite()
 	if known == nil {
 		return nil, nil
@@ -161,7 +156,7 @@ func (in *Ingest) keepSampling(ctx context.Context, log *changeLog, site *schema
 
 // AcceptSite takes the source as the stream's site from now on, and has ingest
 // copy all of it. It returns the site. Ingest must be halted or stopped.
-func AcceptSite(ctx context.Context, source Source, out stream.Writer) (*schema.Site, error) {
+func AcceptSite(ctx context.Context, source Reader, out stream.Writer) (*schema.Site, error) {
 	now, err := source.Now(ctx)
 	if err != nil {
 		return nil, err

@@ -15,7 +15,26 @@ import (
 // for concurrent use. They return a *fault.Halt for what needs an operator and
 // any other error for an outage; the caller does all retrying. Events are
 // normalized, and the same row gives the same event from Follow and from Read.
+// Only wiring takes a whole Source. Duplicating is an optional part.
 type Source interface {
+	Reader
+	// LogRetention returns how long the source keeps its log; 0 means for ever.
+	LogRetention(ctx context.Context) (time.Duration, error)
+	// Diagnose checks grants and settings.
+	Diagnose(ctx context.Context) []fault.Finding
+	// PurgeScript returns what an operator runs to remove all rows below a mid.
+	PurgeScript(ctx context.Context, below int64) (string, error)
+	Close() error
+}
+
+// Reader is what ingest needs of a source.
+type Reader interface {
+	Follower
+	Copier
+}
+
+// Follower reads a source's log.
+type Follower interface {
 	// Now reads the source's clock.
 	Now(ctx context.Context) (time.Time, error)
 	// Locate returns a Site with only its Database and Server.
@@ -28,7 +47,10 @@ type Source interface {
 	// Versions rise from the one given, at least 16 apart, and a change gets the
 	// same version whichever saved position the reading started from.
 	Follow(ctx context.Context, position string, version uint64, log Log) error
+}
 
+// Copier reads a source's tables.
+type Copier interface {
 	// NextMid returns the lowest mid in mids that any of the tables holds.
 	// No tables means all of them, here and in Read.
 	NextMid(ctx context.Context, tables []string, mids schema.MidRange) (mid int64, found bool, err error)
@@ -38,17 +60,19 @@ type Source interface {
 	Read(ctx context.Context, tables []string, mids schema.MidRange, maxBytes int) (*schema.Batch, error)
 	// EstimateRows guesses cheaply how many rows the tables hold, for progress.
 	EstimateRows(ctx context.Context, tables []string) (int64, error)
-
-	// LogRetention returns how long the source keeps its log; 0 means for ever.
-	LogRetention(ctx context.Context) (time.Duration, error)
-	// Diagnose checks grants and settings.
-	Diagnose(ctx context.Context) []fault.Finding
-	// PurgeScript returns what an operator runs to remove all rows below a mid.
-	PurgeScript(ctx context.Context, below int64) (string, error)
-	Close() error
 }
 
-// ErrTooLarge asks the caller of Source.Read for a narrower range.
+// Tables names every table of some kinds that Wildfire may create.
+func Tables(kinds ...schema.TableKind) (tables []string) {
+	for _, kind := range kinds {
+		for shard := range kind.Shards() {
+			tables = append(tables, kind.Table(shard))
+		}
+	}
+	return tables
+}
+
+// ErrTooLarge asks the caller of Read for a narrower range.
 var ErrTooLarge = errors.New("the range holds too many rows")
 
 // Resumption says how reading can go on from a saved position.
@@ -66,6 +90,15 @@ type Resumption struct {
 // Log takes a source's changes in log order, from one goroutine. It owns the
 // events it is given. Its methods block while the stream is behind.
 type Log interface {
+	Changes
+	// Reached names a transaction boundary from which Follow can resume with
+	// version. All commits before readThrough, by the source's clock, have been
+	// given. Call it about every 100 ms, when idle too.
+	Reached(position string, version uint64, readThrough time.Time)
+}
+
+// Changes is the part of a Log that knows nothing of positions.
+type Changes interface {
 	// PutBody records an inserted or updated body.
 	PutBody(body *schema.Body) error
 	// PutDelivery records an inserted or updated timeline row.
@@ -84,14 +117,9 @@ type Log interface {
 	// schema.CopyVersions from version up.
 	Filled(table string, version uint64)
 	// Unreadable reports a write to a table (empty if unknown) that cannot be
-	// interpreted. An error ends Follow. Without one, a repair has pardoned the
+	// interpreted. An error ends Follow. Without one, a repair has allowed the
 	// write, and it counts as Filled.
 	Unreadable(table string, version uint64, at time.Time, problem *fault.Halt) error
-
-	// Reached names a transaction boundary from which Follow can resume with
-	// version. All commits before readThrough, by the source's clock, have been
-	// given. Call it about every 100 ms, when idle too.
-	Reached(position string, version uint64, readThrough time.Time)
 }
 
 // Deletion is the log's account of one deleted row.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/goccy/go-yaml"
 	"github.com/gofiber/fiber/v2"
 	"github.com/maypok86/otter/v2"
 
@@ -83,7 +82,7 @@ func New(ctx context.Context, app *web.App, options Options) (err error) {
 	if cached {
 		s.replies = cache.NewLocal[replyKey, *cachedReply](maxReplyBytes)
 	}
-	description, err := yaml.YAMLToJSON(openAPI)
+	description, err := web.YAMLToJSON(openAPI)
 	if err != nil {
 		return err
 	}

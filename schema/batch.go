@@ -1,17 +1,108 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 )
 
-// Append adds another batch's events. The later mark wins.
+// kinds is the one list of the kinds of event. A new kind needs its field in
+// events.proto, a line here and the methods of event. It then travels as far
+// as the archive's Writer, which decides where it is stored.
+var kinds = [...]kind{
+	kindOf("body", func(b *Batch) *[]*Body { return &b.Bodies }),
+	kindOf("delivery", func(b *Batch) *[]*Delivery { return &b.Deliveries }),
+	kindOf("sweep", func(b *Batch) *[]*DeleteSummary { return &b.Summaries }),
+}
+
+type event interface {
+	proto.Message
+	Footprint() int
+	recordKey() RecordKey
+}
+
+// RecordKey says which events may share a Kafka record, and so a partition. An
+// event that belongs to no conversation may give a Name of its own.
+type RecordKey struct {
+	Conversation Conversation
+	Name         string
+}
+
+func (b *Body) recordKey() RecordKey        { return RecordKey{Conversation: b.Conversation()} }
+func (d *Delivery) recordKey() RecordKey    { return RecordKey{Conversation: d.Conversation()} }
+func (*DeleteSummary) recordKey() RecordKey { return RecordKey{} }
+
+// Bytes is the key as Kafka gets it.
+func (k RecordKey) Bytes() []byte { return append(k.Conversation.AppendKey(nil), k.Name...) }
+
+// kind holds what can be done with one of a batch's lists without knowing its type.
+type kind struct {
+	name          string
+	events        func(b *Batch, yield func(proto.Message))
+	footprint     func(b *Batch) int
+	append, share func(into, from *Batch)
+	route         func(from *Batch, into func(RecordKey, int) *Batch)
+}
+
+func kindOf[E event](name string, list func(*Batch) *[]E) kind {
+	return kind{
+		name:   name,
+		append: func(into, from *Batch) { *list(into) = append(*list(into), *list(from)...) },
+		share:  func(into, from *Batch) { *list(into) = slices.Clip(*list(from)) },
+		events: func(b *Batch, yield func(proto.Message)) {
+			for _, e := range *list(b) {
+				yield(e)
+			}
+		},
+		footprint: func(b *Batch) (size int) {
+			for _, e := range *list(b) {
+				size += e.Footprint()
+			}
+			return size
+		},
+		route: func(from *Batch, into func(RecordKey, int) *Batch) {
+			for _, e := range *list(from) {
+				events := list(into(e.recordKey(), e.Footprint()))
+				*events = append(*events, e)
+			}
+		},
+	}
+}
+
+// Append adds another batch's events. The later watermark wins.
 func (b *Batch) Append(other *Batch) {
-	b.Bodies = append(b.Bodies, other.Bodies...)
-	b.Deliveries = append(b.Deliveries, other.Deliveries...)
-	b.Summaries = append(b.Summaries, other.Summaries...)
-	if other.Mark != nil {
-		b.Mark = other.Mark
+	for i := range kinds {
+		kinds[i].append(b, other)
+	}
+	b.Mark = cmp.Or(other.Mark, b.Mark)
+}
+
+// WithRows returns a batch with other rows, which shares all else with this one.
+func (b *Batch) WithRows(bodies []*Body, deliveries []*Delivery) *Batch {
+	with := &Batch{Format: b.Format, Mark: b.Mark}
+	for i := range kinds {
+		kinds[i].share(with, b)
+	}
+	with.Bodies, with.Deliveries = bodies, deliveries
+	return with
+}
+
+// Route appends each event but the watermark to the batch that into picks for it.
+func (b *Batch) Route(into func(key RecordKey, footprint int) *Batch) {
+	for i := range kinds {
+		kinds[i].route(b, into)
+	}
+}
+
+// Each visits every event with the name of its kind, and the watermark last.
+func (b *Batch) Each(visit func(kind string, event proto.Message)) {
+	for i := range kinds {
+		kinds[i].events(b, func(e proto.Message) { visit(kinds[i].name, e) })
+	}
+	if b.Mark != nil {
+		visit("mark", b.Mark)
 	}
 }
 
@@ -23,8 +114,8 @@ func (b *Batch) Successor() *Batch {
 // Rows counts the source rows in the batch.
 func (b *Batch) Rows() int { return len(b.Bodies) + len(b.Deliveries) }
 
-// Empty reports whether the batch holds nothing but, perhaps, a mark.
-func (b *Batch) Empty() bool { return b.Rows()+len(b.Summaries) == 0 }
+// Empty reports whether the batch holds nothing but, perhaps, a watermark.
+func (b *Batch) Empty() bool { return b.Rows() == 0 && b.Footprint() == 0 }
 
 // TakeInvalid moves out the events that can never be stored, and describes the
 // first of them. Both results are nil if there are none.
@@ -71,14 +162,13 @@ func (b *Body) Footprint() int {
 // Footprint estimates the memory that the row holds, for bounding queues.
 func (d *Delivery) Footprint() int { return deliveryOverhead + len(d.ConvTarget) + len(d.User) }
 
+// Footprint estimates the memory that the summary holds, for bounding queues.
+func (*DeleteSummary) Footprint() int { return 2 * deliveryOverhead }
+
 // Footprint estimates the memory that the batch holds, for bounding queues.
-func (b *Batch) Footprint() int {
-	size := len(b.Summaries) * 2 * deliveryOverhead
-	for _, body := range b.Bodies {
-		size += body.Footprint()
-	}
-	for _, row := range b.Deliveries {
-		size += row.Footprint()
+func (b *Batch) Footprint() (size int) {
+	for i := range kinds {
+		size += kinds[i].footprint(b)
 	}
 	return size
 }

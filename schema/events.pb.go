@@ -114,7 +114,7 @@ func (x Decision_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Decision_Kind.Descriptor instead.
 func (Decision_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{12, 0}
+	return file_events_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // Batch is the value of one Kafka record, and the content of one relay file.
@@ -125,14 +125,12 @@ type Batch struct {
 	// format. Format 1 is a bare 1. A reader also halts at a field that it does
 	// not know, so the number rises only when a field changes its meaning, and a
 	// field that is dropped stays reserved.
-	Format     uint64           `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	Bodies     []*Body          `protobuf:"bytes,2,rep,name=bodies,proto3" json:"bodies,omitempty"`
-	Deliveries []*Delivery      `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
-	Summaries  []*DeleteSummary `protobuf:"bytes,4,rep,name=summaries,proto3" json:"summaries,omitempty"`
-	// Only in format 1, and ignored.
-	Floors        []*Floor  `protobuf:"bytes,5,rep,name=floors,proto3" json:"floors,omitempty"`
-	Mark          *Mark     `protobuf:"bytes,6,opt,name=mark,proto3" json:"mark,omitempty"`
-	Rosters       []*Roster `protobuf:"bytes,7,rep,name=rosters,proto3" json:"rosters,omitempty"`
+	Format        uint64           `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Bodies        []*Body          `protobuf:"bytes,2,rep,name=bodies,proto3" json:"bodies,omitempty"`
+	Deliveries    []*Delivery      `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	Summaries     []*DeleteSummary `protobuf:"bytes,4,rep,name=summaries,proto3" json:"summaries,omitempty"`
+	Mark          *Mark            `protobuf:"bytes,6,opt,name=mark,proto3" json:"mark,omitempty"`
+	Rosters       []*Roster        `protobuf:"bytes,7,rep,name=rosters,proto3" json:"rosters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,13 +189,6 @@ func (x *Batch) GetDeliveries() []*Delivery {
 func (x *Batch) GetSummaries() []*DeleteSummary {
 	if x != nil {
 		return x.Summaries
-	}
-	return nil
-}
-
-func (x *Batch) GetFloors() []*Floor {
-	if x != nil {
-		return x.Floors
 	}
 	return nil
 }
@@ -809,67 +800,6 @@ func (x *DeleteSummary) GetKeptFrom() int64 {
 	return 0
 }
 
-// Floor says that at one moment a table held nothing older than oldest.
-type Floor struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
-	At            int64                  `protobuf:"varint,2,opt,name=at,proto3" json:"at,omitempty"`
-	Oldest        *Age                   `protobuf:"bytes,3,opt,name=oldest,proto3" json:"oldest,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Floor) Reset() {
-	*x = Floor{}
-	mi := &file_events_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Floor) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Floor) ProtoMessage() {}
-
-func (x *Floor) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Floor.ProtoReflect.Descriptor instead.
-func (*Floor) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Floor) GetTable() string {
-	if x != nil {
-		return x.Table
-	}
-	return ""
-}
-
-func (x *Floor) GetAt() int64 {
-	if x != nil {
-		return x.At
-	}
-	return 0
-}
-
-func (x *Floor) GetOldest() *Age {
-	if x != nil {
-		return x.Oldest
-	}
-	return nil
-}
-
 // Mark goes to every partition. All that it covers came before it.
 type Mark struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -888,7 +818,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_events_proto_msgTypes[7]
+	mi := &file_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -900,7 +830,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[7]
+	mi := &file_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -913,7 +843,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{7}
+	return file_events_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Mark) GetVersion() uint64 {
@@ -967,7 +897,7 @@ type Site struct {
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_events_proto_msgTypes[8]
+	mi := &file_events_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +909,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[8]
+	mi := &file_events_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +922,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{8}
+	return file_events_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Site) GetId() string {
@@ -1035,7 +965,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_events_proto_msgTypes[9]
+	mi := &file_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +977,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[9]
+	mi := &file_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +990,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{9}
+	return file_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Sample) GetMid() int64 {
@@ -1102,7 +1032,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_events_proto_msgTypes[10]
+	mi := &file_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1044,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[10]
+	mi := &file_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1057,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{10}
+	return file_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Checkpoint) GetMark() *Mark {
@@ -1208,7 +1138,7 @@ type Copy struct {
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_events_proto_msgTypes[11]
+	mi := &file_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1150,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[11]
+	mi := &file_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1163,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{11}
+	return file_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Copy) GetTable() string {
@@ -1291,7 +1221,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_events_proto_msgTypes[12]
+	mi := &file_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1233,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[12]
+	mi := &file_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1246,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{12}
+	return file_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Decision) GetId() string {
@@ -1428,17 +1358,16 @@ var File_events_proto protoreflect.FileDescriptor
 
 const file_events_proto_rawDesc = "" +
 	"\n" +
-	"\fevents.proto\x12\fwfarchive.v1\"\xc3\x02\n" +
+	"\fevents.proto\x12\fwfarchive.v1\"\x9c\x02\n" +
 	"\x05Batch\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x04R\x06format\x12*\n" +
 	"\x06bodies\x18\x02 \x03(\v2\x12.wfarchive.v1.BodyR\x06bodies\x126\n" +
 	"\n" +
 	"deliveries\x18\x03 \x03(\v2\x16.wfarchive.v1.DeliveryR\n" +
 	"deliveries\x129\n" +
-	"\tsummaries\x18\x04 \x03(\v2\x1b.wfarchive.v1.DeleteSummaryR\tsummaries\x12+\n" +
-	"\x06floors\x18\x05 \x03(\v2\x13.wfarchive.v1.FloorR\x06floors\x12&\n" +
+	"\tsummaries\x18\x04 \x03(\v2\x1b.wfarchive.v1.DeleteSummaryR\tsummaries\x12&\n" +
 	"\x04mark\x18\x06 \x01(\v2\x12.wfarchive.v1.MarkR\x04mark\x12.\n" +
-	"\arosters\x18\a \x03(\v2\x14.wfarchive.v1.RosterR\arosters\"\xe7\x02\n" +
+	"\arosters\x18\a \x03(\v2\x14.wfarchive.v1.RosterR\arostersJ\x04\b\x05\x10\x06\"\xe7\x02\n" +
 	"\x04Body\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x1b\n" +
@@ -1500,11 +1429,7 @@ const file_events_proto_rawDesc = "" +
 	"\aexpired\x18\n" +
 	" \x01(\bR\aexpired\x12\x14\n" +
 	"\x05began\x18\v \x01(\x03R\x05began\x12\x1b\n" +
-	"\tkept_from\x18\f \x01(\x03R\bkeptFrom\"X\n" +
-	"\x05Floor\x12\x14\n" +
-	"\x05table\x18\x01 \x01(\tR\x05table\x12\x0e\n" +
-	"\x02at\x18\x02 \x01(\x03R\x02at\x12)\n" +
-	"\x06oldest\x18\x03 \x01(\v2\x11.wfarchive.v1.AgeR\x06oldest\"\xa4\x01\n" +
+	"\tkept_from\x18\f \x01(\x03R\bkeptFrom\"\xa4\x01\n" +
 	"\x04Mark\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12!\n" +
 	"\fread_through\x18\x02 \x01(\x03R\vreadThrough\x12\x1b\n" +
@@ -1587,7 +1512,7 @@ func file_events_proto_rawDescGZIP() []byte {
 }
 
 var file_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_events_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_events_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_events_proto_goTypes = []any{
 	(Decision_Kind)(0),    // 0: wfarchive.v1.Decision.Kind
 	(*Batch)(nil),         // 1: wfarchive.v1.Batch
@@ -1596,35 +1521,32 @@ var file_events_proto_goTypes = []any{
 	(*Roster)(nil),        // 4: wfarchive.v1.Roster
 	(*Age)(nil),           // 5: wfarchive.v1.Age
 	(*DeleteSummary)(nil), // 6: wfarchive.v1.DeleteSummary
-	(*Floor)(nil),         // 7: wfarchive.v1.Floor
-	(*Mark)(nil),          // 8: wfarchive.v1.Mark
-	(*Site)(nil),          // 9: wfarchive.v1.Site
-	(*Sample)(nil),        // 10: wfarchive.v1.Sample
-	(*Checkpoint)(nil),    // 11: wfarchive.v1.Checkpoint
-	(*Copy)(nil),          // 12: wfarchive.v1.Copy
-	(*Decision)(nil),      // 13: wfarchive.v1.Decision
+	(*Mark)(nil),          // 7: wfarchive.v1.Mark
+	(*Site)(nil),          // 8: wfarchive.v1.Site
+	(*Sample)(nil),        // 9: wfarchive.v1.Sample
+	(*Checkpoint)(nil),    // 10: wfarchive.v1.Checkpoint
+	(*Copy)(nil),          // 11: wfarchive.v1.Copy
+	(*Decision)(nil),      // 12: wfarchive.v1.Decision
 }
 var file_events_proto_depIdxs = []int32{
 	2,  // 0: wfarchive.v1.Batch.bodies:type_name -> wfarchive.v1.Body
 	3,  // 1: wfarchive.v1.Batch.deliveries:type_name -> wfarchive.v1.Delivery
 	6,  // 2: wfarchive.v1.Batch.summaries:type_name -> wfarchive.v1.DeleteSummary
-	7,  // 3: wfarchive.v1.Batch.floors:type_name -> wfarchive.v1.Floor
-	8,  // 4: wfarchive.v1.Batch.mark:type_name -> wfarchive.v1.Mark
-	4,  // 5: wfarchive.v1.Batch.rosters:type_name -> wfarchive.v1.Roster
-	6,  // 6: wfarchive.v1.Delivery.summary:type_name -> wfarchive.v1.DeleteSummary
-	5,  // 7: wfarchive.v1.DeleteSummary.oldest:type_name -> wfarchive.v1.Age
-	5,  // 8: wfarchive.v1.DeleteSummary.newest:type_name -> wfarchive.v1.Age
-	5,  // 9: wfarchive.v1.Floor.oldest:type_name -> wfarchive.v1.Age
-	9,  // 10: wfarchive.v1.Mark.site:type_name -> wfarchive.v1.Site
-	10, // 11: wfarchive.v1.Site.samples:type_name -> wfarchive.v1.Sample
-	8,  // 12: wfarchive.v1.Checkpoint.mark:type_name -> wfarchive.v1.Mark
-	12, // 13: wfarchive.v1.Checkpoint.copies:type_name -> wfarchive.v1.Copy
-	0,  // 14: wfarchive.v1.Decision.kind:type_name -> wfarchive.v1.Decision.Kind
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	7,  // 3: wfarchive.v1.Batch.mark:type_name -> wfarchive.v1.Mark
+	4,  // 4: wfarchive.v1.Batch.rosters:type_name -> wfarchive.v1.Roster
+	6,  // 5: wfarchive.v1.Delivery.summary:type_name -> wfarchive.v1.DeleteSummary
+	5,  // 6: wfarchive.v1.DeleteSummary.oldest:type_name -> wfarchive.v1.Age
+	5,  // 7: wfarchive.v1.DeleteSummary.newest:type_name -> wfarchive.v1.Age
+	8,  // 8: wfarchive.v1.Mark.site:type_name -> wfarchive.v1.Site
+	9,  // 9: wfarchive.v1.Site.samples:type_name -> wfarchive.v1.Sample
+	7,  // 10: wfarchive.v1.Checkpoint.mark:type_name -> wfarchive.v1.Mark
+	11, // 11: wfarchive.v1.Checkpoint.copies:type_name -> wfarchive.v1.Copy
+	0,  // 12: wfarchive.v1.Decision.kind:type_name -> wfarchive.v1.Decision.Kind
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_events_proto_init() }
@@ -1638,7 +1560,7 @@ func file_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_events_proto_rawDesc), len(file_events_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -67,7 +67,7 @@ func DecodeBatch(value []byte) (*Batch, error) {
 			return nil, fmt.Errorf("%w: %w", errMalformed, err)
 		}
 	}
-	batch.Rosters, batch.Floors = nil, nil
+	batch.Rosters = nil
 	if batch.Format == unsignedFormat {
 		for _, row := range batch.Deliveries {
 			if !row.NamesOnlyRow() {

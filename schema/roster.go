@@ -28,9 +28,11 @@ func (e *Encoder) Encode(batch *Batch) ([]byte, error) {
 		r.MidSteps, r.VersionSteps = append(r.MidSteps, row.Mid-last.GetMid()), append(r.VersionSteps, int64(row.Version-last.GetVersion()))
 		last = row
 	}
-	short := Batch{Format: Format, Bodies: batch.Bodies, Deliveries: e.others, Summaries: batch.Summaries, Mark: batch.Mark}
+	short := batch.WithRows(batch.Bodies, e.others)
+	short.Format = Format
 	if last != nil {
-		r.ConvType, r.ConvTarget, r.ConvLine, short.Rosters = last.ConvType, last.ConvTarget, last.ConvLine, []*Roster{r}
+		r.ConvType, r.ConvTarget, r.ConvLine = last.ConvType, last.ConvTarget, last.ConvLine
+		short.Rosters = []*Roster{r}
 		if slices.Max(r.RowRefs) == 0 {
 			r.RowRefs = r.RowRefs[:0]
 		}

@@ -116,8 +116,8 @@ func (d *Direct) Publish(ctx context.Context, batch *schema.Batch) error {
 	return d.Archive.SaveProgress(ctx, []archive.Progress{d.progress})
 }
 
-// Seal has no offsets to note.
-func (*Direct) Seal(_ context.Context, checkpoint *schema.Checkpoint) error {
+// NoteOffsets has no offsets to note.
+func (*Direct) NoteOffsets(_ context.Context, checkpoint *schema.Checkpoint) error {
 	checkpoint.StreamId = DirectStream
 	return nil
 }

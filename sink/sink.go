@@ -47,7 +47,7 @@ func (s *Sink) Run(ctx context.Context) {
 		if err != nil {
 			return err
 		}
-		return s.Stream.LeadSink(ctx, id, s.Stage.StandBy(ctx), func(ctx context.Context, commit stream.Commit) error {
+		return s.Stream.LeadSink(ctx, id, s.Stage.StandBy(ctx), func(ctx context.Context, lead stream.Lead) error {
 			term, resign := context.WithCancelCause(ctx)
 			defer resign(nil)
 			jobs := newUpkeep(term, s.Archive, s.Board)
@@ -63,7 +63,7 @@ func (s *Sink) Run(ctx context.Context) {
 					resign(errArchiveReplaced)
 					return nil
 				}
-				return s.session(ctx, commit, jobs)
+				return s.session(ctx, lead, jobs)
 			})
 			return context.Cause(term)
 		})
@@ -81,8 +81,8 @@ func (s *Sink) prepareArchive(ctx context.Context) (id string, err error) {
 
 // session reads from the position in archive_progress until anything fails.
 // Starting over from there is the only way that errors are retried.
-func (s *Sink) session(ctx context.Context, commit stream.Commit, jobs *upkeep) error {
-	bounds, err := s.Stream.Bounds(ctx)
+func (s *Sink) session(ctx context.Context, lead stream.Lead, jobs *upkeep) error {
+	bounds, err := lead.Bounds(ctx)
 	if err != nil {
 		return err
 	}
@@ -119,16 +119,16 @@ func (s *Sink) session(ctx context.Context, commit stream.Commit, jobs *upkeep) 
 		}
 		s.Stage.ReadThrough.Store(archive.Slowest(place.partitions).ReadThrough)
 		// The group's offsets are for monitoring: archive_progress is the truth.
-		if err := commit(ctx, place.positions()); err != nil {
+		if err := lead.Commit(ctx, place.positions()); err != nil {
 			zerolog.Ctx(ctx).Debug().Err(err).Msg("offsets not committed")
 		}
 		return nil
 	}}
 	tasks, taskCtx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return s.watchStream(taskCtx, bounds) })
+	tasks.Go(func() error { return s.watchStream(taskCtx, lead, bounds) })
 	tasks.Go(func() error {
 		return loader.run(taskCtx, func(ctx context.Context, take func(stream.Record) error) error {
-			return s.Stream.Consume(ctx, from, take)
+			return lead.Consume(ctx, from, take)
 		})
 	})
 	err = tasks.Wait()
@@ -155,10 +155,10 @@ func gotPast(from, now []stream.Position, end []int64) bool {
 	return anyMoved
 }
 
-func (s *Sink) watchStream(ctx context.Context, known stream.Bounds) error {
+func (s *Sink) watchStream(ctx context.Context, lead stream.Lead, known stream.Bounds) error {
 	defer s.Board.Forget(ledgerJob)
 	for stage.Sleep(ctx, watchGap) {
-		bounds, err := s.Stream.Bounds(ctx)
+		bounds, err := lead.Bounds(ctx)
 		if err != nil {
 			return err
 		}

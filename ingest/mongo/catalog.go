@@ -25,7 +25,7 @@ const (
 
 // collections lists those of the named collections that exist, or all of Wildfire's.
 func (s *Source) collections(ctx context.Context, only []string) ([]collection, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	names, err := s.db.ListCollectionNames(ctx, bson.M{"type": "collection"})
 	if err != nil {
@@ -76,7 +76,7 @@ func (i index) leadsWith(field string) bool {
 type indexList []index
 
 func (s *Source) indexes(ctx context.Context, c collection) (indexList, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	var all indexList
 	cursor, err := s.db.Collection(c.name).Indexes().List(ctx)
@@ -101,7 +101,7 @@ func (l indexList) serveMids() bool {
 }
 
 func (s *Source) count(ctx context.Context, c collection) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	rows, err := s.db.Collection(c.name).EstimatedDocumentCount(ctx)
 	return rows, s.explain("count the documents of "+c.name, err)

@@ -1,7 +1,6 @@
 package mongo
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -133,22 +132,13 @@ func (c collection) rowRef(id bsoncore.Value) uint64 {
 
 // age tells what a document's _id gives away of its age.
 func (c collection) age(id bsoncore.Value) *schema.Age {
-	if number, ok := wholeNumber(id); ok {
-		if c.kind == schema.BodyTable {
-			return &schema.Age{Mid: number, Written: schema.MidTime(number).Unix(), Row: number}
-		}
-		return &schema.Age{Row: number}
+	if mid, ok := wholeNumber(id); ok && c.kind == schema.BodyTable {
+		return &schema.Age{Mid: mid, Written: schema.MidTime(mid).Unix(), Row: mid}
 	}
-	object, ok := id.ObjectIDOK()
-	if !ok || c.kind == schema.BodyTable {
-		return new(schema.Age)
+	if object, ok := id.ObjectIDOK(); ok && c.kind != schema.BodyTable {
+		return &schema.Age{Written: bson.ObjectID(object).Timestamp().Unix()}
 	}
-	// An ObjectId is 32 bits of seconds, 40 that name the writer and a counter of
-	// 24. Keeping 7 of the writer's keeps the order, short of two writers who
-	// share them within one second, and still tells one writer's rows apart.
-	seconds := int64(binary.BigEndian.Uint32(object[:4]))
-	counter := int64(binary.BigEndian.Uint32(object[8:]) & (1<<24 - 1))
-	return &schema.Age{Written: seconds, Row: seconds<<31 | int64(object[4]>>1)<<24 | counter}
+	return new(schema.Age)
 }
 
 // unreadable describes a document that could not be decoded.

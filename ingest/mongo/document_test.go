@@ -2,14 +2,11 @@ package mongo
 
 import (
 	"bytes"
-	"cmp"
 	"math"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-	"pgregory.net/rapid"
 
 	"wfarchive/schema"
 )
@@ -19,10 +16,6 @@ func encode(t testing.TB, document any) []byte {
 	encoded, err := bson.Marshal(document)
 	require.NoError(t, err)
 	return encoded
-}
-
-func objectAge(id bson.ObjectID) *schema.Age {
-	return collectionNamed(timeline).age(bsoncore.Value{Type: bsoncore.TypeObjectID, Data: id[:]})
 }
 
 func TestDecodeBody(t *testing.T) {
@@ -115,17 +108,6 @@ func TestRowRefIsFixedAndTellsRowsApart(t *testing.T) {
 	}
 	require.Len(t, refs, 12)
 	require.Equal(t, uint64(0x646bce09bd5015a1), collectionNamed(timeline).rowRef(lookup(encode(t, bson.M{"_id": 1}), "_id")), "archives store it")
-}
-
-func TestObjectIDsKeepTheirOrder(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		a, b := rapid.Make[bson.ObjectID]().Draw(t, "a"), rapid.Make[bson.ObjectID]().Draw(t, "b")
-		copy(b[:rapid.SampledFrom([]int{0, 4}).Draw(t, "shared")], a[:])
-		if a[4]>>1 == b[4]>>1 {
-			copy(b[4:9], a[4:9]) // one writer
-		}
-		require.Equal(t, bytes.Compare(a[:], b[:]), cmp.Compare(objectAge(a).Row, objectAge(b).Row))
-	})
 }
 
 func FuzzDecode(f *testing.F) {

@@ -188,7 +188,7 @@ func TestSilentServerIsAnOutage(t *testing.T) {
 	t.Parallel()
 	server := testenv.PrivateMongo(t)
 	f := newFixture(t, server.URL())
-	f.patience = 3 * time.Second
+	f.timeout = 3 * time.Second
 	r := f.follow(f.head())
 	f.drain(r)
 	require.NoError(t, syscall.Kill(server.PID(), syscall.SIGSTOP))

@@ -14,8 +14,8 @@ import (
 	"wfarchive/schema"
 )
 
-// reportGap is short of a tick, so that every wait of an idle stream ends in a report.
-const reportGap = tick * 4 / 5
+// reportInterval is short of a tick, so that every wait of an idle change stream ends in a report.
+const reportInterval = tick * 4 / 5
 
 // Follow feeds every majority-committed change after a position to log.
 func (s *Source) Follow(ctx context.Context, saved string, version uint64, log ingest.Log) error {
@@ -29,6 +29,7 @@ func (s *Source) Follow(ctx context.Context, saved string, version uint64, log i
 	}
 	f := &follower{
 		translator: newTranslator(s, version, log),
+		log:        log,
 		position:   from,
 		given:      from.After,
 		awaited:    st,
@@ -52,7 +53,7 @@ func (s *Source) Follow(ctx context.Context, saved string, version uint64, log i
 
 // passOversized handles an event that the server cannot send, which takes a
 // document near 16 MB under a huge _id. The server does not say where it is, so
-// a pardon copies everything and goes on from the end of the oplog.
+// a repair copies everything and goes on from the end of the oplog.
 func (f *follower) passOversized(ctx context.Context) error {
 	head, err := f.source.Head(ctx)
 	if err != nil {
@@ -68,10 +69,11 @@ func (f *follower) passOversized(ctx context.Context) error {
 	return errors.New("passed over a change that is larger than 16 MB")
 }
 
-// follower finds the transaction boundaries in the stream. The changes of one
+// follower finds the transaction boundaries in the change stream. The changes of one
 // transaction, and of one batch of a larger write, share a cluster time.
 type follower struct {
 	*translator
+	log      ingest.Log
 	position position
 	// token follows all that log has been given, and last is the time of the latest change.
 	token bson.Raw
@@ -80,18 +82,18 @@ type follower struct {
 	given clusterTime
 
 	// latest is the newest status of the primary, and awaited an older one that
-	// stays put until the stream passes it, so that a busy stream passes some.
+	// stays put until the stream passes it, so that a busy change stream passes some.
 	latest  atomic.Pointer[status]
 	awaited *status
 
 	readThrough time.Time
 	reportedAt  time.Time
-	// movedAt is when the stream last advanced, or had nothing to advance to.
+	// movedAt is when the change stream last advanced, or had nothing to advance to.
 	movedAt time.Time
 }
 
 // pollStatus lets readThrough advance while nothing is written, and notices a
-// dead link while the stream may still be scanning.
+// dead link while the change stream may still be scanning.
 func (f *follower) pollStatus(ctx context.Context) error {
 	for ticks := time.Tick(tick); ; {
 		select {
@@ -128,7 +130,7 @@ func (f *follower) takePage(ctx context.Context, next page) error {
 			return err
 		}
 		if c.time <= f.position.After {
-			// A stream can only start at a time, not after it.
+			// A change stream can only start at a time, not after it.
 			continue
 		}
 		if c.time != f.last {
@@ -151,7 +153,7 @@ func (f *follower) takePage(ctx context.Context, next page) error {
 func (f *follower) boundary(given clusterTime) {
 	f.endTransaction()
 	f.given = max(f.given, given)
-	if time.Since(f.reportedAt) < reportGap {
+	if time.Since(f.reportedAt) < reportInterval {
 		return
 	}
 	if tokenTime(f.token) > f.position.After {
@@ -188,13 +190,13 @@ func (f *follower) advanceReadThrough() {
 
 func (f *follower) passed(st *status) bool { return f.given >= clusterTimeOf(st.Applied) }
 
-// checkStall ends a stream that stays empty while the primary is ahead. A cursor
+// checkStall ends a change stream that stays empty while the primary is ahead. A cursor
 // outlives its server's term as primary, and that server may be cut off.
 func (f *follower) checkStall(moved bool) error {
 	if moved || f.passed(f.latest.Load()) {
 		f.movedAt = time.Now()
 	}
-	if time.Since(f.movedAt) > 2*f.source.patience {
+	if time.Since(f.movedAt) > 2*f.source.timeout {
 		return errors.New("the change stream stands still behind MongoDB's primary: check that a majority of members is up and replicating")
 	}
 	return nil

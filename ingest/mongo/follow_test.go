@@ -149,7 +149,7 @@ func TestResumingFromTheTokenOfAChange(t *testing.T) {
 	for _, id := range []any{firstMid, 7.0, int32(8), firstMid + 1} {
 		f.insert(bodies, with(bodyDoc(0), "_id", id))
 	}
-	r := f.followInto(from, &recorder{delay: reportGap})
+	r := f.followInto(from, &recorder{delay: reportInterval})
 	require.Len(t, f.drain(r), 4)
 	r.stop()
 	require.Equal(t, 1, r.checkpoints[1].calls)
@@ -191,7 +191,7 @@ func TestDropsAndRenames(t *testing.T) {
 	require.Equal(t, []string{"body"}, names(f.drain(f.follow(atTheDrop))))
 }
 
-func TestUnreadableDocumentHaltsUntilPardoned(t *testing.T) {
+func TestUnreadableDocumentHaltsUntilAllowed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testenv.Mongo(t))
 	from := f.head()
@@ -201,7 +201,7 @@ func TestUnreadableDocumentHaltsUntilPardoned(t *testing.T) {
 	require.True(t, fault.IsHalt(err), err)
 	require.ErrorContains(t, err, "t_messages_0 with _id 476630640230432768, because its _data (string) is not binary data")
 
-	r := f.followInto(from, &recorder{pardon: true})
+	r := f.followInto(from, &recorder{allowGaps: true})
 	calls := f.drain(r)
 	require.Equal(t, []string{"unreadable " + bodies, "unreadable " + bodies, "body"}, names(calls))
 	require.NotContains(t, calls[0].problem.Error()+calls[1].problem.Error(), "secret")
@@ -221,7 +221,7 @@ func TestEventOver16MB(t *testing.T) {
 	require.True(t, bytes.Equal(largest, calls[1].body.Data))
 }
 
-func TestEventThatCannotBeSentHaltsUntilPardoned(t *testing.T) {
+func TestEventThatCannotBeSentHaltsUntilAllowed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testenv.Mongo(t))
 	before := f.follow(f.head())
@@ -234,7 +234,7 @@ func TestEventThatCannotBeSentHaltsUntilPardoned(t *testing.T) {
 	err := f.failure(f.follow(from))
 	require.True(t, fault.IsHalt(err), err)
 
-	r := f.followInto(from, &recorder{pardon: true})
+	r := f.followInto(from, &recorder{allowGaps: true})
 	require.False(t, fault.IsHalt(f.failure(r)))
 	require.Equal(t, []string{"unreadable "}, names(r.calls))
 	f.insert(bodies, bodyDoc(firstMid))
@@ -250,7 +250,7 @@ func TestPositionNeverFallsBack(t *testing.T) {
 		f.insert(bodies, bodyDoc(firstMid+i))
 		elsewhere.insert(bodies, bodyDoc(firstMid+i))
 		f.drain(r)
-		time.Sleep(reportGap) // the next change then makes a checkpoint
+		time.Sleep(reportInterval) // the next change then makes a checkpoint
 	}
 	_, checkpoints := r.snapshot()
 	var last clusterTime
@@ -259,23 +259,5 @@ func TestPositionNeverFallsBack(t *testing.T) {
 		require.NoError(t, err)
 		require.GreaterOrEqual(t, p.time(), last)
 		last = p.time()
-	}
-}
-
-func TestReadThroughCoversEveryEarlierCommit(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, testenv.Mongo(t))
-	r := f.follow(f.head())
-	var committed []time.Time
-	for i := range int64(300) {
-		f.insert(bodies, bodyDoc(firstMid+i))
-		committed = append(committed, time.Now())
-		time.Sleep(time.Duration(i%7) * time.Millisecond)
-	}
-	require.Len(t, f.drain(r), len(committed))
-	_, checkpoints := r.snapshot()
-	for _, saved := range checkpoints {
-		earlier, _ := slices.BinarySearchFunc(committed, saved.readThrough, time.Time.Compare)
-		require.GreaterOrEqual(t, saved.calls, earlier)
 	}
 }

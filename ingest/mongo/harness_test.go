@@ -141,7 +141,7 @@ type call struct {
 
 // recorder is a Log that keeps what it is given.
 type recorder struct {
-	pardon bool
+	allowGaps bool
 	// delay, if set, holds up every call.
 	delay time.Duration
 	done  chan struct{}
@@ -243,7 +243,7 @@ func (r *recorder) Filled(table string, version uint64) {
 }
 
 func (r *recorder) Unreadable(table string, version uint64, _ time.Time, problem *fault.Halt) error {
-	if !r.pardon {
+	if !r.allowGaps {
 		return problem
 	}
 	return r.add(call{name: "unreadable " + table, version: version, problem: problem})
@@ -288,7 +288,7 @@ func (f *fixture) requireReplayable(r *recorder) {
 	replays := make([]*recorder, len(checkpoints))
 	for i, from := range checkpoints {
 		require.Equal(f.t, ingest.Resumption{Position: from.position}, f.resume(from.position))
-		replays[i] = f.followInto(from, &recorder{pardon: true})
+		replays[i] = f.followInto(from, &recorder{allowGaps: true})
 	}
 	for i, from := range checkpoints {
 		require.Equal(f.t, versions(calls[from.calls:]), versions(f.drain(replays[i])), from.position)

@@ -38,8 +38,8 @@ func tokenTime(token bson.Raw) clusterTime {
 	return clusterTime(t)
 }
 
-// position is a place in one replica set's oplog. MongoDB accepts the token of
-// an idle stream from any replica set, so it also holds what tells them apart.
+// position is a point in one replica set's oplog. MongoDB accepts the token of
+// an idle change stream from any replica set, so it also holds what tells them apart.
 type position struct {
 	Set string `json:"set,omitempty"`
 	// SetID is empty if the user may not read the set's configuration.
@@ -99,7 +99,7 @@ func (s *Source) Head(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	err = s.readAfter(ctx, *head.After.timestamp(), func(ctx context.Context) error {
 		_, err := s.lowest(ctx, collectionNamed(schema.BodyTable.Table(0)), "_id", bson.D{})
@@ -154,10 +154,10 @@ func (s *Source) findGap(ctx context.Context, saved string, end position) (strin
 	if from.Set != end.Set || from.SetID != "" && end.SetID != "" && from.SetID != end.SetID {
 		return "another replica set now answers at the source URL, so the changes since " + since + " are unknown", nil
 	}
-	switch held, err := s.oplogHolds(ctx, from); {
+	switch holds, err := s.oplogHolds(ctx, from); {
 	case err != nil:
 		return "", err
-	case !held:
+	case !holds:
 		return "MongoDB's oplog no longer holds the position saved at " + since, nil
 	}
 	if missing, err := s.witnessMissing(ctx, from); err != nil || !missing {
@@ -170,19 +170,19 @@ func (s *Source) witnessMissing(ctx context.Context, p position) (bool, error) {
 	if p.WitnessTime == 0 {
 		return false, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, scanPatience)
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
-	stream, err := s.watchKeys(ctx, position{After: p.WitnessTime}, smallPage)
+	changeStream, err := s.watchKeys(ctx, position{After: p.WitnessTime}, smallPage)
 	if hasCode(err, codeHistoryLost) {
 		return false, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	defer closeSoon(ctx, stream)
+	defer closeSoon(ctx, changeStream)
 	for {
-		for stream.TryNext(ctx) {
-			c, err := parseChange(stream.Current)
+		for changeStream.TryNext(ctx) {
+			c, err := parseChange(changeStream.Current)
 			if err != nil || c.time > p.WitnessTime {
 				return true, err
 			}
@@ -191,22 +191,22 @@ func (s *Source) witnessMissing(ctx context.Context, p position) (bool, error) {
 			}
 		}
 		// A new primary may take a moment to learn what a majority holds.
-		if stream.Err() != nil || stream.ID() == 0 || tokenTime(stream.ResumeToken()) > p.WitnessTime {
-			return true, stream.Err()
+		if changeStream.Err() != nil || changeStream.ID() == 0 || tokenTime(changeStream.ResumeToken()) > p.WitnessTime {
+			return true, changeStream.Err()
 		}
 	}
 }
 
-// oplogHolds asks whether a stream can start, which needs no access to the
+// oplogHolds asks whether a change stream can start, which needs no access to the
 // oplog itself. The server refuses at once or else scans for a first change, so
 // a slow answer is a yes. If that is ever wrong, Follow is refused in turn.
 func (s *Source) oplogHolds(ctx context.Context, from position) (bool, error) {
 	brief, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	stream, err := s.watchKeys(brief, from, 1)
+	changeStream, err := s.watchKeys(brief, from, 1)
 	switch {
 	case err == nil:
-		closeSoon(ctx, stream)
+		closeSoon(ctx, changeStream)
 		return true, nil
 	case hasCode(err, codeHistoryLost), hasCode(err, codeStreamFatal):
 		return false, nil
@@ -222,16 +222,16 @@ const wholeOplog clusterTime = 1 << 32
 
 // oplogStart finds the oplog's first entry by bisection.
 func (s *Source) oplogStart(ctx context.Context, end clusterTime) (clusterTime, error) {
-	held, err := s.oplogHolds(ctx, position{After: wholeOplog})
-	if held || err != nil {
+	holds, err := s.oplogHolds(ctx, position{After: wholeOplog})
+	if holds || err != nil {
 		return wholeOplog, err
 	}
 	for gone := wholeOplog; end-gone > 1; {
 		middle := gone + (end-gone)/2
-		if held, err = s.oplogHolds(ctx, position{After: middle}); err != nil {
+		if holds, err = s.oplogHolds(ctx, position{After: middle}); err != nil {
 			return 0, err
 		}
-		if held {
+		if holds {
 			end = middle
 		} else {
 			gone = middle

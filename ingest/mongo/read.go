@@ -49,7 +49,7 @@ func queryRange[T any](ctx context.Context, s *Source, tables []string, mids sch
 	}
 	return query(ctx, s, tables, func(ctx context.Context, c collection) (none T, _ error) {
 		if mids.From == math.MinInt64 {
-			if err := s.refuseStrays(ctx, c); err != nil {
+			if err := s.refuseMidless(ctx, c); err != nil {
 				return none, err
 			}
 		}
@@ -57,11 +57,11 @@ func queryRange[T any](ctx context.Context, s *Source, tables []string, mids sch
 	})
 }
 
-// refuseStrays halts at a document whose mid is no number, since no range holds it.
-func (s *Source) refuseStrays(ctx context.Context, c collection) error {
-	stray, err := s.lowest(ctx, c, c.midField(), bson.M{c.midField(): bson.M{"$not": bson.M{"$gte": int64(math.MinInt64)}}})
-	if stray != nil {
-		return c.withoutMid(stray)
+// refuseMidless halts at a document whose mid is no number, since no range holds it.
+func (s *Source) refuseMidless(ctx context.Context, c collection) error {
+	midless, err := s.lowest(ctx, c, c.midField(), bson.M{c.midField(): bson.M{"$not": bson.M{"$gte": int64(math.MinInt64)}}})
+	if midless != nil {
+		return c.withoutMid(midless)
 	}
 	return err
 }

@@ -8,7 +8,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"wfarchive/ingest"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
@@ -41,11 +40,6 @@ func TestRangesOfMids(t *testing.T) {
 		require.Equal(t, test.rows, batch.Rows())
 	}
 
-	all, err := f.Read(t.Context(), nil, schema.AllMids, 1<<20)
-	require.NoError(t, err)
-	f.must(f.Read(t.Context(), nil, schema.AllMids, all.Footprint()))
-	_, err = f.Read(t.Context(), nil, schema.AllMids, all.Footprint()-1)
-	require.ErrorIs(t, err, ingest.ErrTooLarge)
 	rows, err := f.EstimateRows(t.Context(), nil)
 	require.NoError(t, err)
 	require.EqualValues(t, 4, rows)

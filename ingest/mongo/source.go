@@ -30,19 +30,19 @@ const (
 	// How long to look for a primary, unless the URL says otherwise.
 	selectionTimeout = 5 * time.Second
 	// A link counts as dead when a command that does no work takes this long.
-	defaultPatience = 15 * time.Second
+	defaultTimeout = 15 * time.Second
 	// The same for reading a range of one collection, and for scanning the oplog.
-	readPatience = 2 * time.Minute
-	scanPatience = 10 * time.Minute
+	readTimeout = 2 * time.Minute
+	scanTimeout = 10 * time.Minute
 	// Cursors and sessions expire by themselves, so goodbyes are kept short.
 	closeTimeout = time.Second
 )
 
 // Source is a Wildfire database in MongoDB.
 type Source struct {
-	db       *mongo.Database
-	hosts    string
-	patience time.Duration
+	db      *mongo.Database
+	hosts   string
+	timeout time.Duration
 	// unindexedLimit is the most timeline rows that range reads will scan.
 	unindexedLimit int64
 	// indexesPassed is when the timelines were last found fit for range reads.
@@ -66,7 +66,7 @@ func Open(ctx context.Context, url string) (*Source, error) {
 	s := &Source{
 		db:             client.Database(cmp.Or(parsed.Database, defaultDatabase)),
 		hosts:          strings.Join(parsed.Hosts, ","),
-		patience:       defaultPatience,
+		timeout:        defaultTimeout,
 		unindexedLimit: defaultUnindexedLimit,
 	}
 	if _, err := s.status(ctx); err != nil {
@@ -137,7 +137,7 @@ func (s *Source) status(ctx context.Context) (*status, error) {
 }
 
 func (s *Source) admin(ctx context.Context, command string, reply any) error {
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	return s.db.Client().Database("admin").RunCommand(ctx, bson.D{{Key: command, Value: 1}}).Decode(reply)
 }
@@ -164,7 +164,7 @@ func (s *Source) Now(ctx context.Context) (time.Time, error) {
 // readAfter runs read with a context whose queries wait until a majority holds
 // everything up to a cluster time, whichever member is primary by then.
 func (s *Source) readAfter(ctx context.Context, applied bson.Timestamp, read func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, readPatience)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	return s.db.Client().UseSession(ctx, func(ctx context.Context) error {
 		if err := mongo.SessionFromContext(ctx).AdvanceOperationTime(&applied); err != nil {

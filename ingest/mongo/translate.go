@@ -22,11 +22,11 @@ func (t clusterTime) version() uint64 {
 	return schema.NextEpoch(0, t.second()) + uint64(uint32(t))<<counterShift
 }
 
-// translator turns changes into calls of an ingest.Log. The versions that a
+// translator turns changes into calls of ingest.Changes. The versions that a
 // change takes depend on the oplog alone, never on what a lookup found.
 type translator struct {
 	source *Source
-	log    ingest.Log
+	log    ingest.Changes
 	// version lies above every version given so far.
 	version  uint64
 	deleting bool
@@ -44,12 +44,10 @@ type witness struct {
 
 func (w witness) ref() uint64 { return w.in.rowRef(w.id) }
 
-func newTranslator(source *Source, version uint64, log ingest.Log) *translator {
+func newTranslator(source *Source, version uint64, log ingest.Changes) *translator {
 	t := &translator{source: source, log: log, version: version, known: map[string]collection{}, expiries: map[string]expiry{}}
-	for _, kind := range schema.TableKinds {
-		for shard := range kind.Shards() {
-			t.known[kind.Table(shard)] = collection{kind.Table(shard), kind}
-		}
+	for _, name := range ingest.Tables(schema.TableKinds...) {
+		t.known[name] = collectionNamed(name)
 	}
 	return t
 }

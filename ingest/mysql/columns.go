@@ -17,9 +17,9 @@ type liveColumn struct {
 }
 
 // liveColumns describes one message table, or with no name given, all of them.
-func (sc scope) liveColumns(ctx context.Context, db querier, table string) (map[string][]liveColumn, error) {
+func (srv *server) liveColumns(ctx context.Context, db querier, table string) (map[string][]liveColumn, error) {
 	text := `SELECT table_name, LOWER(column_name), character_set_name, column_type LIKE '%int%unsigned%'
-		FROM information_schema.columns WHERE table_schema = ` + literal(sc.database)
+		FROM information_schema.columns WHERE table_schema = ` + literal(srv.Database)
 	if table != "" {
 		text += " AND table_name = " + literal(table)
 	}
@@ -29,7 +29,7 @@ func (sc scope) liveColumns(ctx context.Context, db querier, table string) (map[
 	}
 	tables := map[string][]liveColumn{}
 	for _, row := range rows {
-		if name := sc.captured(sc.database, row[0]); name != "" {
+		if name := srv.Captured(srv.Database, row[0]); name != "" {
 			tables[name] = append(tables[name], liveColumn{name: row[1], charset: row[2], unsigned: row[3] == "1"})
 		}
 	}
@@ -99,7 +99,8 @@ func ungroupOrders(groups map[string][]string) columnOrders {
 	orders := columnOrders{}
 	for key, tables := range groups {
 		for _, table := range tables {
-			if orders[table] = nil; key != "" {
+			orders[table] = nil
+			if key != "" {
 				orders[table] = strings.Split(key, ",")
 			}
 		}

@@ -84,7 +84,7 @@ func (s *Source) checkLog(ctx context.Context, srv *server) error {
 	if err != nil {
 		return err
 	}
-	lists := func(filter string) bool { return slices.ContainsFunc(strings.Split(filter, ","), srv.isDatabase) }
+	lists := func(filter string) bool { return slices.ContainsFunc(strings.Split(filter, ","), srv.IsDatabase) }
 	switch {
 	case status.only != "" && !lists(status.only):
 		return fault.SourceSetup.Haltf("add binlog-do-db="+s.database+" to my.cnf, restart the server, and "+fault.RepairCommand,

@@ -38,8 +38,8 @@ func (s *Source) readBodies(ctx context.Context, table string, mids []int64, ski
 		}
 		err := s.selectEach(ctx, []string{table}, func(table string, sh shape) string {
 			return "SELECT " + sh.columns + s.fromByMid(table, sh, schema.AllMids) + " AND _mid IN (" + strings.Join(listed, ",") + ")"
-		}, func(_ string, r *row) {
-			if !skippedIDs[r.numbers[idField]] {
+		}, func(_ string, r row) {
+			if !skippedIDs[r[idField].Number] {
 				events.add(&found, schema.BodyTable, r)
 			}
 		})

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"wfarchive/ingest/mysql/binlog"
+	"wfarchive/ingest/mysql/sqltext"
 	"wfarchive/schema"
 )
 
@@ -20,23 +22,23 @@ import (
 // feed passes made-up events through a follower.
 type feed struct {
 	*follower
-	dump *dump
+	dump *binlog.Dump
 	log  *recorder
 }
 
 func newFeed(t require.TestingT, offset uint64) *feed {
-	srv := &server{scope: chatScope, variables: map[string]string{"server_uuid": "a"}}
-	from, log := position{Server: "a", point: point{"log.000001", offset}, Created: 1}, new(recorder)
+	srv := &server{Scope: sqltext.Scope{Database: "chat", Tables: allTables}, variables: map[string]string{"server_uuid": "a"}}
+	from, log := position{Server: "a", Point: binlog.Point{File: "log.000001", Offset: offset}, Created: 1}, new(recorder)
 	f, err := newFollower(nil, nil, srv, from, firstVersion, log) //nolint:staticcheck // nothing here reaches a server
 	require.NoError(t, err)
-	f.latest.Store(&logEnd{point: point{File: "log.000009"}})
-	f.described, f.describedUntil, f.storedCode = map[string][]liveColumn{}, point{File: "log.000009"}, storedCode{}
-	return &feed{follower: f, log: log, dump: &dump{at: from.point, created: 1, visit: f.visit}}
+	f.latest.Store(&logEnd{Point: binlog.Point{File: "log.000009"}})
+	f.described, f.describedUntil, f.storedCode = map[string][]liveColumn{}, binlog.Point{File: "log.000009"}, sqltext.StoredCode{}
+	return &feed{follower: f, log: log, dump: &binlog.Dump{At: from.Point, Created: 1, Visit: f.visit}}
 }
 
 func (f *feed) send(kind replication.EventType, flags uint16, size uint32, body []byte) error {
-	header := &replication.EventHeader{EventType: kind, Flags: flags, EventSize: size, LogPos: uint32(f.dump.at.Offset) + size}
-	return f.dump.handle(header, append(make([]byte, replication.EventHeaderSize), body...), nil)
+	header := &replication.EventHeader{EventType: kind, Flags: flags, EventSize: size, LogPos: uint32(f.dump.At.Offset) + size}
+	return f.dump.HandleEvent(&replication.BinlogEvent{Header: header, RawData: append(make([]byte, replication.EventHeaderSize), body...)})
 }
 
 var (
@@ -56,7 +58,7 @@ func insertOf(mids ...uint64) []byte {
 
 func TestOffsetsPast4GiB(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		start := rapid.Uint64Range(firstOffset, math.MaxUint32).Draw(t, "start")
+		start := rapid.Uint64Range(binlog.FirstOffset, math.MaxUint32).Draw(t, "start")
 		f, end := newFeed(t, start), start
 		sizes := rapid.SliceOfN(rapid.Uint32Range(1<<29, 1<<30), 9, 20).Draw(t, "sizes")
 		require.NoError(t, f.send(replication.ANONYMOUS_GTID_EVENT, 0, 50, anonymousGTID))
@@ -80,7 +82,7 @@ func TestOffsetsPast4GiB(t *testing.T) {
 
 func TestEventsThatCannotBeRead(t *testing.T) {
 	const unknown = replication.EventType(99)
-	f := newFeed(t, firstOffset)
+	f := newFeed(t, binlog.FirstOffset)
 	require.NoError(t, f.send(unknown, replication.LOG_EVENT_IGNORABLE_F, 50, nil))
 	assert.Empty(t, f.log.summary())
 	for _, kind := range []replication.EventType{unknown, replication.INCIDENT_EVENT, replication.WRITE_ROWS_EVENTv2, replication.QUERY_EVENT} {
@@ -99,15 +101,13 @@ func FuzzRows(f *testing.F) {
 		if replication.EventType(kind) == replication.GTID_TAGGED_LOG_EVENT {
 			return // the library's parser
 		}
-		feed := newFeed(t, firstOffset)
-		if isQuery(replication.EventType(kind)) {
-			parseQueryEvent(&event{kind: replication.EventType(kind), body: body}, chatScope)
+		feed := newFeed(t, binlog.FirstOffset)
+		if e := (&binlog.Event{Kind: replication.EventType(kind), Body: body}); e.IsQuery() {
+			feed.srv.statementOf(e)
 			return
 		}
-		c := &cursor{rest: tableMap}
-		c.take(tableIDSize + 2)
-		tableName(c)
-		if m, err := parseTableMap(c, false); err == nil && m.names == nil {
+		_, _, description := (&binlog.Event{Body: tableMap}).TableName()
+		if m, err := binlog.ParseTableMap(description, false); err == nil && m.Names == nil {
 			return // naming these columns takes a server
 		}
 		require.NoError(t, feed.send(replication.ANONYMOUS_GTID_EVENT, 0, 50, anonymousGTID))

@@ -21,7 +21,7 @@ import (
 
 const (
 	firstVersion = 1 << 40
-	testPatience = 30 * time.Second
+	testTimeout  = 30 * time.Second
 
 	bodyColumns = `(id INT NOT NULL AUTO_INCREMENT PRIMARY KEY, _mid BIGINT NOT NULL,
 		_from VARCHAR(64) NOT NULL DEFAULT 'bob', _type TINYINT NOT NULL DEFAULT 0, _target VARCHAR(129) NOT NULL DEFAULT 'alice',
@@ -122,7 +122,7 @@ func (s *site) logOf(statements ...string) *recorder {
 	return s.replay(from, firstVersion)
 }
 
-// replay follows up to now. Every unreadable write is pardoned and recorded.
+// replay follows up to now. Every unreadable write is allowed and recorded.
 func (s *site) replay(from string, version uint64) *recorder {
 	s.t.Helper()
 	log := new(recorder)
@@ -143,7 +143,7 @@ func (s *site) replay(from string, version uint64) *recorder {
 func (s *site) followUntilNow(from string, version uint64, log *recorder) error {
 	now, err := s.Now(s.t.Context())
 	require.NoError(s.t, err)
-	ctx, stop := context.WithTimeoutCause(s.t.Context(), testPatience, fmt.Errorf("the log was not read through %s", now))
+	ctx, stop := context.WithTimeoutCause(s.t.Context(), testTimeout, fmt.Errorf("the log was not read through %s", now))
 	defer stop()
 	log.onReached = func(m mark) {
 		if m.readThrough.After(now) {
@@ -168,7 +168,7 @@ func (s *site) awaitReadThroughNow(log *recorder) {
 	s.t.Helper()
 	now, err := s.Now(s.t.Context())
 	require.NoError(s.t, err)
-	require.Eventually(s.t, func() bool { return log.last().readThrough.After(now) }, testPatience, 5*time.Millisecond)
+	require.Eventually(s.t, func() bool { return log.last().readThrough.After(now) }, testTimeout, 5*time.Millisecond)
 }
 
 type change struct {

@@ -1,20 +1,17 @@
 package mysql
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"fmt"
-	"io"
-	"slices"
 	"sync"
 	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
-	"github.com/klauspost/compress/zstd"
 
 	"wfarchive/ingest"
+	"wfarchive/ingest/mysql/binlog"
+	"wfarchive/ingest/mysql/sqltext"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -33,27 +30,25 @@ type follower struct {
 	log    ingest.Log
 
 	// The end of the event in hand, and the last boundary at which a dump can start.
-	at, boundary point
+	at, boundary binlog.Point
 	// When at.File was begun.
 	created uint32
 	version uint64
-	gtids   *gtids
+	gtids   *binlog.GTIDs
 
 	layouts
 	progress
 	tx transaction
 	// The XA transactions that await their verdict.
-	prepared map[string]*heldRows
+	prepared map[string]*bufferedRows
 	// The table maps of the statement in hand.
 	mapped []mappedTable
 	// Nil until a write in statement format needs it.
-	storedCode storedCode
+	storedCode sqltext.StoredCode
 
-	events     builder
-	old, new   row
-	inflater   *zstd.Decoder
-	inflated   bytes.Buffer
-	compressed bytes.Reader
+	events   builder
+	old, new binlog.Image
+	inflater binlog.Inflater
 }
 
 // Follow feeds every change after a position to log, until ctx ends or it fails.
@@ -79,13 +74,12 @@ func (s *Source) Follow(ctx context.Context, text string, version uint64, log in
 	if err != nil {
 		return err
 	}
-	defer f.inflater.Close()
 	if err := f.probe(); err != nil {
 		return err
 	}
 	watchers.Go(func() { stop(f.keepProbing()) })
 
-	err = s.dumpFrom(ctx, srv, from.point, f.visit)
+	err = s.serverLog(ctx, srv).Read(ctx, from.Point, f.visit)
 	if hasCode(err, gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG) {
 		return fmt.Errorf("%w; if this goes on, %s is damaged: purge the binary logs up to the next one, and %s", err, f.at.File, fault.RepairCommand)
 	}
@@ -95,59 +89,57 @@ func (s *Source) Follow(ctx context.Context, text string, version uint64, log in
 func newFollower(ctx context.Context, s *Source, srv *server, from position, version uint64, log ingest.Log) (*follower, error) {
 	f := &follower{
 		ctx: ctx, source: s, srv: srv, log: log,
-		at: from.point, boundary: from.point, created: from.Created, version: version,
-		layouts:  layouts{cache: map[string]*layout{}, orders: ungroupOrders(from.Columns), lastReordered: map[string]point{}},
+		at: from.Point, boundary: from.Point, created: from.Created, version: version,
+		layouts:  layouts{cache: map[string]*layout{}, orders: ungroupOrders(from.Columns), lastReordered: map[string]binlog.Point{}},
 		progress: progress{offered: from.String(), offeredVersion: version},
-		prepared: map[string]*heldRows{},
+		prepared: map[string]*bufferedRows{},
+		old:      binlog.Image{Values: make(row, fieldCount)}, new: binlog.Image{Values: make(row, fieldCount)},
 	}
 	for _, xid := range from.Prepared {
-		f.prepared[xid] = new(heldRows)
+		f.prepared[xid] = new(bufferedRows)
 	}
 	var err error
-	if f.gtids, err = newGTIDs(srv.flavor(), from.GTIDs); err != nil {
-		return nil, err
-	}
-	f.inflater, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+	f.gtids, err = binlog.ParseGTIDs(srv.mariaDB, from.GTIDs)
 	return f, err
 }
 
-func (f *follower) visit(d *dump, e *event) error {
+func (f *follower) visit(d *binlog.Dump, e *binlog.Event) error {
 	switch {
-	case d.created == 0:
+	case d.Created == 0:
 		return nil // between two files
-	case e.kind == replication.FORMAT_DESCRIPTION_EVENT:
-		if d.at.File == f.at.File && d.created != f.created {
-			return errLogReset
+	case e.Kind == replication.FORMAT_DESCRIPTION_EVENT:
+		if d.At.File == f.at.File && d.Created != f.created {
+			return binlog.ErrLogReset
 		}
-		f.created = d.created
+		f.created = d.Created
 	}
-	f.at = d.at
+	f.at = d.At
 	var err error
-	if e.damaged {
+	if e.Damaged {
 		err = f.unreadable("", e, unreadablef("check the server's disk", "the event at %s fails its checksum", f.at))
 	} else {
 		err = f.handle(e)
 	}
 	if err == nil && !f.tx.open {
-		if f.at.Offset <= lastStartOffset {
+		if f.at.Offset <= binlog.LastStartOffset {
 			f.boundary = f.at
 		}
-		f.report(e.kind == replication.HEARTBEAT_EVENT)
+		f.report(e.Kind == replication.HEARTBEAT_EVENT)
 	}
 	return err
 }
 
-func (f *follower) handle(e *event) error {
+func (f *follower) handle(e *binlog.Event) error {
 	switch {
-	case opensTransaction(e.kind):
+	case e.OpensTransaction():
 		return f.begin(e)
-	case isQuery(e.kind):
+	case e.IsQuery():
 		return f.query(e)
 	}
-	if format, isRows := rowsFormatOf(e.kind); isRows {
-		return f.rowsEvent(e, format)
+	if rows, isRows := e.Rows(); isRows {
+		return f.rowsEvent(e, rows)
 	}
-	switch e.kind {
+	switch e.Kind {
 	case replication.TABLE_MAP_EVENT:
 		return f.mapTable(e)
 	case replication.XID_EVENT:
@@ -157,75 +149,25 @@ func (f *follower) handle(e *event) error {
 	case replication.TRANSACTION_PAYLOAD_EVENT:
 		return f.inflate(e)
 	case replication.PREVIOUS_GTIDS_EVENT, replication.MARIADB_GTID_LIST_EVENT:
-		return f.gtids.addEarlierFiles(e)
+		return f.gtids.AddEarlierFiles(e)
 	case replication.INCIDENT_EVENT:
 		return f.unreadable("", e, unreadablef("", "the server reports at %s that changes are missing from its log", f.at))
 	}
-	if e.flags&replication.LOG_EVENT_IGNORABLE_F != 0 || slices.Contains(harmlessEvents, e.kind) {
+	if e.IsHarmless() {
 		return nil
 	}
-	return f.unreadable("", e, unreadablef(upgrade, "the event at %s has the unknown type %d", f.at, e.kind))
+	return f.unreadable("", e, unreadablef(upgrade, "the event at %s has the unknown type %d", f.at, e.Kind))
 }
 
-// harmlessEvents change no rows by themselves.
-var harmlessEvents = []replication.EventType{
-	replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2, replication.FORMAT_DESCRIPTION_EVENT, replication.STOP_EVENT,
-	replication.MARIADB_ANNOTATE_ROWS_EVENT, replication.ROWS_QUERY_EVENT, replication.IGNORABLE_EVENT,
-	replication.INTVAR_EVENT, replication.RAND_EVENT, replication.USER_VAR_EVENT,
-	replication.BEGIN_LOAD_QUERY_EVENT, replication.APPEND_BLOCK_EVENT, replication.DELETE_FILE_EVENT,
-	replication.TRANSACTION_CONTEXT_EVENT, replication.VIEW_CHANGE_EVENT,
-	replication.MARIADB_BINLOG_CHECKPOINT_EVENT, replication.MARIADB_START_ENCRYPTION_EVENT,
-}
-
-// inflate handles a compressed transaction one event at a time, so that only
-// its compressed form is in memory at once.
-func (f *follower) inflate(e *event) error {
-	const endOfHeader, algorithmField = 0, 2
-	c := cursor{rest: e.body}
-	var algorithm uint64
-	for field := c.packed(); field != endOfHeader; field = c.packed() {
-		if value := (cursor{rest: c.take(c.packed())}); field == algorithmField {
-			algorithm = value.packed()
-		}
-	}
-	f.compressed.Reset(c.rest)
-	var events io.Reader = &f.compressed
-	var err error
-	if algorithm != replication.NONE {
-		events, err = f.inflater, f.inflater.Reset(&f.compressed)
-	}
-	for err == nil && !c.short {
-		var inner event
-		if inner, err = f.readInner(events); err == nil {
-			if err := f.handle(&inner); err != nil {
-				return err
-			}
-		}
-	}
-	if !f.tx.open {
-		return nil
+// inflate handles a compressed transaction, which is damaged if it does not end.
+func (f *follower) inflate(e *binlog.Event) error {
+	if err := f.inflater.Each(e, f.handle); err != nil || !f.tx.open {
+		return err
 	}
 	if err := f.unreadable("", e, unreadablef(f.srv.setting("binlog_transaction_compression", "OFF"), "the compressed transaction at %s cannot be read", f.at)); err != nil {
 		return err
 	}
 	return f.commit()
-}
-
-func (f *follower) readInner(events io.Reader) (event, error) {
-	const kindAt, sizeAt, flagsAt = 4, 9, 17
-	f.inflated.Reset()
-	if _, err := io.CopyN(&f.inflated, events, replication.EventHeaderSize); err != nil {
-		return event{}, err
-	}
-	size := int64(binary.LittleEndian.Uint32(f.inflated.Bytes()[sizeAt:]))
-	if _, err := io.CopyN(&f.inflated, events, size-replication.EventHeaderSize); err != nil {
-		return event{}, err
-	}
-	raw := f.inflated.Bytes()
-	return event{
-		kind: replication.EventType(raw[kindAt]), flags: binary.LittleEndian.Uint16(raw[flagsAt:]),
-		seconds: binary.LittleEndian.Uint32(raw), body: raw[replication.EventHeaderSize:],
-	}, nil
 }
 
 // unreadablef describes lost changes, and what keeps it from happening again.
@@ -237,17 +179,17 @@ func unreadablef(prevention, cause string, args ...any) *fault.Halt {
 }
 
 // unreadable reports a problem with an event, which may stand outside any transaction.
-func (f *follower) unreadable(table string, e *event, problem *fault.Halt) error {
+func (f *follower) unreadable(table string, e *binlog.Event, problem *fault.Halt) error {
 	if !f.tx.open {
-		f.tx.millis = int64(e.seconds) * 1000
+		f.tx.millis = int64(e.Seconds) * 1000
 	}
 	return f.giveUp(table, problem)
 }
 
-// giveUp first gives the rows before the problem, which the copy that follows a pardon must outrank.
+// giveUp first gives the rows before the problem, which the copy that follows a repair must outrank.
 func (f *follower) giveUp(table string, problem *fault.Halt) error {
 	if !f.tx.xa {
-		if err := f.releaseEarly(); err != nil {
+		if err := f.flushEarly(); err != nil {
 			return err
 		}
 	}

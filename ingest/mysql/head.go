@@ -9,6 +9,9 @@ import (
 	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"wfarchive/ingest/mysql/binlog"
+	"wfarchive/internal/stage"
 )
 
 // Head returns the end of the log, once every change before it is visible.
@@ -27,7 +30,7 @@ func (s *Source) Head(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	head := position{Server: srv.identity(), point: status.end, Columns: ordersOf(live).grouped()}
+	head := position{Server: srv.identity(), Point: status.end, Columns: ordersOf(live).grouped()}
 	if srv.mariaDB {
 		err = srv.committedEnd(ctx, &head)
 	} else {
@@ -36,7 +39,7 @@ func (s *Source) Head(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if head.Offset > lastStartOffset {
+	if head.Offset > binlog.LastStartOffset {
 		return "", errors.New("the binary log is about to begin a new file")
 	}
 	if srv.hasGTIDs() && !srv.mariaDB {
@@ -53,7 +56,7 @@ func (s *Source) Head(ctx context.Context) (string, error) {
 }
 
 type logStatus struct {
-	end point
+	end binlog.Point
 	// The values of binlog-do-db and binlog-ignore-db.
 	only, ignored string
 }
@@ -75,7 +78,7 @@ func (s *Source) logStatus(ctx context.Context, srv *server) (logStatus, error) 
 }
 
 // pointOf reads a row that begins with a file and its size.
-func pointOf(row []string) point { return point{File: row[0], Offset: number(row[1])} }
+func pointOf(row []string) binlog.Point { return binlog.Point{File: row[0], Offset: number(row[1])} }
 
 func (srv *server) executedGTIDs(ctx context.Context) (*string, error) {
 	variable := "gtid_executed"
@@ -95,9 +98,9 @@ func (srv *server) committedEnd(ctx context.Context, head *position) error {
 	if err != nil {
 		return fmt.Errorf("find the last commit: %w", err)
 	}
-	head.point = point{File: status["binlog_snapshot_file"], Offset: number(status["binlog_snapshot_position"])}
+	head.Point = binlog.Point{File: status["binlog_snapshot_file"], Offset: number(status["binlog_snapshot_position"])}
 	if err := srv.conn.QueryRowContext(ctx, "SELECT BINLOG_GTID_POS(?, ?)", head.File, head.Offset).Scan(&head.GTIDs); err != nil {
-		return fmt.Errorf("find the GTIDs at %s: %w", head.point, err)
+		return fmt.Errorf("find the GTIDs at %s: %w", head.Point, err)
 	}
 	return nil
 }
@@ -128,10 +131,8 @@ func (srv *server) awaitCommits(ctx context.Context) error {
 		if len(owners) == 0 && (anonymous == 0 || loggedNow >= logged+anonymous) {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !stage.Sleep(ctx, min(time.Duration(round+1)*time.Millisecond, binlog.Pulse)) {
 			return context.Cause(ctx)
-		case <-time.After(min(time.Duration(round+1)*time.Millisecond, pulse)):
 		}
 	}
 }

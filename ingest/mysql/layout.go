@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
+	"wfarchive/ingest/mysql/binlog"
+	"wfarchive/ingest/mysql/sqltext"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -20,7 +22,7 @@ type layout struct {
 	// Empty for a table that the archive does not read.
 	table   string
 	kind    schema.TableKind
-	columns []column
+	columns []binlog.Column
 	// Why the table's rows cannot be read.
 	problem *fault.Halt
 }
@@ -34,26 +36,25 @@ type layouts struct {
 	orders columnOrders
 	// One query describes all tables. It serves for the backlog, up to describedUntil.
 	described      map[string][]liveColumn
-	describedUntil point
+	describedUntil binlog.Point
 	// The character set of each collation id.
 	charsets map[string]string
 	// The last change to each table's column order, in the log up to scanned.
-	lastReordered map[string]point
-	scanned       point
+	lastReordered map[string]binlog.Point
+	scanned       binlog.Point
 }
 
 // layoutOf takes a table map. Its id is part of the cache's key, because a new
 // id is the only sign of a change that was kept out of the log. An error is an outage.
-func (f *follower) layoutOf(description []byte) (*layout, error) {
-	if cached := f.cache[string(description)]; cached != nil {
+func (f *follower) layoutOf(e *binlog.Event) (*layout, error) {
+	if cached := f.cache[string(e.Body)]; cached != nil {
 		return cached, nil
 	}
-	c := &cursor{rest: description}
-	c.take(tableIDSize + 2) // and flags
-	l := &layout{table: f.srv.captured(tableName(c))}
+	database, table, description := e.TableName()
+	l := &layout{table: f.srv.Captured(database, table)}
 	if l.table != "" {
 		l.kind = schema.KindOf(l.table)
-		m, err := parseTableMap(c, f.srv.mariaDB)
+		m, err := binlog.ParseTableMap(description, f.srv.mariaDB)
 		if err != nil {
 			l.problem = unreadablef(upgrade, "the log's description of %s cannot be read: %v", l.table, err)
 		} else if err := f.bind(l, m); err != nil {
@@ -67,11 +68,11 @@ func (f *follower) layoutOf(description []byte) (*layout, error) {
 	if len(f.cache) >= maxLayouts {
 		clear(f.cache)
 	}
-	f.cache[string(description)] = l
+	f.cache[string(e.Body)] = l
 	return l, nil
 }
 
-func (f *follower) bind(l *layout, m *tableMap) error {
+func (f *follower) bind(l *layout, m *binlog.TableMap) error {
 	if f.srv.mariaDB {
 		// Versioning may have been added outside the log.
 		if err := f.source.checkVersioning(f.ctx, f.source.db, l.table); err != nil {
@@ -82,48 +83,48 @@ func (f *follower) bind(l *layout, m *tableMap) error {
 	if err != nil {
 		return err
 	}
-	names := m.names
+	names := m.Names
 	if names == nil {
 		if names, err = f.orderOf(l.table, m, namesOf(live)); err != nil {
 			return err
 		}
 	}
-	f.orders.set(l.table, names[:min(len(names), len(m.columns))])
-	fields, err := m.fields(l.kind, names)
+	f.orders.set(l.table, names[:min(len(names), len(m.Columns))])
+	fields, err := loggedFields(m, l.kind, names)
 	if err != nil {
 		return unreadablef(restoreColumns, "the logged rows of %s cannot be read: %v", l.table, err)
 	}
 	for i, meaning := range fields {
-		col := &m.columns[i]
-		col.field = meaning
+		col := &m.Columns[i]
+		col.Slot = uint8(meaning)
 		// MariaDB by default, and MySQL 5.7, log neither signs nor character sets.
 		var today liveColumn
 		if j := slices.IndexFunc(live, func(c liveColumn) bool { return c.name == names[i] }); j >= 0 {
 			today = live[j]
 		}
-		if !m.hasSignedness {
-			col.unsigned = today.unsigned
+		if !m.HasSignedness {
+			col.Unsigned = today.unsigned
 		}
 		if !meaning.isText() {
 			continue
 		}
-		charset, logged := f.charsets[strconv.FormatUint(col.collation, 10)]
+		charset, logged := f.charsets[strconv.FormatUint(col.Collation, 10)]
 		if !logged {
 			charset = today.charset
 		}
-		if col.toUTF8, err = converterFor(charset); err != nil {
+		if err := col.ReadAs(charset); err != nil {
 			return unreadablef("convert the table to utf8mb4", "the logged rows of %s cannot be read: %v", l.table, err)
 		}
 	}
-	l.columns = m.columns
+	l.columns = m.Columns
 	return nil
 }
 
-// fields gives the meaning of the logged columns, if their types agree with the names.
-func (m *tableMap) fields(kind schema.TableKind, names []string) ([]field, error) {
-	fields, err := fieldsOf(kind, names[:min(len(names), len(m.columns))])
+// loggedFields gives the meaning of the logged columns, if their types agree with the names.
+func loggedFields(m *binlog.TableMap, kind schema.TableKind, names []string) ([]field, error) {
+	fields, err := fieldsOf(kind, names[:min(len(names), len(m.Columns))])
 	for i, meaning := range fields {
-		if !m.columns[i].suits(meaning) {
+		if !meaning.fits(&m.Columns[i]) {
 			return nil, fmt.Errorf("its column %s has an unexpected type", names[i])
 		}
 	}
@@ -133,7 +134,7 @@ func (m *tableMap) fields(kind schema.TableKind, names []string) ([]field, error
 // describe returns a table's live columns, or none if it is gone.
 func (f *follower) describe(table string) (live []liveColumn, err error) {
 	if f.described == nil {
-		f.describedUntil = f.latest.Load().point
+		f.describedUntil = f.latest.Load().Point
 		if f.charsets, err = queryPairs(f.ctx, f.source.db, "SELECT id, character_set_name FROM information_schema.collations WHERE id > 0"); err != nil {
 			return nil, fmt.Errorf("list the collations: %w", err)
 		}
@@ -141,37 +142,44 @@ func (f *follower) describe(table string) (live []liveColumn, err error) {
 			return nil, err
 		}
 	}
-	if f.at.before(f.describedUntil) {
+	if f.at.Before(f.describedUntil) {
 		return f.described[table], nil
 	}
 	one, err := f.srv.liveColumns(f.ctx, f.source.db, table)
 	return one[table], err
 }
 
-// orderOf names the columns of a table map that does not.
-func (f *follower) orderOf(table string, m *tableMap, live []string) ([]string, error) {
+// orderOf names the columns of a table map that does not. Say that the order
+// known at this point of the log is (id, _mid, _seq), and the table today is
+//
+//	(id, _mid, _seq, note)  Columns were only appended, so today's names fit.
+//	(id, _seq, _mid)        If an ALTER lies further on in the log, the row came before
+//	                        it and has the known order. If none does, it was kept out of
+//	                        the log, and only a type that misfits the known order tells
+//	                        that the row came after it. Here none does: the row is unreadable.
+func (f *follower) orderOf(table string, m *binlog.TableMap, live []string) ([]string, error) {
 	known := f.orders.get(table)
 	appended := known != nil && startsWith(live, known)
 	// Otherwise the row has further columns that may be Wildfire's, and may have moved since.
-	covered := known != nil && (len(m.columns) <= len(known) || startsWith(known, wildfireOrder(table)))
+	covered := known != nil && (len(m.Columns) <= len(known) || startsWith(known, wildfireOrder(table)))
 	switch {
 	case known == nil:
 	case appended && covered:
 		return live, nil
-	case len(live) == 0 && len(m.columns) <= len(known):
+	case len(live) == 0 && len(m.Columns) <= len(known):
 		return known, nil
 	}
 	reordered, err := f.reorderedLater(table)
 	if err != nil {
 		return nil, err
 	}
-	_, misfit := m.fields(schema.KindOf(table), known)
+	_, misfit := loggedFields(m, schema.KindOf(table), known)
 	switch {
 	case reordered && covered:
 		return known, nil
 	case !reordered && appended:
 		return live, nil
-	case reordered || len(live) < len(m.columns):
+	case reordered || len(live) < len(m.Columns):
 	case known == nil || misfit != nil || startsWith(known, live):
 		// If the change was kept out of the log, the types show that this row came after it.
 		return live, nil
@@ -189,26 +197,26 @@ func (f *follower) reorderedLater(table string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if f.scanned.before(f.boundary) {
+	if f.scanned.Before(f.boundary) {
 		f.scanned = f.boundary
 	}
-	if f.scanned.before(end.point) {
-		err = f.source.dumpFrom(f.ctx, f.srv, f.scanned, func(d *dump, e *event) error {
-			if isQuery(e.kind) && !e.damaged {
-				for _, change := range parseQueryEvent(e, f.srv.scope).effects {
-					if change.action == reordered || change.action == removed {
-						f.lastReordered[change.table] = d.at
+	if f.scanned.Before(end.Point) {
+		err = f.source.serverLog(f.ctx, f.srv).Read(f.ctx, f.scanned, func(d *binlog.Dump, e *binlog.Event) error {
+			if e.IsQuery() && !e.Damaged {
+				for _, change := range f.srv.statementOf(e).Effects {
+					if change.Action == sqltext.Reordered || change.Action == sqltext.Removed {
+						f.lastReordered[change.Table] = d.At
 					}
 				}
 			}
-			if d.at.before(end.point) || d.at.Offset > lastStartOffset || e.kind == replication.ROTATE_EVENT {
+			if d.At.Before(end.Point) || d.At.Offset > binlog.LastStartOffset || e.Kind == replication.ROTATE_EVENT {
 				return nil
 			}
-			f.scanned = d.at
-			return errEnough
+			f.scanned = d.At
+			return binlog.ErrEnough
 		})
 	}
-	return f.at.before(f.lastReordered[table]), err
+	return f.at.Before(f.lastReordered[table]), err
 }
 
 // forget drops what was worked out for a table that a statement has changed.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net/url"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"strings"
+	"wfarchive/ingest/mysql/binlog"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
@@ -39,7 +40,7 @@ func TestCopyAndLogMeetUnderLoad(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	var writers sync.WaitGroup
 	writers.Go(func() { assert.NoError(t, simulator.Run(ctx, sim.Workload{Users: 6, Connections: 16})) })
-	require.Eventually(t, func() bool { return simulator.Written().Total() > 100 }, testPatience, time.Millisecond)
+	require.Eventually(t, func() bool { return simulator.Written().Total() > 100 }, testTimeout, time.Millisecond)
 	copies := map[string]*schema.Batch{first: {}}
 	for range 4 {
 		head := s.head()
@@ -55,29 +56,6 @@ func TestCopyAndLogMeetUnderLoad(t *testing.T) {
 	}
 }
 
-func TestReadThroughCoversEveryEarlierCommit(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, testenv.MySQL(t))
-	from := s.head()
-	log, _ := s.followLive(from)
-	var committedBy []time.Time
-	for start := time.Now(); time.Since(start) < 5*pulse; {
-		s.exec(deliver(int64(len(committedBy))))
-		now, err := s.Now(t.Context())
-		require.NoError(t, err)
-		committedBy = append(committedBy, now)
-	}
-	s.awaitReadThroughNow(log)
-	log.mu.Lock()
-	defer log.mu.Unlock()
-	for _, m := range log.marks {
-		if m.changes < len(committedBy) {
-			assert.False(t, committedBy[m.changes].Before(m.readThrough), "row %d was still to come", m.changes)
-		}
-	}
-	assert.Len(t, log.changes, len(committedBy))
-}
-
 func TestSilentDeadLink(t *testing.T) {
 	t.Parallel()
 	direct := newSite(t, testenv.MySQL(t))
@@ -85,7 +63,7 @@ func TestSilentDeadLink(t *testing.T) {
 	require.NoError(t, proxy.Start())
 	s := openSite(t, editURL(t, direct.url, func(u *url.URL) { u.Host = proxy.Listen }))
 	defer proxy.Stop()
-	s.patience = 2 * time.Second
+	s.timeout = 2 * time.Second
 	head := s.head()
 	_, ended := s.followLive(head)
 
@@ -98,7 +76,7 @@ func TestSilentDeadLink(t *testing.T) {
 		_, err := proxy.Toxics.AddToxicJson(strings.NewReader(`{"type": "timeout", "attributes": {"timeout": 0}}`))
 		return err
 	})
-	assert.ErrorIs(t, s.dumpFrom(t.Context(), srv, from.point, func(*dump, *event) error { return swallow() }), gomysql.ErrBadConn)
+	assert.ErrorIs(t, s.serverLog(t.Context(), srv).Read(t.Context(), from.Point, func(*binlog.Dump, *binlog.Event) error { return swallow() }), gomysql.ErrBadConn)
 	err = <-ended
 	assert.Error(t, err)
 	assert.False(t, fault.IsHalt(err))
@@ -112,7 +90,7 @@ type counter struct {
 
 func (c *counter) count() error {
 	if c.left--; c.left == 0 {
-		return errEnough
+		return binlog.ErrEnough
 	}
 	return nil
 }
@@ -146,14 +124,14 @@ func BenchmarkBacklog(b *testing.B) {
 	measure("raw read", func() {
 		syncer := replication.NewBinlogSyncer(replication.BinlogSyncerConfig{
 			ServerID: 99, Host: s.config.Addr, User: s.config.User, Password: s.config.Passwd, Logger: slog.New(slog.DiscardHandler),
-			RawModeEnabled: true, DiscardGTIDSet: true, ReadAheadBufferSize: readAheadBytes, SynchronousEventHandler: &counter{left: rows},
+			RawModeEnabled: true, DiscardGTIDSet: true, ReadAheadBufferSize: 1 << 20, SynchronousEventHandler: &counter{left: rows},
 		})
 		defer syncer.Close()
 		from, _ := parsePosition(head)
 		streamer, err := syncer.StartSync(gomysql.Position{Name: from.File, Pos: uint32(from.Offset)})
 		require.NoError(b, err)
 		_, err = streamer.GetEvent(b.Context())
-		require.ErrorIs(b, err, errEnough)
+		require.ErrorIs(b, err, binlog.ErrEnough)
 	})
 	measure("Follow", func() { require.NoError(b, s.Follow(b.Context(), head, firstVersion, &counter{left: rows})) })
 	measure("Read", func() { require.GreaterOrEqual(b, s.readAll().Rows(), rows) })

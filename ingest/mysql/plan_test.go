@@ -20,7 +20,7 @@ import (
 var idOrders = map[string]func(random *rand.Rand, n, rows int) int{
 	"dense":    func(_ *rand.Rand, n, _ int) int { return 1 + n },
 	"reversed": func(_ *rand.Rand, n, rows int) int { return rows - n },
-	"stepped":  func(_ *rand.Rand, n, _ int) int { return 1 + n*(maxIDGap+1) },
+	"stepped":  func(_ *rand.Rand, n, _ int) int { return 1 + n*(maxIDStep+1) },
 	"shuffled": func(_ *rand.Rand, n, rows int) int { return 1 + n*7919%rows },
 	"reset":    func(_ *rand.Rand, n, rows int) int { return 1 + (n+rows/3)%rows },
 	"extremes": func(_ *rand.Rand, n, _ int) int { return []int{math.MinInt64 + n, math.MaxInt64 - n}[n/50%2] },
@@ -84,13 +84,13 @@ func tablesChangeBetweenReads(s *site, bed testbed) {
 	s.exec(manyRows("t_user_messages_0 (_mid)", "", 2))
 	tables, err := s.shapedTables(ctx, []string{"t_user_messages_0"})
 	require.NoError(t, err)
-	ids, err := s.survey(ctx, tables, schema.AllMids, 1<<20)
+	ids, err := s.listIDs(ctx, tables, schema.AllMids, 1<<20)
 	require.NoError(t, err)
 	require.Len(t, *ids[tables[0]], 100)
 	s.exec("UPDATE t_user_messages_0 SET id = id + 1000 WHERE _mid = 50")
 	batch, err := s.fetch(ctx, tables, schema.AllMids, ids, 1<<20)
 	require.NoError(t, err)
-	assert.Len(t, batch.Deliveries, 100, "a row got another id after the survey")
+	assert.Len(t, batch.Deliveries, 100, "a row got another id after it was listed")
 
 	hide := "ALTER INDEX by_mid INVISIBLE"
 	if bed.mariaDB {
@@ -118,7 +118,7 @@ func TestAReadTouchesOnlyItsRangeWhateverTheStatisticsSay(t *testing.T) {
 		require.NoError(t, err)
 		return number(rows[0][0])
 	}
-	// A survey sees each timeline row once more.
+	// Listing the ids sees each timeline row once more.
 	for believed, want := range map[int]int{0: 1500, 1: 1500, fewRows: 2000, 400: 2000, 10_000: 2000} {
 		for _, table := range []string{"t_user_messages_0", "t_messages_0", "t_group_messages_0"} {
 			s.exec("ALTER TABLE "+table+" STATS_AUTO_RECALC = 0", "ANALYZE TABLE "+table,

@@ -12,7 +12,7 @@ import (
 
 const (
 	// Stepping over this many ids is cheaper than seeking the next one.
-	maxIDGap = 8
+	maxIDStep = 8
 	// A seek, with its share of the statement, costs as much as looking up this many rows.
 	rowsPerSeek = 4
 	// With many more ranges the server's planner may give up and scan the table.
@@ -29,20 +29,20 @@ func (s *Source) Read(ctx context.Context, wanted []string, mids schema.MidRange
 	if err != nil {
 		return nil, err
 	}
-	ids, err := s.survey(ctx, tables, mids, maxBytes)
+	ids, err := s.listIDs(ctx, tables, mids, maxBytes)
 	if err != nil {
 		return nil, err
 	}
 	return s.fetch(ctx, tables, mids, ids, maxBytes)
 }
 
-// survey returns the ids of the rows in a range, for each table that is surveyable.
-func (s *Source) survey(ctx context.Context, tables []string, mids schema.MidRange, maxBytes int) (map[string]*[]int64, error) {
+// listIDs returns the ids of the rows in a range, for each table whose index can list them.
+func (s *Source) listIDs(ctx context.Context, tables []string, mids schema.MidRange, maxBytes int) (map[string]*[]int64, error) {
 	ids := map[string]*[]int64{}
 	room := maxBytes / new(schema.Delivery).Footprint()
 	var selections []selection
 	for _, table := range tables {
-		if !s.shapes.of(table).surveyable(schema.KindOf(table)) {
+		if !s.shapes.of(table).listsIDs(schema.KindOf(table)) {
 			continue
 		}
 		found := new([]int64)
@@ -50,11 +50,12 @@ func (s *Source) survey(ctx context.Context, tables []string, mids schema.MidRan
 		selections = append(selections, selection{
 			table: table,
 			text:  func(sh shape) string { return "SELECT id" + s.fromByMid(table, sh, mids) },
-			visit: func(r *row) error {
-				if room--; room < 0 {
+			visit: func(r row) error {
+				room--
+				if room < 0 {
 					return ingest.ErrTooLarge
 				}
-				*found = append(*found, r.numbers[idField])
+				*found = append(*found, r[idField].Number)
 				return nil
 			},
 		})
@@ -62,18 +63,18 @@ func (s *Source) survey(ctx context.Context, tables []string, mids schema.MidRan
 	return ids, s.selectAll(ctx, selections)
 }
 
-// fetch reads the rows, by their ids where a survey has found them close together.
+// fetch reads the rows, by their ids where listIDs has found them close together.
 func (s *Source) fetch(ctx context.Context, tables []string, mids schema.MidRange, ids map[string]*[]int64, maxBytes int) (*schema.Batch, error) {
-	surveyed := 0
+	listed := 0
 	for _, found := range ids {
-		surveyed += len(*found)
+		listed += len(*found)
 	}
 	var (
-		batch      = &schema.Batch{Deliveries: make([]*schema.Delivery, 0, surveyed)}
+		batch      = &schema.Batch{Deliveries: make([]*schema.Delivery, 0, listed)}
 		events     builder
 		size       int
 		selections []selection
-		// How many of each table's surveyed rows have not come.
+		// How many of each table's listed rows have not come.
 		awaited = make([]int, len(tables))
 	)
 	for i, table := range tables {
@@ -94,9 +95,10 @@ func (s *Source) fetch(ctx context.Context, tables []string, mids schema.MidRang
 				}
 				return "SELECT " + sh.columns + " FROM " + s.qualified(table) + " FORCE INDEX (PRIMARY)" + whereIn(mids) + " AND (" + runs + ")"
 			},
-			visit: func(r *row) error {
+			visit: func(r row) error {
 				awaited[i]--
-				if size += events.add(batch, kind, r); size > maxBytes {
+				size += events.add(batch, kind, r)
+				if size > maxBytes {
 					return ingest.ErrTooLarge
 				}
 				return nil
@@ -107,14 +109,14 @@ func (s *Source) fetch(ctx context.Context, tables []string, mids schema.MidRang
 		return nil, err
 	}
 	if slices.ContainsFunc(awaited, func(rows int) bool { return rows > 0 }) {
-		// They were deleted since the survey, or a rebuilt table has given them other ids.
+		// They were deleted since they were listed, or a rebuilt table has given them other ids.
 		return s.fetch(ctx, tables, mids, nil, maxBytes)
 	}
 	return batch, nil
 }
 
 // add appends a copied row to a batch, and returns its footprint.
-func (b *builder) add(batch *schema.Batch, kind schema.TableKind, r *row) int {
+func (b *builder) add(batch *schema.Batch, kind schema.TableKind, r row) int {
 	if kind == schema.BodyTable {
 		age := r.age(kind)
 		body := b.body(r, schema.SavedVersion(&age))
@@ -133,10 +135,11 @@ func idRuns(ids []int64) string {
 	first := ids[0]
 	for i, id := range ids {
 		last := i == len(ids)-1
-		if !last && uint64(ids[i+1]-id) <= maxIDGap {
+		if !last && uint64(ids[i+1]-id) <= maxIDStep {
 			continue
 		}
-		if runs = append(runs, fmt.Sprintf("id BETWEEN %d AND %d", first, id)); len(runs) > min(1+len(ids)/rowsPerSeek, maxIDRuns) {
+		runs = append(runs, fmt.Sprintf("id BETWEEN %d AND %d", first, id))
+		if len(runs) > min(1+len(ids)/rowsPerSeek, maxIDRuns) {
 			return ""
 		}
 		if !last {
@@ -160,7 +163,7 @@ func whereIn(mids schema.MidRange) string {
 }
 
 // selectEach sends one SELECT to each of the wanted tables that exist.
-func (s *Source) selectEach(ctx context.Context, wanted []string, text func(table string, sh shape) string, visit func(table string, r *row)) error {
+func (s *Source) selectEach(ctx context.Context, wanted []string, text func(table string, sh shape) string, visit func(table string, r row)) error {
 	tables, err := s.shapedTables(ctx, wanted)
 	if err != nil {
 		return err
@@ -170,7 +173,7 @@ func (s *Source) selectEach(ctx context.Context, wanted []string, text func(tabl
 		selections[i] = selection{
 			table: table,
 			text:  func(sh shape) string { return text(table, sh) },
-			visit: func(r *row) error { visit(table, r); return nil },
+			visit: func(r row) error { visit(table, r); return nil },
 		}
 	}
 	return s.selectAll(ctx, selections)
@@ -184,9 +187,9 @@ func (s *Source) NextMid(ctx context.Context, tables []string, mids schema.MidRa
 	err = s.selectEach(ctx, tables, func(table string, sh shape) string {
 		// MIN() does not use Wildfire's descending index.
 		return "SELECT " + sh.columns + s.fromByMid(table, sh, mids) + " ORDER BY _mid LIMIT 1"
-	}, func(_ string, r *row) {
-		if !found || r.numbers[midField] < mid {
-			mid, found = r.numbers[midField], true
+	}, func(_ string, r row) {
+		if !found || r[midField].Number < mid {
+			mid, found = r[midField].Number, true
 		}
 	})
 	return mid, found, err

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/ingest"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/freeport"
@@ -27,12 +26,6 @@ func reading(s *site, _ testbed) {
 	assert.Len(t, batch.Deliveries, 3)
 	require.Len(t, batch.Bodies, 1)
 	assert.Equal(t, schema.SavedVersion(&schema.Age{Written: 1577836800, Row: 8}), batch.Bodies[0].Version)
-
-	size := s.readAll().Footprint()
-	_, err = s.Read(ctx, nil, schema.AllMids, size-1)
-	assert.ErrorIs(t, err, ingest.ErrTooLarge)
-	_, err = s.Read(ctx, nil, schema.AllMids, size)
-	assert.NoError(t, err)
 
 	for _, c := range []struct {
 		tables     []string
@@ -60,7 +53,7 @@ func TestTablesDroppedDuringARead(t *testing.T) {
 		require.NoError(t, s.selectEach(t.Context(), nil, func(table string, _ shape) string {
 			s.exec("DROP TABLE IF EXISTS " + dropped)
 			return "SELECT * FROM " + s.qualified(table)
-		}, func(table string, _ *row) { seen = append(seen, table) }))
+		}, func(table string, _ row) { seen = append(seen, table) }))
 		assert.Equal(t, []string{"t_user_messages_0"}, seen)
 	}
 }

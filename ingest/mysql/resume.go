@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"wfarchive/ingest"
+	"wfarchive/ingest/mysql/binlog"
 )
 
 // Resume checks the server's settings and that its log goes on from a position.
@@ -34,7 +35,7 @@ func (s *Source) Resume(ctx context.Context, text string) (ingest.Resumption, er
 	if len(rows) == 0 {
 		return ingest.Resumption{}, errBinlogOff
 	}
-	fileEnds := make([]point, len(rows))
+	fileEnds := make([]binlog.Point, len(rows))
 	for i, row := range rows {
 		fileEnds[i] = pointOf(row)
 	}
@@ -57,8 +58,8 @@ func (s *Source) Resume(ctx context.Context, text string) (ingest.Resumption, er
 }
 
 // findGap says why a server's own log no longer holds a position, if it does not.
-func (s *Source) findGap(ctx context.Context, srv *server, saved position, fileEnds []point) (string, error) {
-	i := slices.IndexFunc(fileEnds, func(end point) bool { return end.File == saved.File })
+func (s *Source) findGap(ctx context.Context, srv *server, saved position, fileEnds []binlog.Point) (string, error) {
+	i := slices.IndexFunc(fileEnds, func(end binlog.Point) bool { return end.File == saved.File })
 	if i < 0 {
 		return fmt.Sprintf("the binary log %s is gone; the oldest is now %s", saved.File, fileEnds[0].File), nil
 	}
@@ -71,7 +72,7 @@ func (s *Source) findGap(ctx context.Context, srv *server, saved position, fileE
 
 // relocate finds, in another server's log, the first transaction that has not
 // been read, or says why that cannot be done.
-func (s *Source) relocate(ctx context.Context, srv *server, saved position, end point) (next position, gap string, err error) {
+func (s *Source) relocate(ctx context.Context, srv *server, saved position, end binlog.Point) (next position, gap string, err error) {
 	replaced := fmt.Sprintf("the server %s has replaced %s", srv.identity(), saved.Server)
 	if saved.GTIDs == nil || !srv.hasGTIDs() {
 		return next, replaced + ", and without GTIDs their logs cannot be matched", nil
@@ -80,33 +81,31 @@ func (s *Source) relocate(ctx context.Context, srv *server, saved position, end 
 	if err != nil {
 		return next, "", err
 	}
-	executed, err := newGTIDs(srv.flavor(), executedText)
+	executed, err := binlog.ParseGTIDs(srv.mariaDB, executedText)
 	if err != nil {
 		return next, "", err
 	}
 	// GTIDs of the other flavor do not parse.
-	read, foreign := newGTIDs(srv.flavor(), saved.GTIDs)
-	if foreign != nil || !executed.set.Contain(read.set) {
+	read, foreign := binlog.ParseGTIDs(srv.mariaDB, saved.GTIDs)
+	if foreign != nil || !executed.Contains(read) {
 		return next, replaced + ", and lacks transactions that were already read", nil
 	}
 
 	next = saved
 	next.Server = srv.identity()
-	err = s.runDump(ctx, srv, func(d *dump, e *event) error {
+	err = s.serverLog(ctx, srv).ReadAfter(ctx, read, func(d *binlog.Dump, e *binlog.Event) error {
 		switch {
-		case opensTransaction(e.kind):
-			next.point = point{File: d.at.File, Offset: d.start}
-		case e.kind == replication.HEARTBEAT_EVENT && !(point{File: d.at.File, Offset: d.sent}).before(end):
-			next.point = point{File: d.at.File, Offset: d.sent}
+		case e.OpensTransaction():
+			next.Point = binlog.Point{File: d.At.File, Offset: d.Start}
+		case e.Kind == replication.HEARTBEAT_EVENT && !(binlog.Point{File: d.At.File, Offset: d.Sent}).Before(end):
+			next.Point = binlog.Point{File: d.At.File, Offset: d.Sent}
 		default:
 			return nil
 		}
-		next.Created = d.created
-		return errEnough
-	}, func(syncer *replication.BinlogSyncer) (*replication.BinlogStreamer, error) {
-		return syncer.StartSyncGTID(read.set)
+		next.Created = d.Created
+		return binlog.ErrEnough
 	})
-	if hasCode(err, gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG) || next.Offset > lastStartOffset {
+	if hasCode(err, gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG) || next.Offset > binlog.LastStartOffset {
 		return next, replaced + ", and its binary log does not reach back to the last transaction read", nil
 	}
 	return next, "", err

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/ingest/mysql/binlog"
 	"wfarchive/internal/dev/stack"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
@@ -30,7 +31,7 @@ func lostLog(s *site, bed testbed) {
 	require.Eventually(s.t, func() bool { // the server keeps a file while a reader has it open
 		s.exec("PURGE BINARY LOGS TO '" + fileOf(s.head()) + "'")
 		return s.resume(purged).Gap != ""
-	}, testPatience, pulse)
+	}, testTimeout, binlog.Pulse)
 	err := s.followUntilNow(purged, firstVersion, new(recorder))
 	require.Error(s.t, err)
 	assert.False(s.t, fault.IsHalt(err))
@@ -44,7 +45,7 @@ func lostLog(s *site, bed testbed) {
 		require.Eventually(s.t, func() bool {
 			_, err := s.writer.ExecContext(s.t.Context(), statement)
 			return err == nil
-		}, testPatience, pulse)
+		}, testTimeout, binlog.Pulse)
 	}
 	reset()
 	s.exec(deliver(3))
@@ -55,7 +56,7 @@ func lostLog(s *site, bed testbed) {
 	s.exec(deliver(4), deliver(5))
 	require.Equal(s.t, fileOf(before), fileOf(s.head()))
 	assert.Error(s.t, <-ended)
-	assert.ErrorIs(s.t, s.followUntilNow(before, firstVersion, new(recorder)), errLogReset)
+	assert.ErrorIs(s.t, s.followUntilNow(before, firstVersion, new(recorder)), binlog.ErrLogReset)
 	resumption := s.resume(before)
 	assert.Contains(s.t, resumption.Gap, "reset")
 	assert.Equal(s.t, "+4, +5", s.replay(resumption.Position, firstVersion).summary())
@@ -94,7 +95,7 @@ func TestPromotedReplica(t *testing.T) {
 			require.Equal(t, "+1, +2", read.summary())
 			primary.exec(deliver(3))
 			level := primary.head()
-			require.Eventually(t, func() bool { return replica.resume(level).Moved }, testPatience, pulse)
+			require.Eventually(t, func() bool { return replica.resume(level).Moved }, testTimeout, binlog.Pulse)
 			replica.exec("STOP REPLICA", "RESET REPLICA ALL")
 			idle := replica.resume(level)
 			replica.exec(deliver(4))
@@ -117,7 +118,7 @@ func TestPromotedReplica(t *testing.T) {
 				newest, _ := parsePosition(replica.head())
 				replica.exec("PURGE BINARY LOGS TO '" + newest.File + "'")
 				return strings.Contains(replica.resume(level).Gap, "does not reach back")
-			}, testPatience, pulse)
+			}, testTimeout, binlog.Pulse)
 		})
 	}
 }
@@ -141,7 +142,7 @@ func TestServerFaults(t *testing.T) {
 			require.Eventually(t, func() bool {
 				status, _ := queryPairs(t.Context(), admin.db, "SHOW GLOBAL STATUS LIKE 'Rpl_semi%wait_sessions'")
 				return status["rpl_semi_sync_source_wait_sessions"] == "1"
-			}, testPatience, time.Millisecond)
+			}, testTimeout, time.Millisecond)
 			require.Equal(t, i, s.readAll().Rows())
 			ctx, cancel := context.WithTimeout(t.Context(), 700*time.Millisecond)
 			_, err := s.Head(ctx)

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 	"unsafe"
 
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"wfarchive/ingest/mysql/binlog"
 	"wfarchive/schema"
 )
 
@@ -32,6 +34,22 @@ const (
 )
 
 func (f field) isText() bool { return f >= ownerField }
+
+// fits reports whether a column's type can hold the field.
+func (f field) fits(col *binlog.Column) bool {
+	switch {
+	case f == unused:
+		return true
+	case f.isText():
+		return col.IsText()
+	case f == midField:
+		return col.Type == gomysql.MYSQL_TYPE_LONGLONG
+	case f == writtenField:
+		return col.Type == gomysql.MYSQL_TYPE_LONGLONG || col.Type == gomysql.MYSQL_TYPE_DATETIME2 ||
+			col.Type == gomysql.MYSQL_TYPE_DATETIME || col.Type == gomysql.MYSQL_TYPE_TIMESTAMP2
+	}
+	return col.IsInteger()
+}
 
 type wildfireColumn struct {
 	name  string
@@ -78,28 +96,14 @@ func fieldsOf(kind schema.TableKind, names []string) (fields []field, missing er
 	return fields, missing
 }
 
-// row holds one source row, from the log or from a query. NULL is zero or
-// empty. The texts are UTF-8, and borrowed.
-type row struct {
-	numbers [ownerField]int64
-	texts   [fieldCount - ownerField][]byte
-}
+// row holds one source row by field, from the log or from a query. Its texts are UTF-8.
+type row []binlog.Value
 
-func (r *row) text(f field) []byte { return r.texts[f-ownerField] }
-
-func (r *row) age(kind schema.TableKind) schema.Age {
+func (r row) age(kind schema.TableKind) schema.Age {
 	if kind == schema.GroupTable {
-		return schema.Age{Mid: r.numbers[midField], Written: r.numbers[writtenField] / 1000, Row: r.numbers[midField]}
+		return schema.Age{Mid: r[midField].Number, Written: r[writtenField].Number / 1000, Row: r[midField].Number}
 	}
-	return schema.Age{Mid: r.numbers[midField], Written: r.numbers[writtenField], Row: r.numbers[idField]}
-}
-
-// civilSeconds reads a DATETIME as if it were UTC. MySQL's zero dates give 0.
-func civilSeconds(year, month, day, hour, minute, second uint64) int64 {
-	if month == 0 || day == 0 {
-		return 0
-	}
-	return time.Date(int(year), time.Month(month), int(day), int(hour), int(minute), int(second), 0, time.UTC).Unix()
+	return schema.Age{Mid: r[midField].Number, Written: r[writtenField].Number, Row: r[idField].Number}
 }
 
 // The slabs are small, because one event that is kept pins its whole slab.
@@ -146,27 +150,27 @@ func (b *builder) keepString(text []byte) string {
 	return unsafe.String(unsafe.SliceData(kept), len(kept))
 }
 
-func (b *builder) body(r *row, version uint64) *schema.Body {
+func (b *builder) body(r row, version uint64) *schema.Body {
 	body := next(&b.bodies, bodySlab)
-	body.Mid, body.Version = r.numbers[midField], version
-	body.ConvType, body.ConvLine = int32(r.numbers[convTypeField]), int32(r.numbers[lineField])
-	body.ConvTarget, body.ContentType = b.keepString(r.text(targetField)), int32(r.numbers[contentTypeField])
-	body.Sender, body.Recipient = b.keepString(r.text(ownerField)), b.keepString(r.text(toField))
-	body.Data, body.SearchableKey = b.keep(r.text(dataField)), b.keepString(r.text(keyField))
+	body.Mid, body.Version = r[midField].Number, version
+	body.ConvType, body.ConvLine = int32(r[convTypeField].Number), int32(r[lineField].Number)
+	body.ConvTarget, body.ContentType = b.keepString(r[targetField].Text), int32(r[contentTypeField].Number)
+	body.Sender, body.Recipient = b.keepString(r[ownerField].Text), b.keepString(r[toField].Text)
+	body.Data, body.SearchableKey = b.keep(r[dataField].Text), b.keepString(r[keyField].Text)
 	body.Normalize()
 	return body
 }
 
-func (b *builder) delivery(kind schema.TableKind, r *row, version uint64) *schema.Delivery {
+func (b *builder) delivery(kind schema.TableKind, r row, version uint64) *schema.Delivery {
 	delivery := next(&b.deliveries, deliverySlab)
-	delivery.Mid, delivery.Version = r.numbers[midField], version
-	delivery.ConvTarget, delivery.ConvLine = b.keepString(r.text(targetField)), int32(r.numbers[lineField])
-	delivery.ContentType = int32(r.numbers[contentTypeField])
+	delivery.Mid, delivery.Version = r[midField].Number, version
+	delivery.ConvTarget, delivery.ConvLine = b.keepString(r[targetField].Text), int32(r[lineField].Number)
+	delivery.ContentType = int32(r[contentTypeField].Number)
 	if kind == schema.GroupTable {
-		delivery.SuperGroup, delivery.ConvType, delivery.Directed = true, schema.Group, len(r.text(toField)) > 0
+		delivery.SuperGroup, delivery.ConvType, delivery.Directed = true, schema.Group, len(r[toField].Text) > 0
 	} else {
-		delivery.User, delivery.ConvType = b.keepString(r.text(ownerField)), int32(r.numbers[convTypeField])
-		delivery.Directed = r.numbers[directingField] != 0
+		delivery.User, delivery.ConvType = b.keepString(r[ownerField].Text), int32(r[convTypeField].Number)
+		delivery.Directed = r[directingField].Number != 0
 	}
 	delivery.Normalize()
 	return delivery

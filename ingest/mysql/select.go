@@ -14,6 +14,7 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"wfarchive/ingest"
+	"wfarchive/ingest/mysql/binlog"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -25,7 +26,7 @@ type selection struct {
 	table string
 	// text writes the statement. It is asked again if the table proves to be other than its shape said.
 	text  func(shape) string
-	visit func(*row) error
+	visit func(row) error
 }
 
 // selectAll runs the selections in two round trips, and passes over tables that
@@ -88,7 +89,8 @@ func roundTrip(ctx context.Context, db *sql.DB, texts []string, selections []sel
 			if failure = selections[done].scan(results, selectsAll(texts[done])); failure != nil {
 				break
 			}
-			if done++; done == len(selections) {
+			done++
+			if done == len(selections) {
 				return results.Close()
 			}
 			failure = results.(driver.RowsNextResultSet).NextResultSet()
@@ -111,7 +113,7 @@ func (sel selection) scan(result driver.Rows, allColumns bool) error {
 		missing = nil
 	}
 	values := make([]driver.Value, len(fields))
-	r := new(row)
+	r := make(row, fieldCount)
 	for {
 		if err := result.Next(values); errors.Is(err, io.EOF) {
 			return nil
@@ -121,7 +123,7 @@ func (sel selection) scan(result driver.Rows, allColumns bool) error {
 		if missing != nil {
 			return fault.SourceSetup.Haltf(restoreColumns, "the table %s cannot be read: %v", sel.table, missing)
 		}
-		*r = row{}
+		clear(r)
 		for i, f := range fields {
 			if f != unused && !r.set(f, values[i]) {
 				return fault.SourceSetup.Haltf(restoreColumns, "the table %s cannot be read: its column %s has an unexpected type", sel.table, result.Columns()[i])
@@ -134,33 +136,27 @@ func (sel selection) scan(result driver.Rows, allColumns bool) error {
 }
 
 // set stores a value from a query, and reports whether its type suits the field.
-func (r *row) set(f field, value driver.Value) bool {
+func (r row) set(f field, value driver.Value) bool {
 	switch value := value.(type) {
 	case nil:
 		return true
 	case uint64:
-		return r.setNumber(f, int64(value))
+		return r.set(f, int64(value))
 	case int64:
-		return r.setNumber(f, value)
+		r[f].Number = value
+		return !f.isText()
 	case []byte:
 		if f.isText() {
-			r.texts[f-ownerField] = value
+			r[f].Text = value
 			return true
 		}
 		if f == writtenField && len(value) >= len(time.DateTime) {
-			r.numbers[f] = civilSeconds(decimal(value[:4]), decimal(value[5:7]), decimal(value[8:10]),
+			r[f].Number = binlog.CivilSeconds(decimal(value[:4]), decimal(value[5:7]), decimal(value[8:10]),
 				decimal(value[11:13]), decimal(value[14:16]), decimal(value[17:19]))
 			return true
 		}
 	}
 	return false
-}
-
-func (r *row) setNumber(f field, n int64) bool {
-	if !f.isText() {
-		r.numbers[f] = n
-	}
-	return !f.isText()
 }
 
 func decimal(digits []byte) (n uint64) {

@@ -9,16 +9,20 @@ import (
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
+	"wfarchive/ingest"
+	"wfarchive/ingest/mysql/sqltext"
 	"wfarchive/schema"
 )
 
 // errOtherServer is an outage: the next Resume decides how to go on.
 var errOtherServer = errors.New("another server now answers at the source's address")
 
+var allTables = ingest.Tables(schema.TableKinds...)
+
 // server is whichever machine answered one connection. Behind one address
 // that can change at any time, so facts that belong together are read through conn.
 type server struct {
-	scope
+	sqltext.Scope
 	conn      *sql.Conn
 	variables map[string]string
 	mariaDB   bool
@@ -40,7 +44,7 @@ func (s *Source) connect(ctx context.Context) (*server, error) {
 		return nil, fmt.Errorf("read MySQL's settings: %w", err)
 	}
 	return &server{
-		scope:     scope{database: s.database, foldsCase: variables["lower_case_table_names"] != "0"},
+		Scope:     sqltext.Scope{Database: s.database, FoldsCase: variables["lower_case_table_names"] != "0", Tables: allTables},
 		conn:      conn,
 		variables: variables,
 		mariaDB:   strings.Contains(variables["version"], "MariaDB"),
@@ -56,7 +60,7 @@ func (s *Source) Locate(ctx context.Context) (*schema.Site, error) {
 	}
 	defer srv.close()
 	site := &schema.Site{Database: s.database, Server: srv.identity() + "@" + srv.variables["hostname"] + ":" + srv.variables["port"]}
-	if srv.foldsCase {
+	if srv.FoldsCase {
 		site.Database = strings.ToLower(s.database)
 	}
 	return site, nil
@@ -73,13 +77,6 @@ func (srv *server) identityVariable() string {
 
 func (srv *server) identity() string { return srv.variables[srv.identityVariable()] }
 
-func (srv *server) flavor() string {
-	if srv.mariaDB {
-		return gomysql.MariaDBFlavor
-	}
-	return gomysql.MySQLFlavor
-}
-
 func (srv *server) hasGTIDs() bool { return srv.mariaDB || srv.variables["gtid_mode"] == "ON" }
 
 // isMySQLFrom reports whether this is MySQL of the given release or a later one.
@@ -95,35 +92,4 @@ func (srv *server) statusStatement() string {
 		return "SHOW BINARY LOG STATUS"
 	}
 	return "SHOW MASTER STATUS"
-}
-
-// scope tells the tables that the archive reads from all others.
-type scope struct {
-	database  string
-	foldsCase bool
-}
-
-func (s scope) isDatabase(name string) bool {
-	return name == s.database || s.foldsCase && strings.EqualFold(name, s.database)
-}
-
-// captured returns the name under which the server keeps a message table, or "" for any other table.
-func (s scope) captured(database, table string) string {
-	switch {
-	case !s.isDatabase(database) || schema.KindOf(table) == schema.OtherTable:
-		return ""
-	case s.foldsCase:
-		return strings.ToLower(table)
-	}
-	return table
-}
-
-// allTables names every table that Wildfire may create.
-func allTables() (tables []string) {
-	for _, kind := range schema.TableKinds {
-		for shard := range kind.Shards() {
-			tables = append(tables, kind.Table(shard))
-		}
-	}
-	return tables
 }

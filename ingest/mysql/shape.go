@@ -36,10 +36,10 @@ type shape struct {
 	rows uint64
 }
 
-// surveyable reports whether a table's index tells the ids in a range cheaply. Asked
+// listsIDs reports whether a table's index tells the ids in a range cheaply. Asked
 // for ids alone, MySQL may read the whole index if it believes the table to be empty,
 // or if the index is unique, as that of the bodies is.
-func (sh shape) surveyable(kind schema.TableKind) bool {
+func (sh shape) listsIDs(kind schema.TableKind) bool {
 	return kind == schema.UserTable && sh.keyedByID && sh.midIndex != "" && sh.rows >= fewRows
 }
 
@@ -141,7 +141,8 @@ func (c *shapeCache) of(table string) shape {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	sh, kind := c.tables[table], schema.KindOf(table)
-	if sh.columns = copiedColumns[kind]; c.short[kind] {
+	sh.columns = copiedColumns[kind]
+	if c.short[kind] {
 		sh.columns = "*"
 	}
 	return sh

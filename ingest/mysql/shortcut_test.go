@@ -10,6 +10,7 @@ import (
 // largeEvents alternates between the shortcut and the library, which takes
 // events larger than the buffer and those of several packets.
 func largeEvents(s *site, _ testbed) {
+	const readAheadBytes = 1 << 20
 	sizes := []int{1, readAheadBytes - 200, 2, readAheadBytes, 3, gomysql.MaxPayloadLen - 20, 4}
 	statements := []string{"ALTER TABLE t_messages_0 MODIFY _data LONGBLOB NOT NULL"}
 	for mid, size := range sizes {

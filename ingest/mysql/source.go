@@ -26,7 +26,7 @@ import (
 const (
 	urlForm = "mysql://user:password@host:3306/wfchat"
 	// How long the server may take to accept a connection, or the log to send a heartbeat.
-	defaultPatience = 10 * time.Second
+	defaultTimeout = 10 * time.Second
 	// How long a query may send nothing.
 	querySilence = 2 * time.Minute
 )
@@ -36,7 +36,7 @@ type Source struct {
 	config   *sqldriver.Config
 	db       *sql.DB
 	database string
-	patience time.Duration
+	timeout  time.Duration
 	shapes   shapeCache
 	// timelineDB is a second pool, for the reason given at selectAll.
 	timelineDB *sql.DB
@@ -54,9 +54,9 @@ func Open(ctx context.Context, rawURL string) (*Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the MySQL URL: %w", err)
 	}
-	s := &Source{config: config, db: newPool(connector), timelineDB: newPool(connector), database: database, patience: defaultPatience}
+	s := &Source{config: config, db: newPool(connector), timelineDB: newPool(connector), database: database, timeout: defaultTimeout}
 
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	if _, err = query(ctx, s.db, "SHOW TABLES FROM "+quote(database)+" LIKE ''"); err == nil {
 		return s, nil
@@ -105,7 +105,7 @@ func parseURL(rawURL string) (config *sqldriver.Config, database string, err err
 	config.Net, config.Addr = "tcp", net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "3306"))
 	config.User = parsed.User.Username()
 	config.Passwd, _ = parsed.User.Password()
-	config.Timeout, config.ReadTimeout, config.WriteTimeout = defaultPatience, querySilence, querySilence
+	config.Timeout, config.ReadTimeout, config.WriteTimeout = defaultTimeout, querySilence, querySilence
 	config.MultiStatements, config.InterpolateParams = true, true
 	config.Logger = &sqldriver.NopLogger{}
 	// No global setting may shorten, convert or freeze what a query returns.

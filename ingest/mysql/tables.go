@@ -49,7 +49,7 @@ func (s *Source) checkSelect(ctx context.Context) error {
 	if perTable, err := denied("wfarchive_grant_check"); !perTable {
 		return err
 	}
-	for _, table := range allTables() {
+	for _, table := range allTables {
 		if hidden, err := denied(table); err != nil {
 			return err
 		} else if hidden {

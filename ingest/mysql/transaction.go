@@ -1,21 +1,24 @@
 package mysql
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"wfarchive/ingest/mysql/binlog"
+	"wfarchive/ingest/mysql/sqltext"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
 
-// Rows are held until their commit, because the log can take back rows that it has shown.
+// Rows are buffered until their commit, because the log can take back rows that it has shown.
 const (
 	// Beyond this size a plain transaction's rows are given as they come. Its
 	// rollback is logged only if it also wrote to a table without transactions.
-	plainHeldBytes = 1 << 20
+	plainBufferBytes = 1 << 20
 	// The bound where a rollback is to be expected: after a savepoint, and for all XA transactions together.
-	maxHeldBytes = 32 << 20
+	maxBufferBytes = 32 << 20
 )
 
 // transaction is the one being read.
@@ -29,17 +32,17 @@ type transaction struct {
 
 	xa         bool
 	xid        string
-	held       heldRows
+	buffered   bufferedRows
 	savepoints []savepoint
 }
 
 type savepoint struct {
 	name string
-	// How many events were held before it.
-	held int
+	// How many events were buffered before it.
+	buffered int
 }
 
-type heldRows struct {
+type bufferedRows struct {
 	events []rowsEvent
 	bytes  int
 	// Room for the events' data, so that small transactions allocate nothing.
@@ -48,35 +51,35 @@ type heldRows struct {
 	overflowed bool
 }
 
-func (h *heldRows) empty() bool { return len(h.events) == 0 && !h.overflowed }
+func (h *bufferedRows) empty() bool { return len(h.events) == 0 && !h.overflowed }
 
-func (h *heldRows) add(rows rowsEvent) {
+func (h *bufferedRows) add(rows rowsEvent) {
 	const overhead, roomSize = 64, 16 << 10
 	if h.room == nil {
 		h.room, h.bytes = make([]byte, 0, roomSize), h.bytes+roomSize
 	}
-	if start := len(h.room); len(rows.data) <= cap(h.room)-start {
-		h.room = append(h.room, rows.data...)
-		rows.data = h.room[start:]
+	if start := len(h.room); len(rows.Data) <= cap(h.room)-start {
+		h.room = append(h.room, rows.Data...)
+		rows.Data = h.room[start:]
 	} else {
-		rows.data = slices.Clone(rows.data)
+		rows.Data = slices.Clone(rows.Data)
 	}
-	h.events, h.bytes = append(h.events, rows), h.bytes+len(rows.data)+overhead
+	h.events, h.bytes = append(h.events, rows), h.bytes+len(rows.Data)+overhead
 }
 
-func (h *heldRows) reset() {
+func (h *bufferedRows) reset() {
 	clear(h.events)
-	*h = heldRows{events: h.events[:0], room: h.room[:0]}
+	*h = bufferedRows{events: h.events[:0], room: h.room[:0]}
 }
 
-func (f *follower) begin(e *event) error {
-	if f.tx.open { // its end was damaged, and has been pardoned
+func (f *follower) begin(e *binlog.Event) error {
+	if f.tx.open { // its end was damaged, and a repair has allowed that
 		if err := f.commit(); err != nil {
 			return err
 		}
 	}
-	opened, err := f.gtids.add(e)
-	f.tx.open, f.tx.multiStatement, f.tx.xa, f.tx.millis = true, opened.begins, opened.xa, opened.millis
+	opened, err := f.gtids.Add(e)
+	f.tx.open, f.tx.multiStatement, f.tx.xa, f.tx.millis = true, opened.Begins, opened.XA, opened.Millis
 	if err != nil {
 		return f.giveUp("", unreadablef(upgrade, "the GTID at %s cannot be read", f.at))
 	}
@@ -84,7 +87,7 @@ func (f *follower) begin(e *event) error {
 }
 
 func (f *follower) commit() error {
-	err := f.release(&f.tx.held)
+	err := f.flush(&f.tx.buffered)
 	if err == nil {
 		f.end()
 	}
@@ -95,41 +98,42 @@ func (f *follower) end() {
 	if f.tx.deleted {
 		f.log.EndTransaction()
 	}
-	f.lastCommit, f.tx, f.mapped = f.tx.millis, transaction{held: f.tx.held}, f.mapped[:0]
+	f.lastCommit = f.tx.millis
+	f.tx, f.mapped = transaction{buffered: f.tx.buffered}, f.mapped[:0]
 }
 
-func (f *follower) hold(rows rowsEvent) error {
-	held := &f.tx.held
-	if held.overflowed {
+func (f *follower) buffer(rows rowsEvent) error {
+	buffered := &f.tx.buffered
+	if buffered.overflowed {
 		return nil
 	}
-	held.add(rows)
+	buffered.add(rows)
 	switch {
 	case f.tx.xa:
-		total := held.bytes
+		total := buffered.bytes
 		for _, other := range f.prepared {
 			total += other.bytes
 		}
-		if total > maxHeldBytes {
-			*held, f.tx.savepoints = heldRows{overflowed: true}, nil
+		if total > maxBufferBytes {
+			*buffered, f.tx.savepoints = bufferedRows{overflowed: true}, nil
 		}
-	case held.bytes > maxHeldBytes, held.bytes > plainHeldBytes && len(f.tx.savepoints) == 0:
-		return f.releaseEarly()
+	case buffered.bytes > maxBufferBytes, buffered.bytes > plainBufferBytes && len(f.tx.savepoints) == 0:
+		return f.flushEarly()
 	}
 	return nil
 }
 
-func (f *follower) releaseEarly() error {
+func (f *follower) flushEarly() error {
 	f.tx.savepoints = nil
-	return f.release(&f.tx.held)
+	return f.flush(&f.tx.buffered)
 }
 
-func (f *follower) release(held *heldRows) error {
-	defer held.reset()
-	if held.overflowed {
-		return f.refuse("", unreadablef("", "the XA transaction committed at %s changed more than %d MiB of message rows", f.at, maxHeldBytes>>20))
+func (f *follower) flush(buffered *bufferedRows) error {
+	defer buffered.reset()
+	if buffered.overflowed {
+		return f.refuse("", unreadablef("", "the XA transaction committed at %s changed more than %d MiB of message rows", f.at, maxBufferBytes>>20))
 	}
-	for _, rows := range held.events {
+	for _, rows := range buffered.events {
 		if err := f.apply(rows); err != nil {
 			return err
 		}
@@ -137,42 +141,42 @@ func (f *follower) release(held *heldRows) error {
 	return nil
 }
 
-func (f *follower) prepare(e *event) error {
-	if onePhase := len(e.body) > 0 && e.body[0] != 0; onePhase {
+func (f *follower) prepare(e *binlog.Event) error {
+	if onePhase := len(e.Body) > 0 && e.Body[0] != 0; onePhase {
 		return f.commit()
 	}
-	f.prepared[f.tx.xid], f.tx.held = new(f.tx.held), heldRows{}
+	f.prepared[f.tx.xid], f.tx.buffered = new(f.tx.buffered), bufferedRows{}
 	f.end()
 	return nil
 }
 
-func (f *follower) query(e *event) error {
-	s := parseQueryEvent(e, f.srv.scope)
+func (f *follower) query(e *binlog.Event) error {
+	s := f.srv.statementOf(e)
 	if !f.tx.open {
-		f.tx.open, f.tx.millis = true, int64(e.seconds)*1000
+		f.tx.open, f.tx.millis = true, int64(e.Seconds)*1000
 	}
 	var err error
-	switch s.verb {
-	case begins, startsXA:
-		f.tx.multiStatement, f.tx.xa = true, s.verb == startsXA
-	case endsXA:
-		f.tx.xid = s.name
-	case commits:
+	switch s.Verb {
+	case sqltext.Begins, sqltext.StartsXA:
+		f.tx.multiStatement, f.tx.xa = true, s.Verb == sqltext.StartsXA
+	case sqltext.EndsXA:
+		f.tx.xid = s.Name
+	case sqltext.Commits:
 		f.tx.multiStatement = false
-	case rollsBack:
-		f.tx.held, f.tx.multiStatement = heldRows{}, false
+	case sqltext.RollsBack:
+		f.tx.buffered, f.tx.multiStatement = bufferedRows{}, false
 		err = f.checkTakenBack()
-	case setsSavepoint:
-		f.tx.savepoints = append(f.tx.savepoints, savepoint{s.name, len(f.tx.held.events)})
-	case rollsBackToSavepoint:
-		err = f.rollBackTo(s.name)
-	case commitsXA, rollsBackXA:
-		err = f.settleXA(s)
-	case writes, calls:
+	case sqltext.SetsSavepoint:
+		f.tx.savepoints = append(f.tx.savepoints, savepoint{s.Name, len(f.tx.buffered.events)})
+	case sqltext.RollsBackToSavepoint:
+		err = f.rollBackTo(s.Name)
+	case sqltext.CommitsXA, sqltext.RollsBackXA:
+		err = f.finishXA(s)
+	case sqltext.Writes, sqltext.Calls:
 		err = f.checkWrite(s)
-	case undecodable:
+	case sqltext.Undecodable:
 		err = f.giveUp("", unreadablef(upgrade, "the statement at %s cannot be read", f.at))
-	case defines:
+	case sqltext.Defines:
 		err = f.define(s)
 	}
 	if err != nil || f.tx.multiStatement {
@@ -184,12 +188,12 @@ func (f *follower) query(e *event) error {
 func (f *follower) rollBackTo(name string) error {
 	for i, point := range slices.Backward(f.tx.savepoints) {
 		if strings.EqualFold(point.name, name) {
-			f.tx.held.events, f.tx.savepoints = f.tx.held.events[:point.held], f.tx.savepoints[:i+1]
+			f.tx.buffered.events, f.tx.savepoints = f.tx.buffered.events[:point.buffered], f.tx.savepoints[:i+1]
 			return nil
 		}
 	}
 	// A savepoint set before anything was written is not logged.
-	f.tx.held.events, f.tx.savepoints = nil, nil
+	f.tx.buffered.events, f.tx.savepoints = nil, nil
 	return f.checkTakenBack()
 }
 
@@ -201,80 +205,82 @@ func (f *follower) checkTakenBack() error {
 		"the transaction at %s rolled back message rows that the log had already shown", f.at))
 }
 
-func (f *follower) settleXA(s statement) error {
-	held, seen := f.prepared[s.name]
-	delete(f.prepared, s.name)
+func (f *follower) finishXA(s sqltext.Statement) error {
+	buffered, seen := f.prepared[s.Name]
+	delete(f.prepared, s.Name)
 	f.tx.multiStatement = false
 	switch {
-	case s.verb == rollsBackXA:
-		f.tx.held = heldRows{}
+	case s.Verb == sqltext.RollsBackXA:
+		f.tx.buffered = bufferedRows{}
 		return nil
 	case !seen:
 		return f.giveUp("", unreadablef("", "the XA transaction committed at %s was prepared before the reading began", f.at))
 	}
-	return f.release(held)
+	return f.flush(buffered)
 }
 
 // checkWrite stops at a write in statement format that may have changed a message table.
-func (f *follower) checkWrite(s statement) (err error) {
+func (f *follower) checkWrite(s sqltext.Statement) error {
 	problem := func(what string) *fault.Halt {
 		return unreadablef(f.srv.setting("binlog_format", "ROW")+", reconnect the client that wrote it",
 			"a write to %s at %s was logged as a statement, without its rows", what, f.at)
 	}
-	for _, change := range s.effects {
-		if err := f.giveUp(change.table, problem(change.table)); err != nil {
+	for _, change := range s.Effects {
+		if err := f.giveUp(change.Table, problem(change.Table)); err != nil {
 			return err
 		}
 	}
 	if f.storedCode == nil {
-		if f.storedCode, err = loadStoredCode(f.ctx, f.source.db, f.srv.scope); err != nil {
-			return err
+		rows, err := query(f.ctx, f.source.db, sqltext.StoredCodeQuery)
+		if err != nil {
+			return fmt.Errorf("list triggers, routines and views: %w", err)
 		}
+		f.storedCode = sqltext.ParseStoredCode(rows, f.srv.Scope)
 	}
-	if f.storedCode.mayWriteMessages(s, f.srv.scope) {
+	if f.storedCode.MayWrite(s, f.srv.Scope) {
 		return f.giveUp("", problem("a trigger, routine or view that may reach message tables"))
 	}
 	return nil
 }
 
 // define follows a change of schema.
-func (f *follower) define(s statement) error {
+func (f *follower) define(s sqltext.Statement) error {
 	f.storedCode = nil
-	for _, change := range s.effects {
-		f.forget(change.table)
-		switch change.action {
-		case emptied, removed:
-			if change.action == removed {
-				delete(f.orders, change.table)
+	for _, change := range s.Effects {
+		f.forget(change.Table)
+		switch change.Action {
+		case sqltext.Emptied, sqltext.Removed:
+			if change.Action == sqltext.Removed {
+				delete(f.orders, change.Table)
 			}
-			f.log.Emptied(change.table, f.reserve(versionStep), time.UnixMilli(f.tx.millis))
-		case untraceable:
-			if err := f.stopAtUntraceable(change.table); err != nil {
+			f.log.Emptied(change.Table, f.reserve(versionStep), time.UnixMilli(f.tx.millis))
+		case sqltext.Untraceable:
+			if err := f.stopAtUntraceable(change.Table); err != nil {
 				return err
 			}
-		case converted:
+		case sqltext.Converted:
 			if f.srv.isMySQLFrom("8.0.1") {
 				break
 			}
 			// Other servers need not log character sets, so rows that were unread at the change were misread.
 			fallthrough
-		case filled:
+		case sqltext.Filled:
 			// The copy must find the table, and the statement was logged before it committed.
 			if _, err := f.source.Head(f.ctx); err != nil {
 				return err
 			}
-			f.log.Filled(change.table, f.reserve(schema.CopyVersions))
-		case reordered:
-			f.orders.set(change.table, nil)
-		case created:
-			columns := change.columns
-			if change.like != "" {
-				columns = f.orders.get(change.like)
+			f.log.Filled(change.Table, f.reserve(schema.CopyVersions))
+		case sqltext.Reordered:
+			f.orders.set(change.Table, nil)
+		case sqltext.Created:
+			columns := change.Columns
+			if change.Like != "" {
+				columns = f.orders.get(change.Like)
 			}
-			if known := f.orders.get(change.table); change.maybe && (known == nil || !startsWith(columns, known)) {
+			if known := f.orders.get(change.Table); change.Maybe && (known == nil || !startsWith(columns, known)) {
 				columns = nil
 			}
-			f.orders.set(change.table, columns)
+			f.orders.set(change.Table, columns)
 		}
 	}
 	return nil

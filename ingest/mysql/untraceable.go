@@ -66,22 +66,8 @@ func (s *Source) checkCascades(ctx context.Context, srv *server) error {
 	return fault.SourceSetup.Haltf(strings.Join(fixes, "\n"), "foreign keys can cascade into message tables, and the binary log does not show such changes")
 }
 
-// scanDefinition looks through the rest of a CREATE or ALTER TABLE for either
-// feature, and for a change of character set. It leaves the parser where it is.
-func (p *parser) scanDefinition() (isUntraceable, setsCharset bool) {
-	for ahead := p.lexer; ahead.more(); {
-		switch word := ahead.advance(); {
-		case word.is("SYSTEM") && ahead.is("VERSIONING"), word.is("DELETE", "UPDATE") && ahead.is("CASCADE", "SET"):
-			isUntraceable = true
-		case word.is("CHARSET", "COLLATE"), word.is("CHARACTER") && ahead.is("SET"):
-			setsCharset = true
-		}
-	}
-	return isUntraceable, setsCharset
-}
-
 // stopAtUntraceable also stops where versioning is dropped, so that the copy
-// after a pardon outranks every row that was logged with it.
+// after a repair outranks every row that was logged with it.
 func (f *follower) stopAtUntraceable(table string) error {
 	return f.giveUp(table, unreadablef("remove what `wfarchive doctor` names",
 		"%s has had system versioning or a cascading foreign key, by the statement at %s, so the log does not show its changes truly", table, f.at))

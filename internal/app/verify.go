@@ -46,7 +46,7 @@ func (a *App) Verify(ctx context.Context, mids schema.MidRange, repair bool, rep
 	if err != nil {
 		return nil, err
 	}
-	obstacle, err := ingest.Pardon(ctx, source, out)
+	obstacle, err := ingest.AllowGap(ctx, source, out)
 	if err != nil {
 		return nil, err
 	}

@@ -110,11 +110,9 @@ func without(removals schema.Removals, known traces, batch *schema.Batch) *schem
 	for mid, trace := range known {
 		gone[mid] = removals.Message(*trace)
 	}
-	return &schema.Batch{
-		Format: batch.Format, Summaries: batch.Summaries, Mark: batch.Mark,
-		Bodies: slices.DeleteFunc(slices.Clone(batch.Bodies), func(body *schema.Body) bool { return gone[body.Mid] }),
-		Deliveries: slices.DeleteFunc(slices.Clone(batch.Deliveries), func(row *schema.Delivery) bool {
+	return batch.WithRows(
+		slices.DeleteFunc(slices.Clone(batch.Bodies), func(body *schema.Body) bool { return gone[body.Mid] }),
+		slices.DeleteFunc(slices.Clone(batch.Deliveries), func(row *schema.Delivery) bool {
 			return known[row.Mid] != nil && removals.Row(row, *known[row.Mid])
-		}),
-	}
+		}))
 }

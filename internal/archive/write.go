@@ -74,7 +74,7 @@ func (w *Writer) Add(batch *schema.Batch) (err error) {
 	if err != nil {
 		return err
 	}
-	held := &schema.Batch{Summaries: admitted.Summaries}
+	held := admitted.WithRows(nil, nil)
 	placed := make([]*schema.Delivery, 0, len(admitted.Deliveries))
 	for _, row := range admitted.Deliveries {
 		if row.Resolved() {

@@ -2,6 +2,7 @@
 package durable
 
 import (
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -11,7 +12,15 @@ import (
 // WriteFile leaves the old content or the new, and has reached the disk when it returns.
 // A crash may leave a file whose name starts with a dot.
 func WriteFile(path string, content []byte, mode fs.FileMode) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".tmp")
+	return WriteVia(filepath.Join(filepath.Dir(path), ".tmp"+rand.Text()), path, content, mode)
+}
+
+// WriteVia is WriteFile for writers that take turns. They can keep to one
+// temporary path, so that crashes leave no litter.
+func WriteVia(temporary, path string, content []byte, mode fs.FileMode) error {
+	// What a crash left may be another user's. If it stays, the next step says so.
+	_ = os.Remove(temporary)
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
@@ -22,12 +31,12 @@ func WriteFile(path string, content []byte, mode fs.FileMode) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	return SyncDir(filepath.Dir(path))
+	return Sync(filepath.Dir(path))
 }
 
-// SyncDir makes the names in a folder durable.
-func SyncDir(dir string) error {
-	opened, err := os.Open(dir)
+// Sync makes a file, or the names in a folder, durable.
+func Sync(path string) error {
+	opened, err := os.Open(path)
 	if err != nil {
 		return err
 	}

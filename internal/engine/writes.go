@@ -11,6 +11,8 @@ import (
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"wfarchive/internal/durable"
 )
 
 // exitWriteFailed tells the parent why the child ended, when a full disk keeps that out of the log.
@@ -80,20 +82,12 @@ func syncIndexes(folder string) error {
 			if !strings.HasPrefix(file.Name(), index+".") {
 				continue
 			}
-			if err := syncFile(filepath.Join(folder, file.Name())); err != nil {
+			if err := durable.Sync(filepath.Join(folder, file.Name())); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func syncFile(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }
 
 func abandonWrites(cause error) {

@@ -50,7 +50,7 @@ func (f Folder) create() error {
 	if err := os.MkdirAll(string(f), folderMode); err != nil {
 		return err
 	}
-	return errors.Join(durable.WriteFile(f.at(idFile), []byte(rand.Text()), fileMode), durable.SyncDir(filepath.Dir(string(f))))
+	return errors.Join(durable.WriteFile(f.at(idFile), []byte(rand.Text()), fileMode), durable.Sync(filepath.Dir(string(f))))
 }
 
 // Add returns once the decisions are on disk.

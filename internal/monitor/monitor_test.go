@@ -80,7 +80,7 @@ func TestStreamIsJudgedAndNeverCreated(t *testing.T) {
 	require.NoError(t, out.Prepare(t.Context()))
 	checkpoint := &schema.Checkpoint{Mark: &schema.Mark{ReadThrough: time.Now().Add(-time.Minute).UnixMilli()}}
 	require.NoError(t, out.Publish(t.Context(), &schema.Batch{Mark: checkpoint.Mark}))
-	require.NoError(t, out.Seal(t.Context(), checkpoint))
+	require.NoError(t, out.NoteOffsets(t.Context(), checkpoint))
 	require.NoError(t, out.Save(t.Context(), checkpoint))
 	s := m.Take(t.Context())
 	require.EqualValues(t, len(s.Partitions), *s.LagRecords)

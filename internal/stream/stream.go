@@ -26,8 +26,8 @@ type Writer interface {
 	Checkpoint(ctx context.Context) (checkpoint *schema.Checkpoint, lost string, err error)
 	// Publish returns once the whole batch is durable.
 	Publish(ctx context.Context, batch *schema.Batch) error
-	// Seal notes in a checkpoint what the stream has acknowledged so far.
-	Seal(ctx context.Context, checkpoint *schema.Checkpoint) error
+	// NoteOffsets notes in a checkpoint what the stream has acknowledged so far.
+	NoteOffsets(ctx context.Context, checkpoint *schema.Checkpoint) error
 	// Save replaces the checkpoint in one step.
 	Save(ctx context.Context, checkpoint *schema.Checkpoint) error
 }
@@ -40,16 +40,12 @@ type Inspector interface {
 
 // Reader is the sink's end of a stream.
 type Reader interface {
+	Consumer
 	// LeadSink is LeadIngest for the sinks of one archive.
-	LeadSink(ctx context.Context, archiveID string, waiting func(), work func(context.Context, Commit) error) error
-	// Bounds returns what the stream holds now.
-	Bounds(ctx context.Context) (Bounds, error)
+	LeadSink(ctx context.Context, archiveID string, waiting func(), work func(context.Context, Lead) error) error
 	// OffsetsAt returns each partition's first offset written at or after a time.
 	OffsetsAt(ctx context.Context, t time.Time) ([]int64, error)
-	// Consume hands over the records from the given positions on, in order in
-	// each partition, until ctx ends or take fails. It never skips a record.
-	Consume(ctx context.Context, from []Position, take func(Record) error) error
-	// LastMark returns a mark from near the stream's end, or nil.
+	// LastMark returns a watermark from near the stream's end, or nil.
 	LastMark(ctx context.Context) (*schema.Mark, error)
 	// Decisions returns the stream's copy of the ledger.
 	Decisions(ctx context.Context) ([]*schema.Decision, error)
@@ -64,8 +60,21 @@ type Reader interface {
 // ErrNoLedger is what Owner and SetOwner return at a relay's outbox.
 var ErrNoLedger = errors.New("the stream's ledger is in the relay's inbox, which is not here: run this beside the sink, once that has started")
 
-// Commit tells the stream that everything before these positions is archived.
-type Commit func(ctx context.Context, positions []Position) error
+// Consumer reads a stream's records. Any but a Lead only looks.
+type Consumer interface {
+	// Bounds returns what the stream holds now.
+	Bounds(ctx context.Context) (Bounds, error)
+	// Consume hands over the records from the given positions on, in order in
+	// each partition, until ctx ends or take fails. It never skips a record.
+	Consume(ctx context.Context, from []Position, take func(Record) error) error
+}
+
+// Lead is the stream as its active sink has it. A relay moves files only for this.
+type Lead interface {
+	Consumer
+	// Commit tells the stream that everything before these positions is archived.
+	Commit(ctx context.Context, positions []Position) error
+}
 
 // Position is the next record to read from one partition.
 type Position struct {
@@ -104,7 +113,7 @@ type Record struct {
 	Shared bool
 }
 
-// ourKey matches a mark's key, and the start of a conversation's.
+// ourKey matches a watermark's key, and the start of a conversation's.
 var ourKey = regexp.MustCompile(`^(mark$|-?\d+:-?\d+:)`)
 
 // Decode parses the record. Format 1 has no signature, and much that is not ours

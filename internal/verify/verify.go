@@ -70,7 +70,7 @@ func (s *Summary) noteBodiless(mid int64) {
 
 // Verifier holds what a run needs.
 type Verifier struct {
-	Source  ingest.Source
+	Source  ingest.Reader
 	Archive *archive.Archive
 	Workers int
 	// Mend, if set, makes this a repair. It stores events durably.

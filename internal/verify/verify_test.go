@@ -17,10 +17,10 @@ import (
 )
 
 // slowClock is a database whose local time was set as if it were UTC+8.
-type slowClock struct{ ingest.Source }
+type slowClock struct{ ingest.Reader }
 
 func (s slowClock) Now(ctx context.Context) (time.Time, error) {
-	now, err := s.Source.Now(ctx)
+	now, err := s.Reader.Now(ctx)
 	return now.Add(-8 * time.Hour), err
 }
 

@@ -171,7 +171,7 @@ func (l *lab) rewind(ctx context.Context, install rig.Install, place logPlace, s
 	checkpoint := &schema.Checkpoint{
 		Mark: &schema.Mark{Position: place.Position, Version: schema.NextEpoch(0, stopped), ReadThrough: stopped.UnixMilli()},
 	}
-	if err := topic.Seal(ctx, checkpoint); err != nil {
+	if err := topic.NoteOffsets(ctx, checkpoint); err != nil {
 		return err
 	}
 	return topic.Save(ctx, checkpoint)

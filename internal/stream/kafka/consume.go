@@ -22,12 +22,6 @@ func (s *Stream) Consume(ctx context.Context, from []stream.Position, take func(
 	return s.consume(ctx, s.topic, from, take)
 }
 
-func (s *Stream) consumer(topic string) stream.Consume {
-	return func(ctx context.Context, from []stream.Position, take func(stream.Record) error) error {
-		return s.consume(ctx, topic, from, take)
-	}
-}
-
 func (s *Stream) consume(ctx context.Context, topic string, from []stream.Position, take func(stream.Record) error) error {
 	offsets := map[int32]kgo.Offset{}
 	for partition, position := range from {

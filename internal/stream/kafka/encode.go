@@ -11,43 +11,29 @@ const recordFootprint = 512 << 10
 
 // A piece is the events of one record.
 type piece struct {
-	key       []byte
+	key       schema.RecordKey
 	batch     schema.Batch
 	footprint int
 }
 
-// encode packs each conversation's events into as few records as fit. Events
-// with no conversation share the key of the zero one. The mark goes last, to
-// every partition.
+// encode packs each key's events into as few records as fit. The watermark goes
+// last, to every partition.
 func encode(topic string, partitions int, batch *schema.Batch) ([]*kgo.Record, error) {
 	var pieces []*piece
-	open := map[schema.Conversation]*piece{}
+	open := map[schema.RecordKey]*piece{}
 	var last *piece
-	var lastConversation schema.Conversation
-	pieceFor := func(conversation schema.Conversation, footprint int) *schema.Batch {
+	batch.Route(func(key schema.RecordKey, footprint int) *schema.Batch {
 		// The rows of one message mostly follow each other.
-		if last == nil || conversation != lastConversation {
-			last, lastConversation = open[conversation], conversation
+		if last == nil || key != last.key {
+			last = open[key]
 		}
 		if last == nil || last.footprint+footprint > recordFootprint {
-			last = &piece{key: conversation.AppendKey(nil)}
-			open[conversation], pieces = last, append(pieces, last)
+			last = &piece{key: key}
+			open[key], pieces = last, append(pieces, last)
 		}
 		last.footprint += footprint
 		return &last.batch
-	}
-	for _, body := range batch.Bodies {
-		into := pieceFor(body.Conversation(), body.Footprint())
-		into.Bodies = append(into.Bodies, body)
-	}
-	for _, row := range batch.Deliveries {
-		into := pieceFor(row.Conversation(), row.Footprint())
-		into.Deliveries = append(into.Deliveries, row)
-	}
-	for _, summary := range batch.Summaries {
-		into := pieceFor(schema.Conversation{}, summary.SizeVT())
-		into.Summaries = append(into.Summaries, summary)
-	}
+	})
 
 	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
 	records := make([]*kgo.Record, 0, len(pieces)+partitions)
@@ -57,7 +43,7 @@ func encode(topic string, partitions int, batch *schema.Batch) ([]*kgo.Record, e
 		if err != nil {
 			return nil, err
 		}
-		record := &kgo.Record{Topic: topic, Key: p.key, Value: value}
+		record := &kgo.Record{Topic: topic, Key: p.key.Bytes(), Value: value}
 		record.Partition = int32(partitioner.Partition(record, partitions))
 		records = append(records, record)
 	}

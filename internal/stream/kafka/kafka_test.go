@@ -123,7 +123,7 @@ func TestABrokerThatLostItsTailIsNoticedAtBothEnds(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, s.Publish(t.Context(), bodyOf(2, 10)))
 	checkpoint := &schema.Checkpoint{Mark: &schema.Mark{Position: "after 2"}}
-	require.NoError(t, s.Seal(t.Context(), checkpoint))
+	require.NoError(t, s.NoteOffsets(t.Context(), checkpoint))
 	require.NoError(t, s.Save(t.Context(), checkpoint))
 	read := readAll(t, s)[1]
 
@@ -143,7 +143,7 @@ func TestABrokerThatLostItsTailIsNoticedAtBothEnds(t *testing.T) {
 	// An ingest that ran throughout must not save over the evidence, though the log has grown back.
 	require.NoError(t, restarted.Publish(t.Context(), bodyOf(3, 10)))
 	require.NoError(t, restarted.Publish(t.Context(), bodyOf(4, 10)))
-	require.ErrorContains(t, s.Seal(t.Context(), checkpoint), "leaders changed")
+	require.ErrorContains(t, s.NoteOffsets(t.Context(), checkpoint), "leaders changed")
 	_, lost, err = s.Checkpoint(t.Context())
 	require.NoError(t, err)
 	require.Contains(t, lost, "Kafka lost offsets 1 to 1")

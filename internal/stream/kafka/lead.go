@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,8 +21,8 @@ const sessionTimeout = 6 * time.Second
 
 var errLeadLost = errors.New("another member took over, or Kafka did not answer")
 
-// SinkGroup names an archive's consumer group.
-func SinkGroup(archiveID string) string { return "wfarchive-" + archiveID }
+// sinkGroup names an archive's consumer group.
+func sinkGroup(archiveID string) string { return "wfarchive-" + archiveID }
 
 // LeadIngest runs work while this is the topic's one active ingest.
 func (s *Stream) LeadIngest(ctx context.Context, waiting func(), work func(context.Context) error) error {
@@ -29,9 +30,9 @@ func (s *Stream) LeadIngest(ctx context.Context, waiting func(), work func(conte
 }
 
 // LeadSink runs work while this is the one active member of the archive's group.
-func (s *Stream) LeadSink(ctx context.Context, archiveID string, waiting func(), work func(context.Context, stream.Commit) error) error {
-	return s.lead(ctx, SinkGroup(archiveID), waiting, func(ctx context.Context, member *kgo.Client) error {
-		return work(ctx, func(ctx context.Context, positions []stream.Position) error { return s.commit(ctx, member, positions) })
+func (s *Stream) LeadSink(ctx context.Context, archiveID string, waiting func(), work func(context.Context, stream.Lead) error) error {
+	return s.lead(ctx, sinkGroup(archiveID), waiting, func(ctx context.Context, member *kgo.Client) error {
+		return work(ctx, sinkLead{s, member})
 	})
 }
 
@@ -57,10 +58,8 @@ func (s *Stream) lead(ctx context.Context, group string, waiting func(), work fu
 		kgo.RebalanceTimeout(sessionTimeout),
 		kgo.HeartbeatInterval(sessionTimeout/8),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
-			for _, partition := range assigned[s.stateTopic()] {
-				if partition == 0 {
-					elect()
-				}
+			if slices.Contains(assigned[s.stateTopic()], 0) {
+				elect()
 			}
 		}),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
@@ -74,7 +73,7 @@ func (s *Stream) lead(ctx context.Context, group string, waiting func(), work fu
 		return err
 	}
 	member.PauseFetchTopics(s.stateTopic())
-	defer leave(ctx, member)
+	defer leave(member)
 	select {
 	case <-elected:
 		if err := work(term, member); term.Err() == nil {
@@ -86,17 +85,15 @@ func (s *Stream) lead(ctx context.Context, group string, waiting func(), work fu
 }
 
 // leave lets a standby take over at once, unless Kafka is away.
-func leave(ctx context.Context, member *kgo.Client) {
+func leave(member *kgo.Client) {
 	left := make(chan struct{})
 	go func() {
 		member.Close()
 		close(left)
 	}()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
 	select {
 	case <-left:
-	case <-ctx.Done():
+	case <-time.After(2 * time.Second):
 	}
 }
 
@@ -104,8 +101,13 @@ type groupErrorHook func(error)
 
 func (h groupErrorHook) OnGroupManageError(err error) { h(err) }
 
-// commit goes through the group member, so that Kafka refuses a deposed one.
-func (s *Stream) commit(ctx context.Context, member *kgo.Client, positions []stream.Position) error {
+type sinkLead struct {
+	*Stream
+	member *kgo.Client
+}
+
+// Commit goes through the group member, so that Kafka refuses a deposed one.
+func (s sinkLead) Commit(ctx context.Context, positions []stream.Position) error {
 	bounds, err := s.admin.ListTopics(ctx, s.topic)
 	if err != nil {
 		return fmt.Errorf("commit offsets: %w", err)
@@ -118,8 +120,8 @@ func (s *Stream) commit(ctx context.Context, member *kgo.Client, positions []str
 		topic.Partitions = append(topic.Partitions, partition)
 	}
 	request := kmsg.NewPtrOffsetCommitRequest()
-	request.Group, _ = member.OptValue(kgo.ConsumerGroup).(string)
-	request.MemberID, request.Generation = member.GroupMetadata()
+	request.Group, _ = s.member.OptValue(kgo.ConsumerGroup).(string)
+	request.MemberID, request.Generation = s.member.GroupMetadata()
 	request.Topics = append(request.Topics, topic)
 	ctx, cancel := context.WithTimeout(ctx, sessionTimeout)
 	defer cancel()
@@ -139,12 +141,12 @@ func (s *Stream) commit(ctx context.Context, member *kgo.Client, positions []str
 
 // Committed returns the offsets of an archive's group, -1 where it has none.
 func (s *Stream) Committed(ctx context.Context, archiveID string) ([]int64, error) {
-	fetched, err := s.admin.FetchOffsetsForTopics(ctx, SinkGroup(archiveID), s.topic)
+	fetched, err := s.admin.FetchOffsetsForTopics(ctx, sinkGroup(archiveID), s.topic)
 	if err == nil {
 		err = fetched.Error()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read the offsets of group %s: %w", SinkGroup(archiveID), err)
+		return nil, fmt.Errorf("read the offsets of group %s: %w", sinkGroup(archiveID), err)
 	}
 	var offsets []int64
 	for _, offset := range fetched.Sorted() {

@@ -28,7 +28,10 @@ func (s *Stream) readState(ctx context.Context) (map[string][]byte, error) {
 	state := map[string][]byte{}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	err = stream.ConsumeUntil(ctx, s.consumer(s.stateTopic()), stream.Positions(bounds.Start[:1]), bounds.End, func(record stream.Record) error {
+	consume := func(ctx context.Context, from []stream.Position, take func(stream.Record) error) error {
+		return s.consume(ctx, s.stateTopic(), from, take)
+	}
+	err = stream.ConsumeUntil(ctx, consume, stream.Positions(bounds.Start[:1]), bounds.End, func(record stream.Record) error {
 		state[string(record.Key)] = record.Value
 		return nil
 	})
@@ -52,7 +55,7 @@ func (s *Stream) savedCheckpoint(ctx context.Context) (*schema.Checkpoint, error
 	return checkpoint, nil
 }
 
-// LastMark returns the checkpoint's mark. A damaged checkpoint is for ingest to report.
+// LastMark returns the checkpoint's watermark. A damaged checkpoint is for ingest to report.
 func (s *Stream) LastMark(ctx context.Context) (*schema.Mark, error) {
 	checkpoint, err := s.savedCheckpoint(ctx)
 	if fault.IsHalt(err) {

@@ -34,7 +34,8 @@ func (s *Stream) Handover(id string) (*Handover, error) {
 		return nil, fmt.Errorf("%s has no inbox that follows a stream: run this where the sink runs", s.dir)
 	}
 	strangers, err := s.in.strangers(state, s.in.waiting()...)
-	if id = strings.ToLower(id); id == "" && len(strangers) == 1 {
+	id = strings.ToLower(id)
+	if id == "" && len(strangers) == 1 {
 		id = strangers[0]
 	}
 	switch {
@@ -52,7 +53,7 @@ func (s *Stream) Handover(id string) (*Handover, error) {
 
 // Consume hands over each whole file from a position on, and returns.
 func (h *Handover) Consume(ctx context.Context, from []stream.Position, take func(stream.Record) error) error {
-	found, err := h.in.shelf()
+	found, err := h.in.index()
 	if err != nil {
 		return err
 	}
@@ -66,23 +67,25 @@ func (h *Handover) Consume(ctx context.Context, from []stream.Position, take fun
 		p, err := f.read()
 		if unusable(err) {
 			// The sink may have moved it.
-			if found, err = h.in.shelf(); err == nil {
+			if found, err = h.in.index(); err == nil {
 				_, p, err = found.find(f.number)
 			}
 		}
 		if p != nil {
-			stored, err = append(stored, f), p.handOver(f.number, take)
+			stored = append(stored, f)
+			err = p.handOver(f.number, take)
 		}
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
 	}
-	_, opening, err := (&shelf{id: h.New, loose: h.in.waiting()}).find(0)
+	_, opening, err := (&fileIndex{id: h.New, undated: h.in.waiting()}).find(0)
 	if err != nil {
 		return err
 	}
 	h.End = max(first, found.filed, numbersOf(files).end())
-	if h.Unopened = opening == nil; !h.Unopened {
+	h.Unopened = opening == nil
+	if !h.Unopened {
 		h.End = max(h.End, opening.filesOf(h.Old))
 	}
 	h.GivenUp = between(first, h.End).without(numbersOf(stored))

@@ -41,7 +41,7 @@ func (s *Stream) Diagnose(ctx context.Context) (findings []fault.Finding) {
 }
 
 func (s *Stream) diagnoseOutbox() ([]fault.Finding, error) {
-	kept, err := s.out.shelf()
+	kept, err := s.out.index()
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (s *Stream) diagnoseInbox() ([]fault.Finding, error) {
 		return []fault.Finding{{Verdict: fault.Warning, Detail: "the sink has taken no file yet",
 			Fix: "start the sink, and have a carrier move files from the outbox's ready folder to " + s.in.at(readyDir)}}, nil
 	}
-	found, err := s.in.shelf()
+	found, err := s.in.index()
 	if err != nil {
 		return nil, err
 	}

@@ -83,7 +83,7 @@ func newStreamID() string {
 func streamEnd(stream string, files int64) string { return fmt.Sprintf("%s%010x", stream[10:], files) }
 
 // filesOf returns what a first file knows of the length of a stream, or 0.
-func (p *parcel) filesOf(stream string) int64 {
+func (p *payload) filesOf(stream string) int64 {
 	digits, named := strings.CutPrefix(p.previous, stream[10:])
 	files, err := strconv.ParseInt(digits, 16, 64)
 	if !named || err != nil {
@@ -97,8 +97,8 @@ func checksum(content []byte) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// A parcel is the content of a file that has passed its checksum.
-type parcel struct {
+// A payload is the content of a file that has passed its checksum.
+type payload struct {
 	// previous is the checksum of the file before, which shows a stream that forked.
 	previous string
 	written  time.Time
@@ -111,14 +111,14 @@ func pack(stream string, number int64, previous string, written time.Time, batch
 	return name{stream, number, checksum(content)}, content
 }
 
-func parseParcel(n name, content []byte) (*parcel, error) {
+func parsePayload(n name, content []byte) (*payload, error) {
 	if checksum(content) != n.checksum {
 		return nil, errDamaged
 	}
 	end := bytes.IndexByte(content[:min(len(content), maxHeader)], '\n') + 1
 	var version, millis int64
 	var inside name
-	p := &parcel{packed: content[end:]}
+	p := &payload{packed: content[end:]}
 	_, err := fmt.Sscanf(string(content[:end]), headerLayout, &version, &inside.stream, &inside.number, &p.previous, &millis)
 	if version > container {
 		return nil, fault.UpgradeNeeded.Haltf("upgrade wfarchive on this side", "file %d has the newer layout %d", n.number, version)
@@ -131,7 +131,7 @@ func parseParcel(n name, content []byte) (*parcel, error) {
 }
 
 // batch returns the encoded schema.Batch.
-func (p *parcel) batch() ([]byte, error) { return unpacker().DecodeAll(p.packed, nil) }
+func (p *payload) batch() ([]byte, error) { return unpacker().DecodeAll(p.packed, nil) }
 
 // A file is a name in a folder, as the carrier spelled it.
 type file struct {
@@ -141,7 +141,7 @@ type file struct {
 
 func (f file) path() string { return filepath.Join(f.dir, f.base) }
 
-func (f file) read() (*parcel, error) {
+func (f file) read() (*payload, error) {
 	opened, err := os.Open(f.path())
 	if err != nil {
 		return nil, err
@@ -160,7 +160,7 @@ func (f file) read() (*parcel, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	return parseParcel(f.name, content[:size])
+	return parsePayload(f.name, content[:size])
 }
 
 // moveTo also restores the name's spelling.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"wfarchive/internal/durable"
 	"wfarchive/internal/stage"
 )
 
@@ -60,20 +61,20 @@ func (f folder) lead(ctx context.Context, waiting func(), work func(context.Cont
 	won, err := lock.TryLock()
 	if err == nil && !won {
 		waiting()
-		_, err = lock.TryLockContext(ctx, pollGap)
+		_, err = lock.TryLockContext(ctx, pollInterval)
 	}
 	if err != nil {
 		return fmt.Errorf("lock %s: %w", f, err)
 	}
-	held, err := lock.Stat()
+	checked, err := lock.Stat()
 	if err != nil {
 		return err
 	}
 	term, depose := context.WithCancelCause(ctx)
 	defer depose(nil)
 	go func() {
-		for stage.Sleep(term, pollGap) {
-			if now, err := os.Stat(lock.Path()); err != nil || !os.SameFile(held, now) {
+		for stage.Sleep(term, pollInterval) {
+			if now, err := os.Stat(lock.Path()); err != nil || !os.SameFile(checked, now) {
 				depose(fmt.Errorf("%s was removed or replaced", f))
 			}
 		}
@@ -95,37 +96,12 @@ func makeDir(dir string) error {
 	if err := os.Mkdir(dir, dirMode); err != nil {
 		return ignore(err, fs.ErrExist)
 	}
-	return errors.Join(os.Chmod(dir, dirMode), syncDir(filepath.Dir(dir)))
+	return errors.Join(os.Chmod(dir, dirMode), durable.Sync(filepath.Dir(dir)))
 }
 
-func syncDir(dir string) error {
-	opened, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(opened.Sync(), opened.Close())
-}
-
-// replaceFile is durable and takes one step. Its callers hold the folder's
-// lock, so one temporary name serves them all and crashes leave no litter.
+// replaceFile needs the folder's lock.
 func replaceFile(path string, content []byte, mode fs.FileMode) error {
-	dir := filepath.Dir(path)
-	temporary := filepath.Join(dir, ".tmp")
-	if err := ignore(os.Remove(temporary), fs.ErrNotExist); err != nil {
-		return err
-	}
-	opened, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = opened.Write(content)
-	if err := errors.Join(err, opened.Chmod(mode), opened.Sync(), opened.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temporary, path); err != nil {
-		return err
-	}
-	return syncDir(dir)
+	return durable.WriteVia(filepath.Join(filepath.Dir(path), ".tmp"), path, content, mode)
 }
 
 func ignore(err, harmless error) error {

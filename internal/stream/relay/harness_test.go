@@ -68,16 +68,16 @@ type link struct {
 	t        *testing.T
 	from, to *Stream
 	// taken is what the carrier has removed from the outbox, by number.
-	taken map[int64]parcelCopy
+	taken map[int64]fileCopy
 }
 
-type parcelCopy struct {
+type fileCopy struct {
 	base    string
 	content []byte
 }
 
 func newLink(t *testing.T, mids ...int64) *link {
-	l := &link{t: t, from: ingesting(t, t.TempDir()), to: open(t, t.TempDir()), taken: map[int64]parcelCopy{}}
+	l := &link{t: t, from: ingesting(t, t.TempDir()), to: open(t, t.TempDir()), taken: map[int64]fileCopy{}}
 	require.NoError(t, l.to.in.create(readyDir))
 	send(t, l.from, mids...)
 	l.take()
@@ -86,7 +86,7 @@ func newLink(t *testing.T, mids ...int64) *link {
 
 func (l *link) take() {
 	for _, f := range listed(l.t, l.from.out.at(readyDir)) {
-		l.taken[f.number] = parcelCopy{f.base, contentOf(l.t, f)}
+		l.taken[f.number] = fileCopy{f.base, contentOf(l.t, f)}
 		require.NoError(l.t, os.Remove(f.path()))
 	}
 }
@@ -105,10 +105,10 @@ func (l *link) deliver(numbers ...int64) {
 func (l *link) sink(from, end int64) (mids []int64, err error) {
 	ctx, cancel := context.WithTimeout(l.t.Context(), wait)
 	defer cancel()
-	err = l.to.LeadSink(ctx, "archive", func() {}, func(ctx context.Context, commit stream.Commit) error {
-		return stream.ConsumeUntil(ctx, l.to.Consume, stream.Positions([]int64{from}), []int64{end}, func(record stream.Record) error {
+	err = l.to.LeadSink(ctx, "archive", func() {}, func(ctx context.Context, lead stream.Lead) error {
+		return stream.ConsumeUntil(ctx, lead.Consume, stream.Positions([]int64{from}), []int64{end}, func(record stream.Record) error {
 			mids = append(mids, midsOf(l.t, record.Value)...)
-			return commit(ctx, stream.Positions([]int64{record.Offset + 1}))
+			return lead.Commit(ctx, stream.Positions([]int64{record.Offset + 1}))
 		})
 	})
 	return mids, err

@@ -50,7 +50,7 @@ func (in inbox) state() (state inboxState, err error) {
 		return state, ignore(err, fs.ErrNotExist)
 	}
 	if json.Unmarshal(content, &state) != nil {
-		return state, fault.DamagedState.Haltf("delete it; the sink finds its place from the archive", "%s is damaged", in.at(stateFile))
+		return state, fault.DamagedState.Haltf("delete it; the sink finds its offset from the archive", "%s is damaged", in.at(stateFile))
 	}
 	return state, nil
 }
@@ -77,10 +77,10 @@ func (in inbox) waiting() []string {
 	return []string{in.at(readyDir), in.at(delayedDir), in.at(lockedDir)}
 }
 
-// shelf is of the stream that the sink follows, or else of the one it would take up.
-func (in inbox) shelf() (*shelf, error) {
+// index is of the stream that the sink follows, or else of the one it would take up.
+func (in inbox) index() (*fileIndex, error) {
 	state, err := in.state()
-	s := &shelf{id: state.Stream, start: state.Start, filed: state.Filed, loose: in.waiting(), dated: in.at(completedDir)}
+	s := &fileIndex{id: state.Stream, start: state.Start, filed: state.Filed, undated: in.waiting(), dated: in.at(completedDir)}
 	if err != nil || s.id != "" {
 		return s, err
 	}
@@ -98,7 +98,7 @@ func (in inbox) shelf() (*shelf, error) {
 	if err != nil || s.id != "" {
 		return s, err
 	}
-	arrived, err := list(s.loose...)
+	arrived, err := list(s.undated...)
 	for _, f := range arrived {
 		if _, err := f.read(); !unusable(err) {
 			s.id = f.stream
@@ -110,7 +110,7 @@ func (in inbox) shelf() (*shelf, error) {
 
 // lacking returns the files from a number on that are known to exist and have
 // not come whole, and those of them that came damaged.
-func (in inbox) lacking(s *shelf, from int64) (missing, damaged Numbers, err error) {
+func (in inbox) lacking(s *fileIndex, from int64) (missing, damaged Numbers, err error) {
 	files, err := s.all(from)
 	if err != nil {
 		return nil, nil, err

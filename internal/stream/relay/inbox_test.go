@@ -87,8 +87,8 @@ func TestResendingWhatIsReportedCompletesAnyMishandledStream(t *testing.T) {
 func TestFilesStayLockedUntilCommitted(t *testing.T) {
 	l := newLink(t, 10, 11)
 	l.deliver(0, 1)
-	require.NoError(t, l.to.LeadSink(t.Context(), "archive", func() {}, func(ctx context.Context, _ stream.Commit) error {
-		return stream.ConsumeUntil(ctx, l.to.Consume, stream.Positions([]int64{0}), []int64{2}, func(stream.Record) error { return nil })
+	require.NoError(t, l.to.LeadSink(t.Context(), "archive", func() {}, func(ctx context.Context, lead stream.Lead) error {
+		return stream.ConsumeUntil(ctx, lead.Consume, stream.Positions([]int64{0}), []int64{2}, func(stream.Record) error { return nil })
 	}))
 	require.Equal(t, "0-1", l.holds(lockedDir))
 	l.requireSink(0, 2, 10, 11)

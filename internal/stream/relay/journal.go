@@ -19,12 +19,12 @@ const (
 	// A frame is its batch's length and CRC-32, then the batch.
 	frameHeader = 8
 
-	// A file is closed at rollBytes, or rollGap after its first event.
-	rollBytes = 4 << 20
-	rollGap   = 2 * time.Second
-	// idleGap closes a file of marks alone. It shows the sink a lost last file,
+	// A file is closed at rollBytes, or rollInterval after its first event.
+	rollBytes    = 4 << 20
+	rollInterval = 2 * time.Second
+	// idleInterval closes a file of watermarks alone. It shows the sink a lost last file,
 	// and must be well under the time for which verify waits for progress.
-	idleGap = 5 * time.Second
+	idleInterval = 5 * time.Second
 )
 
 // A journal gathers the batches of the next file. Its name is the outbox's
@@ -97,11 +97,11 @@ func (j *journal) append(batch *schema.Batch) error {
 		return errors.Join(err, opened.Truncate(j.size))
 	}
 	j.size += int64(len(frame))
-	gap := rollGap
+	interval := rollInterval
 	if batch.Empty() {
-		gap = idleGap
+		interval = idleInterval
 	}
-	if due := time.Now().Add(gap); j.due.IsZero() || due.Before(j.due) {
+	if due := time.Now().Add(interval); j.due.IsZero() || due.Before(j.due) {
 		j.due = due
 	}
 	return nil
@@ -109,7 +109,7 @@ func (j *journal) append(batch *schema.Batch) error {
 
 func (j *journal) ripe() bool { return j.size >= rollBytes || j.size > 0 && time.Now().After(j.due) }
 
-// lacks reports whether the journal is short of a place that its stream had reached.
+// lacks reports whether the journal is short of a point that its stream had reached.
 func (j *journal) lacks(stream string, number, size int64) bool {
 	return j.stream == stream && (j.number < number || j.number == number && j.size < size)
 }

@@ -97,7 +97,8 @@ func (n Numbers) without(other Numbers) (left Numbers) {
 func (n Numbers) String() string {
 	words := make([]string, len(n))
 	for i, span := range n {
-		if words[i] = strconv.FormatInt(span.First, 10); span.Last > span.First {
+		words[i] = strconv.FormatInt(span.First, 10)
+		if span.Last > span.First {
 			words[i] += "-" + strconv.FormatInt(span.Last, 10)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"wfarchive/internal/durable"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -97,9 +98,9 @@ func (o *outbox) load(f file) error {
 	if err != nil {
 		return err
 	}
-	known, sealed := o.journal, checkpoint.GetOffsets()
+	known, noted := o.journal, checkpoint.GetOffsets()
 	if known != nil && found.lacks(known.stream, known.number, known.size) ||
-		len(sealed) == 2 && found.lacks(checkpoint.StreamId, sealed[0], sealed[1]) {
+		len(noted) == 2 && found.lacks(checkpoint.StreamId, noted[0], noted[1]) {
 		return o.renew()
 	}
 	o.journal = found
@@ -129,6 +130,8 @@ func (o *outbox) renewAfter(previous string) error {
 
 // roll turns the journal into a file. Making the next journal is the step that
 // counts: a file staged before it is thrown away, and after it is sent as it is.
+// So after a crash, staging may hold journal 7 with file 7, which recover removes,
+// or journal 8 with file 7 and perhaps journal 7, and then recover sends the file.
 func (o *outbox) roll() error {
 	j := o.journal
 	if j.size == 0 {
@@ -178,13 +181,13 @@ func (o *outbox) dispatch() error {
 			return fmt.Errorf("an outbox needs a file system with hard links: %w", err)
 		}
 		// A carrier may remove a folder that it has emptied.
-		if err := errors.Join(syncDir(f.dir), syncDir(kept), o.create(readyDir)); err != nil {
+		if err := errors.Join(durable.Sync(f.dir), durable.Sync(kept), o.create(readyDir)); err != nil {
 			return err
 		}
 		if _, err := f.moveTo(o.at(readyDir)); err != nil {
 			return err
 		}
-		if err := ignore(syncDir(o.at(readyDir)), fs.ErrNotExist); err != nil {
+		if err := ignore(durable.Sync(o.at(readyDir)), fs.ErrNotExist); err != nil {
 			return err
 		}
 	}
@@ -238,9 +241,9 @@ func (o *outbox) prune(limit time.Time) error {
 	return nil
 }
 
-// shelf finds the kept copies, and changes nothing.
-func (o *outbox) shelf() (*shelf, error) {
-	s := &shelf{dated: o.at(keptDir)}
+// index finds the kept copies, and changes nothing.
+func (o *outbox) index() (*fileIndex, error) {
+	s := &fileIndex{dated: o.at(keptDir)}
 	newest, all, err := o.journals()
 	if len(all) == 0 {
 		return s, err

@@ -19,7 +19,7 @@ import (
 
 func saveCheckpoint(t *testing.T, s *Stream) {
 	checkpoint := &schema.Checkpoint{Mark: &schema.Mark{Position: "here", ReadThrough: 5}}
-	require.NoError(t, s.Seal(t.Context(), checkpoint))
+	require.NoError(t, s.NoteOffsets(t.Context(), checkpoint))
 	require.NoError(t, s.Save(t.Context(), checkpoint))
 }
 

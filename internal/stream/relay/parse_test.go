@@ -20,7 +20,7 @@ const someStream = "6b3720aa0c1d2e3f"
 func TestURLs(t *testing.T) {
 	s, err := Open("FILE://localhost/var/my%20relay/?retention-days=30&patience=2m")
 	require.NoError(t, err)
-	require.Equal(t, []any{"/var/my relay", 30 * day, 2 * time.Minute}, []any{s.dir, s.retention, s.patience})
+	require.Equal(t, []any{"/var/my relay", 30 * day, 2 * time.Minute}, []any{s.dir, s.retention, s.timeout})
 	for url, complaint := range map[string]string{
 		"file://var/relay": "three slashes", "file://": "three slashes", "file:///a#b": "%23",
 		"file:///a?retention-days=0": "from 1", "file:///a?patience=3": "duration", "file:///a?keep=1": `"keep"`,
@@ -32,7 +32,7 @@ func TestURLs(t *testing.T) {
 
 func TestLimitsAndLaterLayouts(t *testing.T) {
 	newer := []byte("wfarchive-relay 2 and so on\n")
-	_, err := parseParcel(name{someStream, 0, checksum(newer)}, newer)
+	_, err := parsePayload(name{someStream, 0, checksum(newer)}, newer)
 	require.True(t, fault.IsHalt(err))
 
 	huge := file{name{someStream, 0, noChecksum}, t.TempDir(), "huge"}
@@ -43,7 +43,7 @@ func TestLimitsAndLaterLayouts(t *testing.T) {
 
 	claim, err := (&zstd.Header{HasFCS: true, FrameContentSize: maxFileBytes + 1, WindowSize: 1 << 20}).AppendTo(nil)
 	require.NoError(t, err)
-	_, err = (&parcel{packed: claim}).batch()
+	_, err = (&payload{packed: claim}).batch()
 	require.ErrorIs(t, err, zstd.ErrDecoderSizeExceeded)
 }
 
@@ -69,11 +69,11 @@ func FuzzStreamEnd(f *testing.F) {
 	f.Add(noChecksum, int64(7))
 	f.Add(someStream[10:]+"-000000001", int64(maxNumber))
 	f.Fuzz(func(t *testing.T, previous string, files int64) {
-		require.LessOrEqual(t, (&parcel{previous: previous}).filesOf(someStream), int64(maxNumber))
+		require.LessOrEqual(t, (&payload{previous: previous}).filesOf(someStream), int64(maxNumber))
 		if files >= 0 && files <= maxNumber {
 			end := streamEnd(someStream, files)
 			require.Len(t, end, len(noChecksum))
-			require.Equal(t, files, (&parcel{previous: end}).filesOf(someStream))
+			require.Equal(t, files, (&payload{previous: end}).filesOf(someStream))
 		}
 	})
 }
@@ -99,17 +99,17 @@ func FuzzNumbers(f *testing.F) {
 	})
 }
 
-func FuzzParcel(f *testing.F) {
+func FuzzPayload(f *testing.F) {
 	_, content := pack(someStream, 7, noChecksum, time.Now(), []byte("batch"))
 	f.Add(content)
 	f.Fuzz(func(t *testing.T, content []byte) {
 		// With the right checksum, so that the parser behind it is reached.
-		if p, err := parseParcel(name{someStream, 7, checksum(content)}, content); err == nil {
+		if p, err := parsePayload(name{someStream, 7, checksum(content)}, content); err == nil {
 			value, _ := p.batch()
 			require.LessOrEqual(t, len(value), maxFileBytes)
 		}
 		n, packed := pack(someStream, 7, noChecksum, time.Now(), content)
-		p, err := parseParcel(n, packed)
+		p, err := parsePayload(n, packed)
 		require.NoError(t, err)
 		value, err := p.batch()
 		require.NoError(t, err)

@@ -13,12 +13,9 @@ import (
 	"wfarchive/internal/stream"
 )
 
-// clerkKey marks the context of a leading sink. Only calls made in it move files.
-type clerkKey struct{}
-
 // LeadSink makes the inbox, and runs work while this is its one active sink.
 // An inbox feeds one archive at a time, whichever that is.
-func (s *Stream) LeadSink(ctx context.Context, _ string, waiting func(), work func(context.Context, stream.Commit) error) error {
+func (s *Stream) LeadSink(ctx context.Context, _ string, waiting func(), work func(context.Context, stream.Lead) error) error {
 	if err := s.in.create(readyDir, lockedDir, delayedDir, failedDir, completedDir); err != nil {
 		return err
 	}
@@ -29,9 +26,9 @@ func (s *Stream) LeadSink(ctx context.Context, _ string, waiting func(), work fu
 		}
 		term, resign := context.WithCancelCause(ctx)
 		defer resign(nil)
-		c, err := s.newClerk(id, resign)
+		c, err := s.newInboxReader(id, resign)
 		if err == nil {
-			err = work(context.WithValue(term, clerkKey{}, c), c.commit)
+			err = work(term, c)
 		}
 		if errors.Is(context.Cause(term), errAccepted) {
 			return nil
@@ -43,11 +40,11 @@ func (s *Stream) LeadSink(ctx context.Context, _ string, waiting func(), work fu
 // awaitStream returns the id of the inbox's stream, which a new inbox takes
 // from the first whole file.
 func (s *Stream) awaitStream(ctx context.Context) (id string, err error) {
-	for began := time.Now(); ctx.Err() == nil; stage.Sleep(ctx, pollGap) {
+	for began := time.Now(); ctx.Err() == nil; stage.Sleep(ctx, pollInterval) {
 		if err := s.carry(); err != nil {
 			return "", err
 		}
-		found, err := s.in.shelf()
+		found, err := s.in.index()
 		if err != nil {
 			return "", err
 		}
@@ -61,7 +58,7 @@ func (s *Stream) awaitStream(ctx context.Context) (id string, err error) {
 			})
 			return id, err
 		}
-		if time.Since(began) > s.patience {
+		if time.Since(began) > s.timeout {
 			return "", s.nothingCame()
 		}
 	}
@@ -77,25 +74,20 @@ func (s *Stream) nothingCame() error {
 	return errors.Join(err, fmt.Errorf("no file has come yet: have a carrier move files from the outbox's ready folder to %s", s.in.at(readyDir)))
 }
 
-// shelf is the inbox's, or beside an outbox alone, that of its kept copies.
-func (s *Stream) shelf() (*shelf, error) {
+// index is the inbox's, or beside an outbox alone, that of its kept copies.
+func (s *Stream) index() (*fileIndex, error) {
 	if s.in.present() {
-		return s.in.shelf()
+		return s.in.index()
 	}
-	return s.out.shelf()
+	return s.out.index()
 }
 
 // Bounds has one partition, whose offsets are the files' numbers. The name
 // holds the id, so the sink reads a stream that was accepted from its start.
-func (s *Stream) Bounds(ctx context.Context) (stream.Bounds, error) {
-	found, err := s.shelf()
+func (s *Stream) Bounds(context.Context) (stream.Bounds, error) {
+	found, err := s.index()
 	if err != nil {
 		return stream.Bounds{}, err
-	}
-	if c, leads := ctx.Value(clerkKey{}).(*clerk); leads {
-		if err := c.check(ctx); err != nil {
-			return stream.Bounds{}, err
-		}
 	}
 	end, err := found.end()
 	return stream.Bounds{Name: "relay-" + found.id, ID: found.id, Start: []int64{found.start}, End: []int64{end}}, err
@@ -104,7 +96,7 @@ func (s *Stream) Bounds(ctx context.Context) (stream.Bounds, error) {
 // OffsetsAt returns the first file closed at or after a time. A file that is
 // not here counts as such, so that it is not passed over.
 func (s *Stream) OffsetsAt(_ context.Context, t time.Time) ([]int64, error) {
-	found, err := s.shelf()
+	found, err := s.index()
 	if err != nil {
 		return nil, err
 	}
@@ -120,20 +112,17 @@ func (s *Stream) OffsetsAt(_ context.Context, t time.Time) ([]int64, error) {
 // Consume hands over each file as one record. It fails, with the numbers to
 // send again, at a file that does not come.
 func (s *Stream) Consume(ctx context.Context, from []stream.Position, take func(stream.Record) error) error {
-	number, fetch := from[0].Offset, (&browser{Stream: s}).fetch
-	if c, leads := ctx.Value(clerkKey{}).(*clerk); leads {
-		if err := c.place(ctx, number); err != nil {
-			return err
-		}
-		fetch = c.fetch
-	}
+	return consume(ctx, from[0].Offset, (&browser{Stream: s}).fetch, take)
+}
+
+func consume(ctx context.Context, number int64, fetch func(context.Context, int64) (*payload, error), take func(stream.Record) error) error {
 	for ctx.Err() == nil {
 		p, err := fetch(ctx, number)
 		switch {
 		case err != nil:
 			return err
 		case p == nil:
-			stage.Sleep(ctx, pollGap)
+			stage.Sleep(ctx, pollInterval)
 			continue
 		}
 		if err := p.handOver(number, take); err != nil {
@@ -144,7 +133,7 @@ func (s *Stream) Consume(ctx context.Context, from []stream.Position, take func(
 	return ctx.Err()
 }
 
-func (p *parcel) handOver(number int64, take func(stream.Record) error) error {
+func (p *payload) handOver(number int64, take func(stream.Record) error) error {
 	value, err := p.batch()
 	if err != nil {
 		return fault.RelayConflict.Haltf(restartRemedy, "file %d passes its checksum but cannot be unpacked (%v)", number, err)
@@ -155,14 +144,14 @@ func (p *parcel) handOver(number int64, take func(stream.Record) error) error {
 // A browser reads files wherever they lie, beside a sink or without one.
 type browser struct {
 	*Stream
-	known *shelf
+	known *fileIndex
 	// The wanted file has been late since lateSince, with lateBytes of it here.
 	lateSince time.Time
 	lateBytes int64
 }
 
-func (b *browser) fetch(_ context.Context, number int64) (*parcel, error) {
-	now, err := b.shelf()
+func (b *browser) fetch(_ context.Context, number int64) (*payload, error) {
+	now, err := b.index()
 	if err != nil {
 		return nil, err
 	}
@@ -188,7 +177,7 @@ func (b *browser) fetch(_ context.Context, number int64) (*parcel, error) {
 	if b.lateSince.IsZero() || size != b.lateBytes {
 		b.lateSince, b.lateBytes = time.Now(), size
 	}
-	if time.Since(b.lateSince) < b.patience {
+	if time.Since(b.lateSince) < b.timeout {
 		return nil, nil
 	}
 	missing, damaged, err := b.in.lacking(now, number)

@@ -19,15 +19,15 @@ import (
 // What holds unless the URL says otherwise.
 const (
 	defaultRetentionDays = 7
-	defaultPatience      = 10 * time.Second
+	defaultTimeout       = 10 * time.Second
 )
 
 const (
 	day              = 24 * time.Hour
 	maxRetentionDays = 36500
-	// pollGap is how often a folder or a lock is looked at.
-	pollGap  = 100 * time.Millisecond
-	pruneGap = time.Hour
+	// pollInterval is how often a folder or a lock is looked at.
+	pollInterval  = 100 * time.Millisecond
+	pruneInterval = time.Hour
 )
 
 var errURLShape = errors.New("write the stream URL as file:///folder, with three slashes")
@@ -37,8 +37,8 @@ var errURLShape = errors.New("write the stream URL as file:///folder, with three
 type Stream struct {
 	dir       string
 	retention time.Duration
-	// patience is how long a file may be late or incomplete before it is reported.
-	patience time.Duration
+	// timeout is how long a file may be late or incomplete before it is reported.
+	timeout time.Duration
 
 	out *outbox
 	in  inbox
@@ -58,7 +58,7 @@ func Open(rawURL string) (*Stream, error) {
 	}
 	dir := filepath.Clean(parsed.Path)
 	s := &Stream{
-		dir: dir, retention: defaultRetentionDays * day, patience: defaultPatience,
+		dir: dir, retention: defaultRetentionDays * day, timeout: defaultTimeout,
 		out: &outbox{folder: folder(filepath.Join(dir, "outbox"))}, in: inbox{folder(filepath.Join(dir, "inbox"))},
 	}
 	for key := range options {
@@ -70,7 +70,7 @@ func Open(rawURL string) (*Stream, error) {
 			}
 			s.retention = time.Duration(days) * day
 		case "patience":
-			if s.patience, err = time.ParseDuration(value); err != nil || s.patience <= 0 {
+			if s.timeout, err = time.ParseDuration(value); err != nil || s.timeout <= 0 {
 				return nil, errors.New("patience in the stream URL must be a duration, such as 90s or 5m")
 			}
 		default:

@@ -50,7 +50,7 @@ func (s *Stream) Resend(id string, wanted Numbers) (Numbers, error) {
 	if err := s.needOutbox(); err != nil {
 		return nil, err
 	}
-	kept, err := s.out.shelf()
+	kept, err := s.out.index()
 	if err != nil {
 		return nil, err
 	}

@@ -18,69 +18,69 @@ type suspect struct {
 }
 
 // sort takes every whole file out of ready.
-func (c *clerk) sort(ctx context.Context, state inboxState) error {
-	if err := c.carry(); err != nil {
+func (r *inboxReader) sort(ctx context.Context, state inboxState) error {
+	if err := r.carry(); err != nil {
 		return err
 	}
 	// A carrier that stalled may finish a file after it was moved to failed.
-	files, err := list(c.in.at(readyDir), c.in.at(failedDir))
+	files, err := list(r.in.at(readyDir), r.in.at(failedDir))
 	if err != nil {
 		return err
 	}
-	before := c.suspects
-	c.suspects = map[string]suspect{}
+	before := r.suspects
+	r.suspects = map[string]suspect{}
 	for _, f := range files {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if err := ignore(c.examine(ctx, f, before[f.path()], state), fs.ErrNotExist); err != nil {
+		if err := ignore(r.examine(ctx, f, before[f.path()], state), fs.ErrNotExist); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *clerk) examine(ctx context.Context, f file, known suspect, state inboxState) error {
+func (r *inboxReader) examine(ctx context.Context, f file, known suspect, state inboxState) error {
 	info, err := os.Stat(f.path())
 	if err != nil {
 		return err
 	}
 	if known.size != info.Size() || !known.modified.Equal(info.ModTime()) {
 		if _, err := f.read(); err == nil {
-			return c.admit(ctx, f, state)
+			return r.takeIn(ctx, f, state)
 		} else if !errors.Is(err, errDamaged) {
 			return err
 		}
 		known = suspect{info.Size(), info.ModTime(), time.Now()}
 	}
-	if f.dir == c.in.at(failedDir) || time.Since(known.since) < c.patience {
-		c.suspects[f.path()] = known
+	if f.dir == r.in.at(failedDir) || time.Since(known.since) < r.timeout {
+		r.suspects[f.path()] = known
 		return nil
 	}
 	// Times are coarse, so a change may have gone unseen.
 	if _, err := f.read(); err == nil {
-		return c.admit(ctx, f, state)
+		return r.takeIn(ctx, f, state)
 	}
-	return c.fail(ctx, f)
+	return r.fail(ctx, f)
 }
 
-// admit places a whole file.
-func (c *clerk) admit(ctx context.Context, f file, state inboxState) error {
-	if failed := c.in.at(failedDir, f.String()); failed != f.path() {
+// takeIn places a whole file.
+func (r *inboxReader) takeIn(ctx context.Context, f file, state inboxState) error {
+	if failed := r.in.at(failedDir, f.String()); failed != f.path() {
 		if err := ignore(os.Remove(failed), fs.ErrNotExist); err != nil {
 			return err
 		}
 	}
 	switch {
 	case slices.Contains(state.Retired, f.stream):
-		return c.complete(f)
-	case f.stream != c.id:
-		_, err := f.moveTo(c.in.at(delayedDir))
+		return r.complete(f)
+	case f.stream != r.id:
+		_, err := f.moveTo(r.in.at(delayedDir))
 		return err
-	case f.number < min(state.Start, c.next):
+	case f.number < min(state.Start, r.next):
 		return os.Remove(f.path())
 	}
-	twin, p, err := c.find(ctx, f.number)
+	twin, p, err := r.find(ctx, f.number)
 	switch {
 	case err != nil:
 		return err
@@ -90,25 +90,25 @@ func (c *clerk) admit(ctx context.Context, f file, state inboxState) error {
 		return os.Remove(f.path())
 	}
 	into := delayedDir
-	if f.number == c.next {
+	if f.number == r.next {
 		into = lockedDir
 	}
-	if f, err = f.moveTo(c.in.at(into)); err == nil {
-		c.held[f.number] = f
+	if f, err = f.moveTo(r.in.at(into)); err == nil {
+		r.checked[f.number] = f
 	}
 	return err
 }
 
-func (c *clerk) fail(ctx context.Context, f file) error {
-	_, err := f.moveTo(c.in.at(failedDir))
+func (r *inboxReader) fail(ctx context.Context, f file) error {
+	_, err := f.moveTo(r.in.at(failedDir))
 	if err == nil {
 		zerolog.Ctx(ctx).Warn().Int64("number", f.number).Str("file", f.String()).Msg("a damaged relay file was moved to failed")
 	}
 	return ignore(err, fs.ErrNotExist)
 }
 
-func (c *clerk) complete(f file) error {
-	dir, err := today(c.completed.dated)
+func (r *inboxReader) complete(f file) error {
+	dir, err := today(r.completed.dated)
 	if err == nil {
 		_, err = f.moveTo(dir)
 	}

@@ -45,10 +45,10 @@ func (s *Stream) LeadIngest(ctx context.Context, waiting func(), work func(conte
 // tendOutbox closes files on time, also while ingest is halted, and prunes.
 func (s *Stream) tendOutbox(ctx context.Context) {
 	var pruned time.Time
-	for stage.Sleep(ctx, 2*pollGap) {
+	for stage.Sleep(ctx, 2*pollInterval) {
 		// Publish meets the same trouble, and reports it.
 		_ = s.out.use(ctx, s.out.rollIfRipe)
-		if time.Since(pruned) > pruneGap {
+		if time.Since(pruned) > pruneInterval {
 			pruned = time.Now()
 			if err := s.out.prune(pruned.Add(-s.retention)); err != nil {
 				zerolog.Ctx(ctx).Warn().Err(err).Msg("kept copies not pruned")
@@ -101,7 +101,7 @@ func (o *outbox) lost(checkpoint *schema.Checkpoint, current file) string {
 	if checkpoint == nil || checkpoint.StreamId == current.stream {
 		return ""
 	}
-	return fmt.Sprintf("%s no longer holds stream %s (`wfarchive relay restart` mends this without ClickHouse)", o.folder, checkpoint.StreamId)
+	return fmt.Sprintf("%s no longer holds stream %s (`wfarchive relay restart` repairs this without ClickHouse)", o.folder, checkpoint.StreamId)
 }
 
 // Publish returns once the batch is on disk. Beside an inbox alone it has
@@ -132,8 +132,8 @@ func (s *Stream) Publish(ctx context.Context, batch *schema.Batch) error {
 	})
 }
 
-// Seal notes the number of the file being gathered, and its size so far.
-func (s *Stream) Seal(ctx context.Context, checkpoint *schema.Checkpoint) error {
+// NoteOffsets notes the number of the file being gathered, and its size so far.
+func (s *Stream) NoteOffsets(ctx context.Context, checkpoint *schema.Checkpoint) error {
 	return s.out.write(ctx, func() error {
 		j := s.out.journal
 		checkpoint.StreamId, checkpoint.Offsets = j.stream, []int64{j.number, j.size}

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goccy/go-yaml"
 	"github.com/gofiber/fiber/v2"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/semaphore"
@@ -46,7 +45,7 @@ type service struct {
 
 // Mount adds the routes.
 func Mount(ctx context.Context, server *web.App, reader *auditor.Reader) error {
-	description, err := yaml.YAMLToJSON(openAPI)
+	description, err := web.YAMLToJSON(openAPI)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"wfarchive/internal/durable"
 	"wfarchive/query/auditor"
 )
 
@@ -154,19 +156,9 @@ func (f *folder) closed(soFar Manifest, last *auditor.Key) error {
 
 // save replaces a small file in one durable step.
 func (f *folder) save(name string, value any) error {
-	file, err := f.create(name)
-	if err != nil {
+	var text bytes.Buffer
+	if err := writeJSON(&text, value); err != nil {
 		return err
 	}
-	if err := errors.Join(writeJSON(file, value), f.open.Sync(), f.open.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.path(name+partial), f.path(name)); err != nil {
-		return err
-	}
-	dir, err := os.Open(f.dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.WriteVia(f.path(name+partial), f.path(name), text.Bytes(), fileMode)
 }

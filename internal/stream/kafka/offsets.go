@@ -30,10 +30,10 @@ func (s *Stream) end(ctx context.Context) (*schema.Checkpoint, error) {
 	return end, nil
 }
 
-// Seal notes in a checkpoint what the topic has acknowledged so far. A log can
+// NoteOffsets notes in a checkpoint what the topic has acknowledged so far. A log can
 // lose records only when its leader changes, so that makes ingest go back to
 // its last checkpoint, which is then checked.
-func (s *Stream) Seal(ctx context.Context, checkpoint *schema.Checkpoint) error {
+func (s *Stream) NoteOffsets(ctx context.Context, checkpoint *schema.Checkpoint) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p, err := s.openProducer(ctx)
@@ -52,16 +52,16 @@ func (s *Stream) Seal(ctx context.Context, checkpoint *schema.Checkpoint) error 
 	return nil
 }
 
-// lostSince describes what the topic no longer holds of a sealed checkpoint.
+// lostSince describes what the topic no longer holds of what a checkpoint noted.
 // Asking where the epoch ended finds a loss even after the log has grown back.
-func (s *Stream) lostSince(ctx context.Context, sealed, now *schema.Checkpoint) (string, error) {
-	if sealed.StreamId != now.StreamId {
+func (s *Stream) lostSince(ctx context.Context, noted, now *schema.Checkpoint) (string, error) {
+	if noted.StreamId != now.StreamId {
 		return fmt.Sprintf("Kafka topic %s was made again", s.topic), nil
 	}
-	partitions := int32(min(len(now.Offsets), len(sealed.Offsets), len(sealed.LeaderEpochs)))
+	partitions := int32(min(len(now.Offsets), len(noted.Offsets), len(noted.LeaderEpochs)))
 	var request kadm.OffsetForLeaderEpochRequest
 	for partition := range partitions {
-		request.Add(s.topic, partition, sealed.LeaderEpochs[partition])
+		request.Add(s.topic, partition, noted.LeaderEpochs[partition])
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -74,8 +74,8 @@ func (s *Stream) lostSince(ctx context.Context, sealed, now *schema.Checkpoint) 
 		if epoch.EndOffset >= 0 {
 			end = epoch.EndOffset
 		}
-		if end < sealed.Offsets[partition] {
-			return fmt.Sprintf("Kafka lost offsets %d to %d of %s, partition %d", end, sealed.Offsets[partition]-1, s.topic, partition), nil
+		if end < noted.Offsets[partition] {
+			return fmt.Sprintf("Kafka lost offsets %d to %d of %s, partition %d", end, noted.Offsets[partition]-1, s.topic, partition), nil
 		}
 	}
 	return "", nil

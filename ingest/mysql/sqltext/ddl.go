@@ -1,4 +1,4 @@
-package mysql
+package sqltext
 
 import "strings"
 
@@ -14,15 +14,15 @@ func (p *parser) drop() {
 	case p.accept("TABLE", "TABLES"):
 		p.skipCondition()
 		for more := true; more; more = p.accept(",") {
-			p.affect(p.object(), removed)
+			p.affect(p.object(), Removed)
 		}
 	}
 }
 
 func (p *parser) dropDatabase() {
 	p.skipCondition()
-	for _, table := range allTables() {
-		p.affect(objectName{p.text, table}, removed)
+	for _, table := range p.scope.Tables {
+		p.affect(objectName{p.text, table}, Removed)
 	}
 }
 
@@ -40,8 +40,8 @@ func (p *parser) rename() {
 }
 
 func (p *parser) move(from, to objectName) {
-	p.affect(from, removed)
-	p.affect(to, reordered, filled)
+	p.affect(from, Removed)
+	p.affect(to, Reordered, Filled)
 }
 
 func (p *parser) create() {
@@ -52,16 +52,17 @@ func (p *parser) create() {
 	if !p.accept("TABLE") {
 		return
 	}
-	change := effect{action: created, maybe: p.skipCondition()}
+	change := Effect{Action: Created, Maybe: p.skipCondition()}
 	object := p.object()
-	if change.table = p.scope.captured(object.database, object.name); change.table == "" {
+	change.Table = p.scope.Captured(object.database, object.name)
+	if change.Table == "" {
 		return
 	}
 	if replaces {
-		p.affect(object, removed)
+		p.affect(object, Removed)
 	}
 	if isUntraceable, _ := p.scanDefinition(); isUntraceable {
-		p.affect(object, untraceable)
+		p.affect(object, Untraceable)
 	}
 	// A CREATE ... SELECT is logged like this only in statement format, with no rows.
 	selects := false
@@ -71,19 +72,19 @@ func (p *parser) create() {
 	listed := p.accept("(")
 	switch {
 	case selects:
-		p.affect(object, reordered, filled)
+		p.affect(object, Reordered, Filled)
 		return
 	case p.accept("LIKE"):
 		model := p.object()
-		change.like = p.scope.captured(model.database, model.name)
+		change.Like = p.scope.Captured(model.database, model.name)
 	case listed:
 		for more := true; more; more = p.seek(",") && p.accept(",") {
 			if !p.is(notColumns...) {
-				change.columns = append(change.columns, strings.ToLower(p.text))
+				change.Columns = append(change.Columns, strings.ToLower(p.text))
 			}
 		}
 	}
-	p.result.effects = append(p.result.effects, change)
+	p.result.Effects = append(p.result.Effects, change)
 }
 
 func (p *parser) alter() {
@@ -102,10 +103,10 @@ func (p *parser) alter() {
 		table = p.alterClause(table)
 	}
 	if isUntraceable {
-		p.affect(table, untraceable)
+		p.affect(table, Untraceable)
 	}
 	if setsCharset {
-		p.affect(table, converted)
+		p.affect(table, Converted)
 	}
 }
 
@@ -121,28 +122,42 @@ func (p *parser) alterClause(table objectName) objectName {
 		}
 		renames := first.is("CHANGE") && !strings.EqualFold(name, p.text)
 		if renames || p.seek(",", "FIRST", "AFTER") && !p.is(",") {
-			p.affect(table, reordered)
+			p.affect(table, Reordered)
 		}
 	case first.is("DROP", "TRUNCATE") && p.is("PARTITION"), first.is("DISCARD"):
-		p.affect(table, emptied)
+		p.affect(table, Emptied)
 	case first.is("DROP") && !p.is(notColumns...), first.is("RENAME") && p.is("COLUMN"):
-		p.affect(table, reordered)
+		p.affect(table, Reordered)
 	case first.is("RENAME") && !p.is("INDEX", "KEY"):
 		p.accept("TO", "AS", "=")
 		renamed := p.object()
 		p.move(table, renamed)
 		return renamed
 	case first.is("IMPORT"):
-		p.affect(table, filled)
+		p.affect(table, Filled)
 	case first.is("EXCHANGE") && p.seek("TABLE") && p.accept("TABLE"):
-		p.affect(table, emptied, filled)
-		p.affect(p.object(), emptied, filled)
+		p.affect(table, Emptied, Filled)
+		p.affect(p.object(), Emptied, Filled)
 	case first.is("CONVERT") && p.accept("TABLE"):
-		p.affect(p.object(), removed)
-		p.affect(table, filled)
+		p.affect(p.object(), Removed)
+		p.affect(table, Filled)
 	case first.is("CONVERT") && p.is("PARTITION") && p.seek("TABLE") && p.accept("TABLE"):
-		p.affect(table, emptied)
-		p.affect(p.object(), reordered, filled)
+		p.affect(table, Emptied)
+		p.affect(p.object(), Reordered, Filled)
 	}
 	return table
+}
+
+// scanDefinition looks through the rest of a CREATE or ALTER TABLE for either
+// feature, and for a change of character set. It leaves the parser where it is.
+func (p *parser) scanDefinition() (isUntraceable, setsCharset bool) {
+	for ahead := p.lexer; ahead.more(); {
+		switch word := ahead.advance(); {
+		case word.is("SYSTEM") && ahead.is("VERSIONING"), word.is("DELETE", "UPDATE") && ahead.is("CASCADE", "SET"):
+			isUntraceable = true
+		case word.is("CHARSET", "COLLATE"), word.is("CHARACTER") && ahead.is("SET"):
+			setsCharset = true
+		}
+	}
+	return isUntraceable, setsCharset
 }

@@ -7,14 +7,14 @@ import (
 	"slices"
 )
 
-// A shelf finds one stream's files, and moves none. Files may move meanwhile.
-type shelf struct {
+// A fileIndex finds one stream's files, and moves none. Files may move meanwhile.
+type fileIndex struct {
 	id string
 	// The dated folders hold no number below start, and none from filed on.
 	start, filed int64
-	// loose lists the other folders, in the order in which files pass them.
-	loose []string
-	dated string
+	// undated lists the other folders, in the order in which files pass them.
+	undated []string
+	dated   string
 	// seen remembers listings, because a day's folder is large.
 	seen map[int64]file
 }
@@ -23,8 +23,8 @@ type shelf struct {
 func unusable(err error) bool { return errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) }
 
 // all returns the files from a number on, in order.
-func (s *shelf) all(from int64) ([]file, error) {
-	dirs := slices.Clone(s.loose)
+func (s *fileIndex) all(from int64) ([]file, error) {
+	dirs := slices.Clone(s.undated)
 	if from < s.filed {
 		dated, err := days(s.dated)
 		if err != nil {
@@ -39,20 +39,20 @@ func (s *shelf) all(from int64) ([]file, error) {
 }
 
 // end is the number after the highest.
-func (s *shelf) end() (int64, error) {
+func (s *fileIndex) end() (int64, error) {
 	files, err := s.all(s.filed)
 	return max(s.filed, numbersOf(files).end()), err
 }
 
-// find returns a whole copy of a file, or a nil parcel. It looks into the dated
+// find returns a whole copy of a file, or a nil payload. It looks into the dated
 // folders, newest first, only for a number that they may hold.
-func (s *shelf) find(number int64) (file, *parcel, error) {
+func (s *fileIndex) find(number int64) (file, *payload, error) {
 	if f, ok := s.seen[number]; ok {
 		if p, err := f.read(); !unusable(err) {
 			return f, p, err
 		}
 	}
-	dirs := slices.Clone(s.loose)
+	dirs := slices.Clone(s.undated)
 	if number < s.filed {
 		dated, err := days(s.dated)
 		if err != nil {

@@ -50,7 +50,7 @@ func (p position) streamOptions(batch int32) *options.ChangeStreamOptionsBuilder
 	return settings.SetStartAfter(p.Token)
 }
 
-// watchKeys opens a stream that says only when and where each change was made.
+// watchKeys opens a change stream that says only when and where each change was made.
 func (s *Source) watchKeys(ctx context.Context, from position, batch int32) (*mongo.ChangeStream, error) {
 	keys := mongo.Pipeline{{{Key: "$project", Value: bson.M{"clusterTime": 1, "ns": 1, "documentKey": 1}}}}
 	return s.db.Watch(ctx, keys, from.streamOptions(batch))
@@ -72,15 +72,15 @@ func (s *Source) fetch(ctx context.Context, from position, pages chan<- page) (e
 }
 
 func (s *Source) fetchUntilInvalidated(ctx context.Context, from position, pages chan<- page) (token bson.Raw, err error) {
-	opening, cancel := context.WithTimeout(ctx, scanPatience)
+	opening, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
-	stream, err := s.db.Watch(opening, changePipeline, from.streamOptions(pageEvents).SetFullDocument(options.UpdateLookup))
+	changeStream, err := s.db.Watch(opening, changePipeline, from.streamOptions(pageEvents).SetFullDocument(options.UpdateLookup))
 	if err != nil {
 		return nil, err
 	}
-	defer closeSoon(ctx, stream)
-	for patience := scanPatience; ; {
-		next, err := nextPage(ctx, stream, patience)
+	defer closeSoon(ctx, changeStream)
+	for timeout := scanTimeout; ; {
+		next, err := nextPage(ctx, changeStream, timeout)
 		if err != nil {
 			return nil, err
 		}
@@ -89,42 +89,42 @@ func (s *Source) fetchUntilInvalidated(ctx context.Context, from position, pages
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		if stream.ID() == 0 {
+		if changeStream.ID() == 0 {
 			return next.token, nil
 		}
-		// Only a stream that is behind may have much of the oplog to pass over.
-		patience = scanPatience
+		// Only a change stream that is behind may have much of the oplog to pass over.
+		timeout = scanTimeout
 		if len(next.events) == 0 {
-			patience = s.patience
+			timeout = s.timeout
 		} else if len(next.events) < smallPage {
 			time.Sleep(gatherPause)
 		}
 	}
 }
 
-func nextPage(ctx context.Context, stream *mongo.ChangeStream, patience time.Duration) (page, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func nextPage(ctx context.Context, changeStream *mongo.ChangeStream, timeout time.Duration) (page, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var next page
-	cursor := stream.ID()
-	for stream.TryNext(ctx) {
-		next.events = append(next.events, bytes.Clone(stream.Current))
-		if stream.RemainingBatchLength() == 0 {
+	cursor := changeStream.ID()
+	for changeStream.TryNext(ctx) {
+		next.events = append(next.events, bytes.Clone(changeStream.Current))
+		if changeStream.RemainingBatchLength() == 0 {
 			break
 		}
 	}
-	if err := stream.Err(); err != nil {
+	if err := changeStream.Err(); err != nil {
 		return page{}, err
 	}
 	// The driver reconnects by itself, to whichever replica set answers.
-	if stream.ID() != cursor && stream.ID() != 0 {
+	if changeStream.ID() != cursor && changeStream.ID() != 0 {
 		return page{}, errors.New("the change stream was interrupted")
 	}
-	next.token = bytes.Clone(stream.ResumeToken())
+	next.token = bytes.Clone(changeStream.ResumeToken())
 	return next, nil
 }
 
-// change is one event of the stream. It shares the event's bytes.
+// change is one event of the change stream. It shares the event's bytes.
 type change struct {
 	token      bson.Raw
 	operation  []byte
@@ -164,7 +164,7 @@ func parseChange(event []byte) (change, error) {
 		}
 	}
 	if f.err != nil || c.token == nil || c.time == 0 {
-		return c, fmt.Errorf("MongoDB sent a change of %d bytes without a place in the oplog", len(event))
+		return c, fmt.Errorf("MongoDB sent a change of %d bytes without a position in the oplog", len(event))
 	}
 	if c.at.IsZero() { // before MongoDB 6.0
 		c.at = c.time.second()

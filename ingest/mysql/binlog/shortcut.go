@@ -1,4 +1,4 @@
-package mysql
+package binlog
 
 import (
 	"bufio"
@@ -19,10 +19,13 @@ const (
 // dump straight from its buffer. The library copies each packet twice and makes
 // four allocations for it, which costs more than all our decoding. It still
 // gets the replies, errors, file changes and events too large for the buffer.
+//
+// The compiler cannot check that the library reads through Conn.Conn and counts
+// packets in Sequence. TestTheShortcutLiesUnderTheLibrary does.
 type shortcut struct {
 	net.Conn
 	library *client.Conn
-	dump    *dump
+	dump    *Dump
 	buffer  *bufio.Reader
 	// passing counts the bytes of the packet that the library is reading.
 	passing int
@@ -31,9 +34,9 @@ type shortcut struct {
 	header    replication.EventHeader
 }
 
-func layShortcut(conn *client.Conn, d *dump, patience time.Duration) {
+func layShortcut(conn *client.Conn, d *Dump, timeout time.Duration) {
 	wire := conn.Conn.Conn
-	conn.Conn.Conn = &shortcut{Conn: wire, library: conn, dump: d, buffer: bufio.NewReaderSize(impatient{wire, patience}, readAheadBytes)}
+	conn.Conn.Conn = &shortcut{Conn: wire, library: conn, dump: d, buffer: bufio.NewReaderSize(timedConn{wire, timeout}, readAheadBytes)}
 }
 
 // Read gives the library one packet at a time, so it has handled that one
@@ -50,7 +53,8 @@ func (s *shortcut) Read(into []byte) (int, error) {
 			return 0, err
 		}
 		if !taken {
-			s.passing, s.continued, s.library.Sequence = packetHeaderBytes+length, length == gomysql.MaxPayloadLen, sequence
+			s.passing, s.continued = packetHeaderBytes+length, length == gomysql.MaxPayloadLen
+			s.library.Sequence = sequence
 		}
 	}
 	n, err := s.buffer.Read(into[:min(len(into), s.passing)])
@@ -60,7 +64,7 @@ func (s *shortcut) Read(into []byte) (int, error) {
 
 // take visits the next packet if it is one whole, ordinary event.
 func (s *shortcut) take(length int) (bool, error) {
-	if s.dump.created == 0 || s.continued || packetHeaderBytes+length > readAheadBytes || length <= replication.EventHeaderSize {
+	if s.dump.Created == 0 || s.continued || packetHeaderBytes+length > readAheadBytes || length <= replication.EventHeaderSize {
 		return false, nil
 	}
 	packet, err := s.buffer.Peek(packetHeaderBytes + length)
@@ -79,14 +83,14 @@ func (s *shortcut) take(length int) (bool, error) {
 	return true, err
 }
 
-// impatient gives up on a connection that stays silent.
-type impatient struct {
+// timedConn gives up on a connection that stays silent.
+type timedConn struct {
 	net.Conn
-	patience time.Duration
+	timeout time.Duration
 }
 
-func (c impatient) Read(into []byte) (int, error) {
-	if err := c.SetReadDeadline(time.Now().Add(c.patience)); err != nil {
+func (c timedConn) Read(into []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Read(into)

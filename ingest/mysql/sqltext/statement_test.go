@@ -1,4 +1,4 @@
-package mysql
+package sqltext
 
 import (
 	"fmt"
@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-var chatScope = scope{database: "chat"}
+var chatScope = Scope{Database: "chat", Tables: []string{"t_messages_1", "t_user_messages_2"}}
 
-// T and U stand for two message tables.
+// T and U stand for two captured tables.
 var statementCases = map[string]string{
 	"/* app */ insert low_priority ignore `chat` . `T` values ('U')":                                        "written T",
 	"INSERT INTO backup SELECT * FROM T":                                                                    "",
@@ -62,12 +62,12 @@ func withTableNames(text string) string {
 	return named.String()
 }
 
-func effectsOf(s statement) string {
+func effectsOf(s Statement) string {
 	var effects []string
-	for _, e := range s.effects {
-		text := []string{"written", "emptied", "filled", "created", "removed", "reordered", "untraceable", "converted"}[e.action] + " " + e.table + " " + e.like
-		if e.columns != nil {
-			text += fmt.Sprint(e.columns)
+	for _, e := range s.Effects {
+		text := []string{"written", "emptied", "filled", "created", "removed", "reordered", "untraceable", "converted"}[e.Action] + " " + e.Table + " " + e.Like
+		if e.Columns != nil {
+			text += fmt.Sprint(e.Columns)
 		}
 		effects = append(effects, strings.TrimSpace(text))
 	}
@@ -76,12 +76,12 @@ func effectsOf(s statement) string {
 
 func TestStatementEffects(t *testing.T) {
 	for text, want := range statementCases {
-		assert.Equal(t, withTableNames(want), effectsOf(parseStatement(withTableNames(text), "chat", 0, chatScope)), text)
+		assert.Equal(t, withTableNames(want), effectsOf(chatScope.Parse(withTableNames(text), "chat", 0)), text)
 	}
-	assert.Equal(t, "emptied t_messages_1", effectsOf(parseStatement(`TRUNCATE "chat"."t_messages_1"`, "", modeANSIQuotes, chatScope)))
-	assert.Equal(t, "reordered t_messages_1", effectsOf(parseStatement(`ALTER TABLE t_messages_1 COMMENT '\', DROP a`, "chat", modeNoBackslashEscapes, chatScope)))
-	assert.Empty(t, effectsOf(parseStatement("TRUNCATE CHAT.T_MESSAGES_1", "", 0, chatScope)))
-	assert.Equal(t, "emptied t_messages_1", effectsOf(parseStatement("TRUNCATE CHAT.T_MESSAGES_1", "", 0, scope{database: "chat", foldsCase: true})))
+	assert.Equal(t, "emptied t_messages_1", effectsOf(chatScope.Parse(`TRUNCATE "chat"."t_messages_1"`, "", modeANSIQuotes)))
+	assert.Equal(t, "reordered t_messages_1", effectsOf(chatScope.Parse(`ALTER TABLE t_messages_1 COMMENT '\', DROP a`, "chat", modeNoBackslashEscapes)))
+	assert.Empty(t, effectsOf(chatScope.Parse("TRUNCATE CHAT.T_MESSAGES_1", "", 0)))
+	assert.Equal(t, "emptied t_messages_1", effectsOf(Scope{Database: "chat", Tables: []string{"t_messages_1", "t_user_messages_2"}, FoldsCase: true}.Parse("TRUNCATE CHAT.T_MESSAGES_1", "", 0)))
 }
 
 func FuzzStatement(f *testing.F) {
@@ -89,8 +89,8 @@ func FuzzStatement(f *testing.F) {
 		f.Add(withTableNames(text), uint64(0))
 	}
 	f.Fuzz(func(t *testing.T, text string, mode uint64) {
-		for _, e := range parseStatement(text, "chat", mode, chatScope).effects {
-			assert.Equal(t, e.table, chatScope.captured("chat", e.table))
+		for _, e := range chatScope.Parse(text, "chat", mode).Effects {
+			assert.Equal(t, e.Table, chatScope.Captured("chat", e.Table))
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package mysql
+package sqltext
 
 import "strings"
 

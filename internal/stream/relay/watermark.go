@@ -6,12 +6,12 @@ import (
 	"wfarchive/schema"
 )
 
-// markSearch bounds the files that are opened to find a mark. Only a repair's lack one.
+// markSearch bounds the files that are opened to find a watermark. Only a repair's lack one.
 const markSearch = 100
 
-// LastMark returns the mark of the newest whole file that has one, or nil.
+// LastMark returns the watermark of the newest whole file that has one, or nil.
 func (s *Stream) LastMark(context.Context) (*schema.Mark, error) {
-	found, err := s.shelf()
+	found, err := s.index()
 	if err != nil {
 		return nil, err
 	}
@@ -20,10 +20,10 @@ func (s *Stream) LastMark(context.Context) (*schema.Mark, error) {
 
 // NewMark is LastMark for the stream whose files are waiting.
 func (h *Handover) NewMark() (*schema.Mark, error) {
-	return (&shelf{id: h.New, loose: h.in.waiting()}).lastMark()
+	return (&fileIndex{id: h.New, undated: h.in.waiting()}).lastMark()
 }
 
-func (s *shelf) lastMark() (*schema.Mark, error) {
+func (s *fileIndex) lastMark() (*schema.Mark, error) {
 	end, err := s.end()
 	if err != nil {
 		return nil, err

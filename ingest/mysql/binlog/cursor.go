@@ -1,8 +1,9 @@
-package mysql
+package binlog
 
 import "errors"
 
-var errDamaged = errors.New("the event is damaged")
+// ErrDamaged means that an event does not have the form of its kind.
+var ErrDamaged = errors.New("the event is damaged")
 
 // cursor reads the fields of an event. Past the end it yields zeros and sets
 // short, so that a parser needs to check only once.

@@ -9,14 +9,14 @@ import (
 )
 
 // Obstacle says what keeps ingest from going on until a repair, if anything does.
-func Obstacle(ctx context.Context, source Source, out stream.Writer) (string, error) {
+func Obstacle(ctx context.Context, source Follower, out stream.Writer) (string, error) {
 	_, obstacle, err := inspect(ctx, source, out)
 	return obstacle, err
 }
 
-// Pardon lets a halted ingest pass its obstacle, which it returns. Ingest then
+// AllowGap lets a halted ingest pass its obstacle, which it returns. Ingest then
 // copies the affected tables again, so what the source still holds is not lost.
-func Pardon(ctx context.Context, source Source, out stream.Writer) (string, error) {
+func AllowGap(ctx context.Context, source Follower, out stream.Writer) (string, error) {
 	checkpoint, obstacle, err := inspect(ctx, source, out)
 	if err != nil || obstacle == "" {
 		return "", err
@@ -29,7 +29,7 @@ func Pardon(ctx context.Context, source Source, out stream.Writer) (string, erro
 	return obstacle, out.Save(ctx, checkpoint)
 }
 
-func inspect(ctx context.Context, source Source, out stream.Writer) (*schema.Checkpoint, string, error) {
+func inspect(ctx context.Context, source Follower, out stream.Writer) (*schema.Checkpoint, string, error) {
 	checkpoint, lost, err := out.Checkpoint(ctx)
 	if err != nil || checkpoint == nil {
 		return nil, "", err

@@ -1,4 +1,4 @@
-package mysql
+package binlog
 
 import (
 	"fmt"
@@ -20,23 +20,25 @@ var encodings = map[string]encoding.Encoding{
 	"utf32":   utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
 }
 
-// converterFor returns nil for a character set whose bytes stay as they are.
-func converterFor(charset string) (func([]byte) []byte, error) {
+// ReadAs has the column's text converted from a character set to UTF-8.
+func (col *Column) ReadAs(charset string) error {
 	switch charset {
 	case "", "binary", "ascii", "utf8", "utf8mb3", "utf8mb4":
-		return nil, nil
+		return nil
 	case "latin1":
-		return latin1ToUTF8, nil
+		col.toUTF8 = latin1ToUTF8
+		return nil
 	}
 	known, ok := encodings[charset]
 	if !ok {
-		return nil, fmt.Errorf("a column has the character set %s", charset)
+		return fmt.Errorf("a column has the character set %s", charset)
 	}
 	decoder := known.NewDecoder()
-	return func(text []byte) []byte {
+	col.toUTF8 = func(text []byte) []byte {
 		converted, _ := decoder.Bytes(text) // these decoders replace what is invalid
 		return converted
-	}, nil
+	}
+	return nil
 }
 
 // MySQL's latin1 is Windows-1252, with the five unassigned bytes standing for themselves.
