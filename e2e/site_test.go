@@ -183,6 +183,7 @@ func (s *site) awaitJudged() {
 	s.t.Helper()
 	s.awaitCaughtUp()
 	s.awaitCount(0, "SELECT count() FROM unplaced FINAL WHERE mid = 0 AND NOT settled")
+	s.awaitCount(0, "SELECT count() FROM clear_candidates")
 }
 
 func (s *site) clickhouse() clickhouse.Conn {

@@ -53,7 +53,7 @@ func TestAnEmptiedOrOlderClickHouseIsRebuiltFromKafka(t *testing.T) {
 	s.start("ingest")
 	sink, query := s.start("sink"), s.start("query")
 	s.awaitCaughtUp()
-	tables := []string{"archive_progress", "state", "bodies", "timelines", "purges", "old_deletes", "clears", "departures"}
+	tables := []string{"archive_progress", "state", "bodies", "timelines", "purges", "old_deletes", "clears", "clear_candidates", "departures"}
 	for _, table := range tables {
 		s.exec(fmt.Sprintf("CREATE TABLE copy_%s ENGINE = Memory AS SELECT * FROM %[1]s", table))
 	}

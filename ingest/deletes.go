@@ -87,7 +87,7 @@ func (l *changeLog) deleteUnnamed(row *schema.Delivery, deletion Deletion) error
 		return l.PutDelivery(row)
 	}
 	summary := schema.UncountedDelete(deletion.Table, row.Version, deletion.At)
-	summary.Expired, summary.Newest.Mid = true, keptFrom-1
+	summary.Expired, summary.KeptFrom, summary.Newest.Mid = true, keptFrom, keptFrom-1
 	l.expired[deletion.Table] = summary
 	return nil
 }
@@ -96,7 +96,11 @@ func (l *changeLog) count(version uint64, mid int64, deletion Deletion, conversa
 	if l.summary == nil {
 		l.summary = &schema.DeleteSummary{Table: deletion.Table, At: deletion.At.UnixMilli(), Expired: true}
 	}
-	l.summary.Expired = l.summary.Expired && mid < l.keptFrom(deletion)
+	if keptFrom := l.keptFrom(deletion); mid < keptFrom {
+		l.summary.KeptFrom = keptFrom
+	} else {
+		l.summary.Expired = false
+	}
 	l.summary.Add(version, mid, conversation, person)
 }
 

@@ -83,7 +83,7 @@ func TestClearedConversation(t *testing.T) {
 	}
 	expect(length, 15_000, 1)
 
-	require.NoError(t, s.archive.RecordPurges(t.Context(), &schema.DeleteSummary{FirstVersion: purged, LastVersion: purged}))
+	require.NoError(t, s.archive.AddPurges(t.Context(), &schema.DeleteSummary{FirstVersion: purged, LastVersion: purged}))
 	require.NoError(t, s.archive.Record(t.Context(),
 		&schema.Decision{Id: "a", Kind: schema.Decision_UNHIDE, From: deleteTime + 1000, Until: deleteTime + 1001},
 		&schema.Decision{Id: "b", Kind: schema.Decision_RELEASE, At: 1, Until: schema.MidTime(nth(3)).UnixMilli()}))

@@ -680,7 +680,7 @@ type DeleteSummary struct {
 	Expired bool `protobuf:"varint,10,opt,name=expired,proto3" json:"expired,omitempty"`
 	// In a series: when its first transaction was committed.
 	Began int64 `protobuf:"varint,11,opt,name=began,proto3" json:"began,omitempty"`
-	// In a delete that names only row_ref: lower mids were past the source's retention.
+	// Lower mids were past the source's retention. It is set if some row was, and in a delete that names only row_ref.
 	KeptFrom      int64 `protobuf:"varint,12,opt,name=kept_from,json=keptFrom,proto3" json:"kept_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -14,7 +14,7 @@ type VersionRange struct{ First, Last uint64 }
 type Verdicts struct {
 	// Purges are the evident ones.
 	Purges []VersionRange
-	// Transactions are the others that took several messages, some of them old.
+	// Transactions are the others that took several messages.
 	Transactions []Transaction
 	Clears       []Clear
 }
@@ -47,7 +47,7 @@ type Ledger struct {
 func NewLedger(decisions []*Decision, verdicts *Verdicts) *Ledger {
 	verdicts = cmp.Or(verdicts, new(Verdicts))
 	l := &Ledger{
-		decisions: decisions, policy: NewPolicy(decisions), releases: NewReleases(decisions), purges: joinRanges(verdicts.Purges),
+		decisions: decisions, policy: NewPolicy(decisions), releases: NewReleases(decisions), purges: JoinRanges(verdicts.Purges),
 		transactions: slices.SortedFunc(slices.Values(verdicts.Transactions), func(a, b Transaction) int { return cmp.Compare(a.First, b.First) }),
 		clears:       map[timelinePart][]Clear{}, hides: map[hiddenPart][]*Decision{},
 	}
@@ -64,7 +64,7 @@ func NewLedger(decisions []*Decision, verdicts *Verdicts) *Ledger {
 	}
 	slices.Reverse(l.answers)
 	for _, c := range verdicts.Clears {
-		if l.Hides(c.Mids.To-1, c.Version, c.DeletedAt) {
+		if l.Hides(c.NewestMid, c.Version, c.DeletedAt) {
 			part := timelinePart{c.User, c.Conv}
 			l.clears[part] = append(l.clears[part], c)
 		}
@@ -88,7 +88,8 @@ func RevokedAt(decisions []*Decision) map[string]int64 {
 	return times
 }
 
-func joinRanges(ranges []VersionRange) (joined []VersionRange) {
+// JoinRanges returns ranges that cover the same versions, and are sorted and disjoint.
+func JoinRanges(ranges []VersionRange) (joined []VersionRange) {
 	byFirst := func(a, b VersionRange) int { return cmp.Compare(a.First, b.First) }
 	for _, next := range slices.SortedFunc(slices.Values(ranges), byFirst) {
 		if last := len(joined) - 1; last >= 0 && next.First <= joined[last].Last {
@@ -115,7 +116,7 @@ func (l *Ledger) Hides(mid int64, version uint64, deletedAt int64) bool {
 	if deletedAt == 0 {
 		return false
 	}
-	if transaction := l.transactionOf(version); transaction != nil {
+	if transaction := l.TransactionOf(version); transaction != nil {
 		mid = transaction.NewestMid
 	}
 	if l.Released(mid, deletedAt) {
@@ -134,7 +135,7 @@ func (l *Ledger) HidesAll(oldestMid int64, versions VersionRange, deletedAt int6
 	if deletedAt == 0 || l.anyPurged(versions) {
 		return false
 	}
-	if transaction := l.transactionOf(versions.First); transaction != nil && versions.Last <= transaction.Last {
+	if transaction := l.TransactionOf(versions.First); transaction != nil && versions.Last <= transaction.Last {
 		return l.Hides(oldestMid, versions.First, deletedAt)
 	}
 	return !l.Released(oldestMid, deletedAt) && !slices.ContainsFunc(l.answers, func(d *Decision) bool {
@@ -174,9 +175,15 @@ func (l *Ledger) anyPurged(versions VersionRange) bool {
 	return i < len(l.purges) && l.purges[i].First <= versions.Last
 }
 
-func (l *Ledger) transactionOf(version uint64) *Transaction {
-	i := sort.Search(len(l.transactions), func(i int) bool { return l.transactions[i].Last >= version })
-	if i == len(l.transactions) || version < l.transactions[i].First {
+// TransactionOf returns the deliberate delete of several messages that a version is part of, or nil.
+func (l *Ledger) TransactionOf(version uint64) *Transaction {
+	return l.TransactionIn(VersionRange{version, version})
+}
+
+// TransactionIn returns the first such delete that has a version in a range, or nil.
+func (l *Ledger) TransactionIn(versions VersionRange) *Transaction {
+	i := sort.Search(len(l.transactions), func(i int) bool { return l.transactions[i].Last >= versions.First })
+	if i == len(l.transactions) || versions.Last < l.transactions[i].First {
 		return nil
 	}
 	return &l.transactions[i]

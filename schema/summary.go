@@ -39,7 +39,7 @@ func (s *DeleteSummary) Add(version uint64, mid int64, conversation Conversation
 		s.Oldest, s.Newest = &Age{Mid: mid}, &Age{Mid: mid}
 	}
 	s.Rows++
-	s.LastVersion = version
+	s.FirstVersion, s.LastVersion = min(s.FirstVersion, version), max(s.LastVersion, version)
 	s.Oldest.Mid, s.Newest.Mid = min(s.Oldest.Mid, mid), max(s.Newest.Mid, mid)
 	if conv != s.Conversation {
 		s.Conversation = 0
@@ -52,14 +52,18 @@ func (s *DeleteSummary) Add(version uint64, mid int64, conversation Conversation
 // SeveralMessages reports whether the rows have more than one mid.
 func (s *DeleteSummary) SeveralMessages() bool { return s.Oldest.GetMid() < s.Newest.GetMid() }
 
-// Evident reports whether the transaction can only be a purge: it spans several
-// messages, conversations and people, which none of Wildfire's own deletes does, and all are old.
-func (s *DeleteSummary) Evident() bool {
+// Wide reports whether the transaction spans several messages, conversations and people, as none of Wildfire's own does.
+func (s *DeleteSummary) Wide() bool {
 	// Format 1 summed up MongoDB's bodies too, whose deletes name no person or conversation.
 	unnamed := KindOf(s.Table) == BodyTable && s.Oldest.GetRow() == s.Oldest.GetMid()
-	return s.Rows > 1 && s.SeveralMessages() && s.Conversation == 0 && s.Person == 0 && !unnamed &&
-		AgeAt(s.Newest.GetMid(), s.At) >= MinPurgeAge
+	return s.Rows > 1 && s.SeveralMessages() && s.Conversation == 0 && s.Person == 0 && !unnamed
 }
+
+// Old reports whether all its rows were old enough to be purged.
+func (s *DeleteSummary) Old() bool { return AgeAt(s.Newest.GetMid(), s.At) >= MinPurgeAge }
+
+// Evident reports whether the transaction can only be a purge.
+func (s *DeleteSummary) Evident() bool { return s.Wide() && s.Old() }
 
 // Continue makes an evident purge cover the one that came just before it, so
 // that a purge of many transactions takes one range of versions.

@@ -43,12 +43,11 @@ const (
 	GrantsMessage
 )
 
-// Grant judges everything stored under one mid in the timeline of a user, who is
-// empty for a super group. conv is where the body is kept. A message has
-// at most two rows that count, its delivery and its recall, and the newest
+// Grant judges everything stored under one mid in one timeline, whose body is
+// kept under home. A message has at most two rows that count, its delivery and its recall, and the newest
 // version of each stands. Once a recall was delivered, the original is never
 // granted again, even if the placeholder's body is late or lost.
-func (l *Ledger) Grant(user string, conv uint64, stored []*Delivery) Grant {
+func (l *Ledger) Grant(stored []*Delivery, home uint64) Grant {
 	var delivery, recall *Delivery
 	for _, row := range stored {
 		newest := &delivery
@@ -60,7 +59,7 @@ func (l *Ledger) Grant(user string, conv uint64, stored []*Delivery) Grant {
 		}
 	}
 	stands := func(row *Delivery) bool {
-		return row != nil && !l.Hides(row.Mid, row.Version, row.DeletedAt) && !l.Cleared(user, conv, row)
+		return row != nil && !l.Hides(row.Mid, row.Version, row.DeletedAt) && !l.Cleared(row, home)
 	}
 	switch {
 	case !stands(delivery) && !stands(recall):

@@ -10,12 +10,14 @@ import (
 type Clear struct {
 	// User is empty for a super group.
 	User string
-	// Conv is the Hash of the bodies' conversation, or 0 for the user's whole timeline.
+	// Conv is the Hash of the conversation that the user sees, or 0 for their whole timeline.
 	Conv uint64
-	// Mids ends with the newest row that the delete took.
-	Mids      MidRange
+	// NewestMid is the newest row that the delete took.
+	NewestMid int64
 	Version   uint64
 	DeletedAt int64
+	// Partial means that the source kept rows that show in the conversation but name another, as a multicast's do.
+	Partial bool
 }
 
 type timelinePart struct {
@@ -23,19 +25,17 @@ type timelinePart struct {
 	conv uint64
 }
 
-// Cleared reports whether a clear hides a timeline row, whose body is kept under
-// conv. It spares a row that the source has written since, as a restore or an import does.
-func (l *Ledger) Cleared(user string, conv uint64, row *Delivery) bool {
-	return l.ClearedAll(user, conv, OnlyMid(row.Mid), row.Version, row.DeletedAt)
-}
-
-// ClearedAll reports whether one clear hides all rows in a range that have at most some version.
-func (l *Ledger) ClearedAll(user string, conv uint64, mids MidRange, version uint64, deletedAt int64) bool {
+// Cleared reports whether a clear hides a timeline row, whose body is kept under home.
+// It spares a row that the source has written since, as a restore or an import does.
+func (l *Ledger) Cleared(row *Delivery, home uint64) bool {
 	if len(l.clears) == 0 {
 		return false
 	}
-	reaches := func(c Clear) bool { return c.Mids.Overlap(mids) == mids && (version <= c.Version || deletedAt != 0) }
-	return slices.ContainsFunc(l.clears[timelinePart{user, conv}], reaches) || slices.ContainsFunc(l.clears[timelinePart{user, 0}], reaches)
+	seen := row.Seen().Hash()
+	reaches := func(c Clear) bool {
+		return row.Mid <= c.NewestMid && (row.DeletedAt != 0 || row.Version <= c.Version && (home == seen || !c.Partial))
+	}
+	return slices.ContainsFunc(l.clears[timelinePart{row.User, seen}], reaches) || slices.ContainsFunc(l.clears[timelinePart{row.User, 0}], reaches)
 }
 
 // HidesUndeleted reports whether any row can be hidden with no delete of its own.

@@ -33,6 +33,7 @@ func Jobs(a *archive.Archive) []stage.Job {
 				return a.MoveLooseBodies(ctx, schema.FirstMid(time.Now().Add(-time.Hour)))
 			}},
 		deletes.WatchJob(a),
+		deletes.ClearsJob(a, pending.awaitPass),
 		lifecycle.RemovalJob(a),
 		disk.SpaceJob(a),
 		disk.DamageJob(a),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/stage"
 )
 
 const (
@@ -22,22 +23,36 @@ type pendingRows struct {
 	// joiningSince is nil between the passes of joinRecent.
 	joiningSince atomic.Pointer[time.Time]
 
-	// lastPass is when the last good pass of joinRecent began.
-	lastPass time.Time
+	// lastPass is when the last good pass of joinRecent began, or nil.
+	lastPass atomic.Pointer[time.Time]
 }
 
 func (p *pendingRows) joinRecent(ctx context.Context) error {
 	began := time.Now()
-	age := min(began.Sub(p.lastPass), forEver-usualWait) + usualWait
-	if p.lastPass.IsZero() || p.archive.LeftUnplaced(age) {
+	age, last := forEver, p.lastPass.Load()
+	if last != nil {
+		age = began.Sub(*last) + usualWait
+	}
+	if last == nil || p.archive.LeftUnplaced(age) {
 		p.joiningSince.Store(&began)
 		defer p.joiningSince.Store(nil)
 		if err := p.archive.Settle(ctx, age); err != nil {
 			return err
 		}
 	}
-	p.lastPass = began
+	p.lastPass.Store(&began)
 	return nil
+}
+
+// awaitPass returns once joinRecent has seen all that is stored by now.
+func (p *pendingRows) awaitPass(ctx context.Context) error {
+	asked := time.Now()
+	for stage.Sleep(ctx, joinInterval/4) {
+		if last := p.lastPass.Load(); last != nil && last.After(asked) {
+			return nil
+		}
+	}
+	return ctx.Err()
 }
 
 // joinUrgent steps in while a pass of joinRecent takes long.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/deletes"
 	"wfarchive/internal/lifecycle"
 	"wfarchive/internal/stream"
 )
@@ -40,6 +41,9 @@ func Replay(ctx context.Context, into *archive.Archive, from stream.Reader, boun
 		return err
 	}
 	if err := into.MoveLooseBodies(ctx, 0); err != nil {
+		return err
+	}
+	if err := deletes.FindClears(ctx, into, marks); err != nil {
 		return err
 	}
 	return lifecycle.AfterReplay(ctx, into, marks)

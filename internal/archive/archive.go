@@ -21,9 +21,10 @@ type Archive struct {
 	waiting waiting
 	room    room
 
-	rules   atomic.Pointer[rules]
-	decided atomic.Pointer[decided]
-	judged  atomic.Pointer[judged]
+	rules    atomic.Pointer[rules]
+	decided  atomic.Pointer[decided]
+	judged   atomic.Pointer[judged]
+	combined atomic.Pointer[combined]
 }
 
 // Open connects, and creates or migrates the database as needed.

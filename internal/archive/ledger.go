@@ -13,6 +13,13 @@ import (
 	"wfarchive/schema"
 )
 
+// combined is a ledger with what it was built from.
+type combined struct {
+	decided  *decided
+	verdicts *schema.Verdicts
+	ledger   *schema.Ledger
+}
+
 // Ledger loads the operators' decisions and the sink's verdicts.
 func (a *Archive) Ledger(ctx context.Context) (*schema.Ledger, error) {
 	var read *decided
@@ -28,7 +35,12 @@ func (a *Archive) Ledger(ctx context.Context) (*schema.Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	return schema.NewLedger(read.onDeletes, verdicts).Under(read.policy), nil
+	if last := a.combined.Load(); last != nil && last.decided == read && last.verdicts == verdicts {
+		return last.ledger, nil
+	}
+	ledger := schema.NewLedger(read.onDeletes, verdicts).Under(read.policy)
+	a.combined.Store(&combined{read, verdicts, ledger})
+	return ledger, nil
 }
 
 // Record adds decisions to the ledger.

@@ -134,7 +134,9 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 			summary := &schema.DeleteSummary{Table: event.Summary.GetTable(), At: event.DeletedAt, Expired: row.Mid < event.Summary.GetKeptFrom()}
 			summary.Add(row.Version, row.Mid, row.Seen(), row.Owner())
 			settled, summaries = append(settled, event), append(summaries, summary)
-			if !summary.Expired {
+			if summary.Expired {
+				summary.KeptFrom = event.Summary.KeptFrom
+			} else {
 				rows, homes[row] = append(rows, row), conv
 			}
 		}
@@ -155,15 +157,15 @@ func (a *Archive) settle(ctx context.Context, events []*schema.Delivery) error {
 		if err := clickhouse.Insert(ctx, a, "timelines", admitted.Deliveries, timelineColumns(func(row *schema.Delivery) uint64 { return homes[row] })...); err != nil {
 			return false, err
 		}
-		if err := a.judge(ctx, summaries); err != nil {
+		if err := a.Judge(ctx, summaries); err != nil {
 			return false, err
 		}
 		if err := a.announce(ctx, nil, admitted.Deliveries); err != nil {
 			return false, err
 		}
-		deleted := deletedRows{}
-		deleted.add(admitted.Deliveries)
-		if err := a.findClears(ctx, deleted); err != nil {
+		deleted := ClearCandidates{}
+		deleted.Add(admitted.Deliveries...)
+		if err := a.AddClearCandidates(ctx, deleted); err != nil {
 			return false, err
 		}
 		return sweep || admitted.Rows() < len(rows), a.writeUnplaced(ctx, settled, true)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
@@ -21,7 +22,7 @@ func (a *Archive) verdicts(ctx context.Context) (*schema.Verdicts, error) {
 	fresh := &judged{verdicts: new(schema.Verdicts)}
 	err := a.QueryRow(clickhouse.Polling(ctx), `SELECT sum(hash) FROM (SELECT cityHash64(first_version, last_version) AS hash FROM purges
 		UNION ALL SELECT cityHash64(first_version) FROM old_deletes WHERE several_messages
-		UNION ALL SELECT cityHash64(conv, version, from_mid, newest_mid) FROM clears)`).Scan(&fresh.fingerprint)
+		UNION ALL SELECT cityHash64(conv, version, newest_mid, partial) FROM clears)`).Scan(&fresh.fingerprint)
 	if err != nil {
 		return nil, fmt.Errorf("read the verdicts on deletes: %w", err)
 	}
@@ -52,14 +53,13 @@ func (a *Archive) readVerdicts(ctx context.Context, v *schema.Verdicts) (err err
 		return err
 	}
 	v.Clears, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, c *schema.Clear) error {
-		return row.Scan(&c.User, &c.Conv, &c.DeletedAt, &c.Version, &c.Mids.From, &c.Mids.To)
-	}, "SELECT user_id, conv, deleted_at, version, from_mid, newest_mid + 1 FROM clears")
+		return row.Scan(&c.User, &c.Conv, &c.DeletedAt, &c.Version, &c.NewestMid, &c.Partial)
+	}, "SELECT user_id, conv, deleted_at, version, newest_mid, partial FROM clears FINAL")
 	return err
 }
 
-// judge gives each transaction its verdict, from the transaction and the releases alone.
-// Most deletes are of young rows, which hide with no note made of them.
-func (a *Archive) judge(ctx context.Context, summaries []*schema.DeleteSummary) error {
+// Judge gives each transaction its verdict, from the transaction and the releases alone.
+func (a *Archive) Judge(ctx context.Context, summaries []*schema.DeleteSummary) error {
 	if len(summaries) == 0 {
 		return nil
 	}
@@ -68,38 +68,27 @@ func (a *Archive) judge(ctx context.Context, summaries []*schema.DeleteSummary) 
 		return err
 	}
 	released := schema.NewReleases(decisions)
-	var departed, evident, old []*schema.DeleteSummary
+	var evident, deliberate []*schema.DeleteSummary
 	for _, summary := range summaries {
-		oldest := summary.Oldest.GetMid()
 		switch {
-		case summary.Rows == 0, summary.Expired:
-			if schema.KindOf(summary.Table) != schema.BodyTable {
-				departed = append(departed, summary)
-			}
-		case released.Cover(summary.Newest.GetMid(), summary.FirstAt()):
+		case summary.Rows == 0, summary.Expired, released.Cover(summary.Newest.GetMid(), summary.FirstAt()):
 		case summary.Evident():
 			// A longer series of the same purge replaces a shorter one.
 			if last := len(evident) - 1; last >= 0 && evident[last].FirstVersion == summary.FirstVersion && evident[last].LastVersion < summary.LastVersion {
 				evident = evident[:last]
 			}
 			evident = append(evident, summary)
-		case schema.AgeAt(oldest, summary.At) >= schema.MinPurgeAge, released.Cover(oldest, summary.At):
-			old = append(old, summary)
+		default:
+			deliberate = append(deliberate, summary)
 		}
 	}
-	if err := a.recordDepartures(ctx, departed); err != nil {
+	if err := a.addDepartures(ctx, summaries); err != nil {
 		return err
 	}
-	if err := a.recordOldDeletes(ctx, old); err != nil {
+	if err := a.AddDeliberate(ctx, deliberate); err != nil {
 		return err
 	}
-	if err := a.RecordPurges(ctx, evident...); err != nil {
-		return err
-	}
-	if len(evident) == 0 && !slices.ContainsFunc(old, (*schema.DeleteSummary).SeveralMessages) {
-		return nil
-	}
-	return a.AnnounceAll(ctx)
+	return a.AddPurges(ctx, evident...)
 }
 
 var summaryColumns = []clickhouse.Column[*schema.DeleteSummary]{
@@ -110,25 +99,35 @@ var summaryColumns = []clickhouse.Column[*schema.DeleteSummary]{
 	clickhouse.Col("row_count", (*schema.DeleteSummary).GetRows),
 }
 
-// RecordPurges stores evident purges.
-func (a *Archive) RecordPurges(ctx context.Context, purges ...*schema.DeleteSummary) error {
+// AddPurges stores evident purges.
+func (a *Archive) AddPurges(ctx context.Context, purges ...*schema.DeleteSummary) error {
 	times := []clickhouse.Column[*schema.DeleteSummary]{clickhouse.Col("first_at", (*schema.DeleteSummary).FirstAt), clickhouse.Col("last_at", (*schema.DeleteSummary).GetAt)}
-	return clickhouse.Insert(ctx, a, "purges", purges, slices.Concat(summaryColumns, times)...)
+	if err := clickhouse.Insert(ctx, a, "purges", purges, slices.Concat(summaryColumns, times)...); err != nil || len(purges) == 0 {
+		return err
+	}
+	return a.AnnounceAll(ctx)
 }
 
-func (a *Archive) recordOldDeletes(ctx context.Context, summaries []*schema.DeleteSummary) error {
-	return clickhouse.Insert(ctx, a, "old_deletes", summaries, slices.Concat(summaryColumns, []clickhouse.Column[*schema.DeleteSummary]{
+// AddDeliberate notes deliberate transactions. Most take one young message, which hides with no note.
+func (a *Archive) AddDeliberate(ctx context.Context, summaries []*schema.DeleteSummary) error {
+	noted := slices.DeleteFunc(slices.Clone(summaries), func(s *schema.DeleteSummary) bool { return !s.SeveralMessages() && !s.Old() })
+	err := clickhouse.Insert(ctx, a, "old_deletes", noted, slices.Concat(summaryColumns, []clickhouse.Column[*schema.DeleteSummary]{
 		clickhouse.Col("several_messages", (*schema.DeleteSummary).SeveralMessages),
 		clickhouse.Col("at", (*schema.DeleteSummary).GetAt),
 		clickhouse.Col("subject", subjectOf),
 	})...)
+	if err != nil || !slices.ContainsFunc(noted, (*schema.DeleteSummary).SeveralMessages) {
+		return err
+	}
+	return a.AnnounceAll(ctx)
 }
 
 // subjectOf hashes the one body, or the one owner of timeline rows, that a transaction took from.
+// It is 0 for several, if their rows were old or of several conversations.
 func subjectOf(s *schema.DeleteSummary) uint16 {
 	subject := s.Person
 	if schema.KindOf(s.Table) == schema.BodyTable || subject == 0 {
-		if s.SeveralMessages() {
+		if s.SeveralMessages() && s.Old() || s.Wide() {
 			return 0
 		}
 		subject = uint64(s.Newest.GetMid())
@@ -137,15 +136,50 @@ func subjectOf(s *schema.DeleteSummary) uint16 {
 	return uint16(subject%largestPrime) + 1
 }
 
-func (a *Archive) recordDepartures(ctx context.Context, summaries []*schema.DeleteSummary) error {
-	return clickhouse.Insert(ctx, a, "departures", summaries,
-		clickhouse.Col("table_name", (*schema.DeleteSummary).GetTable),
-		clickhouse.Col("emptied", func(s *schema.DeleteSummary) uint64 {
-			if s.Newest.GetMid() == schema.AllMids.To {
-				return s.LastVersion
-			}
-			return 0
-		}),
-		clickhouse.Col("version", (*schema.DeleteSummary).GetLastVersion),
-		clickhouse.Col("newest_mid", func(s *schema.DeleteSummary) int64 { return s.Newest.GetMid() }))
+// DayOf numbers the day of a time in Unix milliseconds.
+func DayOf(at int64) int64 { return at / (24 * time.Hour).Milliseconds() }
+
+// addDepartures notes the timeline rows that left the source with no delete of their own.
+func (a *Archive) addDepartures(ctx context.Context, summaries []*schema.DeleteSummary) error {
+	type departure struct {
+		table            string
+		emptied, version uint64
+		day, newestMid   int64
+	}
+	var departures []departure
+	for _, s := range summaries {
+		d := departure{day: DayOf(s.At), version: s.LastVersion, newestMid: s.Newest.GetMid()}
+		switch {
+		case schema.KindOf(s.Table) == schema.BodyTable:
+			continue
+		case s.KeptFrom != 0:
+			d.newestMid = s.KeptFrom - 1
+		case d.newestMid == schema.AllMids.To:
+			d.table, d.emptied = s.Table, s.LastVersion
+		case s.Rows > 0 && !s.Expired:
+			continue
+		}
+		departures = append(departures, d)
+	}
+	return clickhouse.Insert(ctx, a, "departures", departures,
+		clickhouse.Col("table_name", func(d departure) string { return d.table }),
+		clickhouse.Col("emptied", func(d departure) uint64 { return d.emptied }),
+		clickhouse.Col("day", func(d departure) int64 { return d.day }),
+		clickhouse.Col("version", func(d departure) uint64 { return d.version }),
+		clickhouse.Col("newest_mid", func(d departure) int64 { return d.newestMid }))
+}
+
+// AddClears stores clears.
+func (a *Archive) AddClears(ctx context.Context, clears []schema.Clear) error {
+	err := clickhouse.Insert(ctx, a, "clears", clears,
+		clickhouse.Col("user_id", func(c schema.Clear) string { return c.User }),
+		clickhouse.Col("conv", func(c schema.Clear) uint64 { return c.Conv }),
+		clickhouse.Col("deleted_at", func(c schema.Clear) int64 { return c.DeletedAt }),
+		clickhouse.Col("version", func(c schema.Clear) uint64 { return c.Version }),
+		clickhouse.Col("newest_mid", func(c schema.Clear) int64 { return c.NewestMid }),
+		clickhouse.Col("partial", func(c schema.Clear) bool { return c.Partial }))
+	if err != nil || len(clears) == 0 {
+		return err
+	}
+	return a.AnnounceAll(ctx)
 }

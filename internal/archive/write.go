@@ -40,7 +40,7 @@ type Writer struct {
 	bodies    *clickhouse.Insertion[*schema.Body]
 	timelines *clickhouse.Insertion[*schema.Delivery]
 	touched   touched
-	deleted   deletedRows
+	deleted   ClearCandidates
 	// held is the unplaced rows and the sweeps, which are written at the end.
 	held                 schema.Batch
 	sentBytes, heldBytes int
@@ -50,7 +50,7 @@ type Writer struct {
 func (a *Archive) NewWriter(ctx context.Context) *Writer {
 	ctx, cancel := context.WithTimeout(ctx, clickhouse.InsertTimeout)
 	return &Writer{
-		archive: a, ctx: ctx, cancel: cancel, deleted: deletedRows{},
+		archive: a, ctx: ctx, cancel: cancel, deleted: ClearCandidates{},
 		bodies:    clickhouse.NewInsertion(a, "bodies", bodyColumns...),
 		timelines: clickhouse.NewInsertion(a, "timelines", timelineColumns(homeHashes())...),
 	}
@@ -86,7 +86,7 @@ func (w *Writer) Add(batch *schema.Batch) (err error) {
 	w.held.Append(held)
 	w.sweep, w.sentBytes, w.heldBytes = w.sweep || sweep, w.sentBytes+admitted.Footprint(), w.heldBytes+held.Footprint()
 	w.touched.add(admitted.Bodies, placed)
-	w.deleted.add(placed)
+	w.deleted.Add(placed...)
 	if err := w.bodies.Add(indexing(w.ctx, len(admitted.Bodies)), admitted.Bodies); err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (w *Writer) Commit() error {
 		return nil
 	}
 	// Verdicts go first, so that a purge's rows are hidden as briefly as can be.
-	if err := w.archive.judge(w.ctx, w.held.Summaries); err != nil {
+	if err := w.archive.Judge(w.ctx, w.held.Summaries); err != nil {
 		return err
 	}
 	var inserts errgroup.Group
@@ -115,7 +115,7 @@ func (w *Writer) Commit() error {
 	if err := w.archive.announceTouched(w.ctx, &w.touched); err != nil {
 		return err
 	}
-	if err := w.archive.findClears(w.ctx, w.deleted); err != nil {
+	if err := w.archive.AddClearCandidates(w.ctx, w.deleted); err != nil {
 		return err
 	}
 	return w.archive.obeyed(w.ctx, w.rules, w.sweep)

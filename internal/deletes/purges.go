@@ -47,18 +47,18 @@ func List(ctx context.Context, store *archive.Archive) ([]Purge, error) {
 	if err != nil {
 		return nil, err
 	}
-	evident, err := store.EvidentPurges(ctx)
+	evident, err := readEvident(ctx, store)
 	if err != nil {
 		return nil, err
 	}
-	deliberate, err := store.UnansweredDeletes(ctx, ledger.Answers())
+	deliberate, err := readUnanswered(ctx, store, ledger.Answers())
 	if err != nil {
 		return nil, err
 	}
 	return list(ledger, evident, deliberate), nil
 }
 
-func list(ledger *schema.Ledger, evident, deliberate []archive.Deletes) []Purge {
+func list(ledger *schema.Ledger, evident, deliberate []sum) []Purge {
 	purges, evident := answered(ledger), unanswered(ledger, evident)
 	taken := map[string]bool{}
 	known := slices.Clone(evident)
@@ -68,7 +68,7 @@ func list(ledger *schema.Ledger, evident, deliberate []archive.Deletes) []Purge 
 			known = append(known, p.deletes())
 		}
 	}
-	add := func(state State, found []archive.Deletes) {
+	add := func(state State, found []sum) {
 		for _, d := range found {
 			p := newPurge(state, d)
 			// What is left of an answered purge may have begun in the same second.
@@ -84,7 +84,7 @@ func list(ledger *schema.Ledger, evident, deliberate []archive.Deletes) []Purge 
 	return purges
 }
 
-func newPurge(state State, d archive.Deletes) Purge {
+func newPurge(state State, d sum) Purge {
 	prefix := map[State]string{Evident: "purge-", Suspected: "suspect-"}[state]
 	return Purge{
 		ID: prefix + utc(d.FirstAt).Format("20060102-150405"), State: state, evident: state == Evident,
@@ -95,9 +95,9 @@ func newPurge(state State, d archive.Deletes) Purge {
 
 func utc(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
-func (p Purge) deletes() archive.Deletes {
-	return archive.Deletes{
-		FirstAt: p.From.UnixMilli(), LastAt: p.Until.UnixMilli() - 1, MinAge: time.Duration(p.MinAgeMillis) * time.Millisecond, Subjects: []uint16{0},
+func (p Purge) deletes() sum {
+	return sum{
+		FirstAt: p.From.UnixMilli(), LastAt: p.Until.UnixMilli() - 1, MinAge: time.Duration(p.MinAgeMillis) * time.Millisecond,
 	}
 }
 
@@ -119,17 +119,17 @@ func answered(ledger *schema.Ledger) []Purge {
 }
 
 // unanswered keeps what is left of evident purges outside the times that were answered for.
-func unanswered(ledger *schema.Ledger, evident []archive.Deletes) []archive.Deletes {
+func unanswered(ledger *schema.Ledger, evident []sum) []sum {
 	left := slices.Clone(evident)
 	for _, answer := range ledger.Answers() {
 		if !answer.Evident {
 			continue
 		}
-		var outside []archive.Deletes
+		var outside []sum
 		for _, d := range left {
 			before, after := d, d
 			before.LastAt, after.FirstAt = min(d.LastAt, answer.From-1), max(d.FirstAt, answer.Until)
-			outside = append(outside, slices.DeleteFunc([]archive.Deletes{before, after}, func(d archive.Deletes) bool { return d.FirstAt > d.LastAt })...)
+			outside = append(outside, slices.DeleteFunc([]sum{before, after}, func(d sum) bool { return d.FirstAt > d.LastAt })...)
 		}
 		left = outside
 	}

@@ -24,9 +24,12 @@ func WatchJob(store *archive.Archive) stage.Job {
 	return stage.Job{
 		Name: "watch_deletes", Every: 2 * time.Second, Rest: 5, Harm: "a purge that hides messages may go unnoticed",
 		Run: func(ctx context.Context) error {
-			fingerprint, err := store.DeletesFingerprint(ctx)
+			fingerprint, err := readFingerprint(ctx, store)
 			if err != nil || fingerprint == reviewed {
 				return err
+			}
+			if err := adoptEarlier(ctx, store); err != nil {
+				return fmt.Errorf("read the deletes that were stored before the upgrade: %w", err)
 			}
 			if err := Review(ctx, store); err != nil {
 				return err
@@ -98,7 +101,7 @@ func Troubles(ctx context.Context, store *archive.Archive) ([]fault.Trouble, err
 	since := suspected[0].From.Format(time.RFC3339)
 	return []fault.Trouble{{
 		Code: fault.SuspectedPurge, Stage: fault.Source, Severity: fault.SeverityWarning,
-		Message: fmt.Sprintf("%d old rows were deleted since %s in what looks like a purge, and are hidden from users", rows, since),
+		Message: fmt.Sprintf("%d rows were deleted since %s in what looks like a purge, and are hidden from users", rows, since),
 		Remedy:  "see `wfarchive deletes list`, then run `wfarchive deletes accept` if it was one, or `wfarchive deletes reject`",
 		Values:  fault.Values{"rows": strconv.FormatUint(rows, 10), "since": since, "purges": strconv.Itoa(len(suspected))},
 	}}, nil

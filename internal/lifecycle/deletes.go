@@ -49,8 +49,7 @@ func (d Desk) answer(ctx context.Context, kind schema.Decision_Kind, r Request) 
 	if err != nil {
 		return nil, err
 	}
-	if kind == schema.Decision_ACCEPT && !decision.Evident {
-		days := time.Duration(decision.Period) * time.Millisecond / day
+	if days := time.Duration(decision.Period) * time.Millisecond / day; kind == schema.Decision_ACCEPT && !decision.Evident && days > 0 {
 		outcome.SourceKeeps = fmt.Sprintf("%dd", days)
 		outcome.Notes = append(outcome.Notes, fmt.Sprintf(
 			"If the source is always purged at this age, set source_keeps to %s where ingest runs, and such deletes need no answer.", outcome.SourceKeeps))

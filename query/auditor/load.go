@@ -183,7 +183,7 @@ func (s *Selection) markHidden(ctx context.Context, ledger *schema.Ledger, messa
 	}
 	for at, stored := range rows {
 		switch m := messages[at.mid]; {
-		case ledger.Grant(at.owner, at.conv, stored) != schema.GrantsNothing && !ledger.Withheld(at.owner, stored[0].Seen(), at.mid):
+		case ledger.Grant(stored, at.conv) != schema.GrantsNothing && !ledger.Withheld(at.owner, stored[0].Seen(), at.mid):
 		case at.owner == "":
 			m.Hidden = true
 		case at.owner == s.user || m.ConvType == schema.Private:

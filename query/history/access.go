@@ -103,12 +103,20 @@ func (r *Reading) grant(owner string, rows []Row) schema.Grant {
 	}
 	deliveries := make([]*schema.Delivery, len(rows))
 	for i, row := range rows {
-		deliveries[i] = &schema.Delivery{Mid: row.Mid, Version: row.Version, DeletedAt: row.DeletedAt}
-		if row.Placeholder {
-			deliveries[i].ContentType = schema.RecallType
-		}
+		deliveries[i] = row.delivery(owner)
 	}
-	return r.view.Ledger.Grant(owner, rows[0].Conv, deliveries)
+	return r.view.Ledger.Grant(deliveries, rows[0].Conv)
+}
+
+func (row Row) delivery(owner string) *schema.Delivery {
+	d := &schema.Delivery{
+		User: owner, ConvType: row.Shown.Type, ShownTarget: row.Shown.Target, ConvLine: row.Shown.Line,
+		Mid: row.Mid, Version: row.Version, DeletedAt: row.DeletedAt,
+	}
+	if row.Placeholder {
+		d.ContentType = schema.RecallType
+	}
+	return d
 }
 
 // grantsAny reports whether rows, sorted by mid, grant anything.

@@ -12,10 +12,10 @@ const clearedRun = 128
 
 // likeRows sums up the rows of one conversation that were deleted at one moment, or not at all.
 type likeRows struct {
-	conv           uint64
-	deletedAt      int64
-	oldest, newest int64
-	versions       schema.VersionRange
+	// last has the highest mid and version of them all.
+	last         Row
+	oldest       int64
+	firstVersion uint64
 }
 
 // passCleared stretches a window of hidden rows over the hidden rows that follow it.
@@ -28,11 +28,12 @@ func (r *Reading) passCleared(t *timeline, c schema.MidScan, read window) (windo
 		if err != nil {
 			return window{}, err
 		}
-		groups, err := shareRead(r, `SELECT home, at, min(mid), max(mid), min(latest), max(latest)
-			FROM (SELECT mid, argMax(conv, version) AS home, argMax(deleted_at, version) AS at, max(version) AS latest`+t.from(next.mids)+`
-			GROUP BY conv_type, conv_target, conv_line, mid, placeholder) GROUP BY home, at`,
+		groups, err := shareRead(r, `SELECT conv_type, conv_target, conv_line, home, at, min(mid), max(mid), min(latest), max(latest)
+			FROM (SELECT conv_type, conv_target, conv_line, mid, argMax(conv, version) AS home, argMax(deleted_at, version) AS at, max(version) AS latest`+t.from(next.mids)+`
+			GROUP BY conv_type, conv_target, conv_line, mid, placeholder) GROUP BY conv_type, conv_target, conv_line, home, at`,
 			func(row clickhouse.Rows, g *likeRows) error {
-				return row.Scan(&g.conv, &g.deletedAt, &g.oldest, &g.newest, &g.versions.First, &g.versions.Last)
+				last := &g.last
+				return row.Scan(&last.Shown.Type, &last.Shown.Target, &last.Shown.Line, &last.Conv, &last.DeletedAt, &g.oldest, &last.Mid, &g.firstVersion, &last.Version)
 			})
 		if err != nil {
 			return window{}, err
@@ -40,7 +41,7 @@ func (r *Reading) passCleared(t *timeline, c schema.MidScan, read window) (windo
 		var standing []int64
 		for _, g := range groups {
 			if !r.surelyHidden(t.owner, g) {
-				standing = append(standing, g.oldest, g.newest)
+				standing = append(standing, g.oldest, g.last.Mid)
 			}
 		}
 		if len(standing) > 0 {
@@ -53,6 +54,6 @@ func (r *Reading) passCleared(t *timeline, c schema.MidScan, read window) (windo
 }
 
 func (r *Reading) surelyHidden(owner string, g likeRows) bool {
-	mids := schema.MidRange{From: g.oldest, To: g.newest + 1}
-	return r.view.Ledger.HidesAll(g.oldest, g.versions, g.deletedAt) || r.view.Ledger.ClearedAll(owner, g.conv, mids, g.versions.Last, g.deletedAt)
+	versions := schema.VersionRange{First: g.firstVersion, Last: g.last.Version}
+	return r.view.Ledger.HidesAll(g.oldest, versions, g.last.DeletedAt) || r.view.Ledger.Cleared(g.last.delivery(owner), g.last.Conv)
 }
