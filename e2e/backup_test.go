@@ -54,7 +54,7 @@ func TestARestoredArchiveCatchesUpBesideTheFirst(t *testing.T) {
 	restored.start("sink")
 	stopLoad()
 	for _, each := range []*site{s, restored} {
-		each.awaitJudged()
+		each.acceptMixPurges()
 		each.awaitViews(each.start("query"))
 	}
 	restored.run(0, "verify")
@@ -87,8 +87,9 @@ func TestAnEmbeddedArchiveIsRestoredWithNoStream(t *testing.T) {
 	restored.run(0, "restore", folder)
 	second := restored.start("run")
 	stopLoad()
+	s.inspected().acceptMixPurges()
 	s.awaitViews(first)
-	restored.inspected().awaitJudged()
+	restored.inspected().acceptMixPurges()
 	restored.awaitViews(second)
 	restored.run(0, "verify")
 }

@@ -71,6 +71,6 @@ func TestAnOrderlyStopSavesItsPlaceAndLogsNoText(t *testing.T) {
 		require.True(t, json.Valid([]byte(line)), line)
 	}
 	require.NotRegexp(t, "confidential|"+s.im.Secret+"|local-dev-password", node.Log())
-	require.Contains(t, s.run(0, "version").Stdout, "event format 1")
+	require.Contains(t, s.run(0, "version").Stdout, "event format 2")
 	require.Contains(t, s.run(2, "relay", "stauts").Stderr, "unknown command")
 }

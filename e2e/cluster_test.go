@@ -120,7 +120,7 @@ func TestAClusterKeepsItsPromises(t *testing.T) {
 	require.NoError(t, second.Exec(ctx, fmt.Sprintf(fill, 2)))
 	requireCount(200, "SELECT sum(version) FROM timelines FINAL")
 	requireCount(99, "SELECT count() FROM timelines FINAL WHERE mid IN (SELECT mid + 1 FROM timelines)")
-	require.NoError(t, first.Exec(ctx, "INSERT INTO purges SELECT number, number FROM numbers(40)"))
+	require.NoError(t, first.Exec(ctx, "INSERT INTO purges (first_version, last_version) SELECT number, number FROM numbers(40)"))
 	require.NoError(t, second.Mutate(ctx, "timelines", "DELETE WHERE mid IN (SELECT first_version FROM purges)"))
 	requireCount(60, "SELECT count() FROM timelines FINAL")
 

@@ -162,8 +162,13 @@ func TestTheDashboardHasDataAndAStoppedSinkFiresTheAlert(t *testing.T) {
 			await(strings.NewReplacer("$job", "wfarchive", "$__rate_interval", "30s").Replace(target.Expr), true)
 		}
 	}
+	// Troubles have no series while all is well.
+	s.exec("INSERT INTO dead_letters (id, value, error) VALUES ('a/0/1', 'not a batch', 'unreadable')")
 	for _, metric := range regexp.MustCompile(`\w*archive_\w+`).FindAllString(rules, -1) {
-		await(metric, true)
+		// That one needs a disk that is filling, and the test of the reserve looks for it.
+		if metric != "wfarchive_disk_days_left" {
+			await(metric, true)
+		}
 	}
 
 	const firing = `ALERTS{alertname="WfarchiveLagging", alertstate="firing"}`

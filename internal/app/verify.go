@@ -102,9 +102,6 @@ func (a *App) Release(ctx context.Context, before time.Time, confirmed bool, rep
 	if before.After(time.Now()) {
 		return nil, "", errors.New("--before is in the future: messages that are not yet sent cannot be verified")
 	}
-	if err := a.refuseIfDamaged(ctx); err != nil {
-		return nil, "", fmt.Errorf("nothing was released: %w", err)
-	}
 	// An hour less allows for a week in which the clocks changed.
 	if age := time.Since(before); age < youngRelease-time.Hour && !confirmed {
 		return nil, "", fmt.Errorf("--before is %s, under a week ago, so this would free nearly every message to be purged: add --yes if that is meant",
@@ -119,6 +116,10 @@ func (a *App) Release(ctx context.Context, before time.Time, confirmed bool, rep
 	}
 	if summary, err = a.Verify(ctx, schema.MidRange{From: schema.AllMids.From, To: below}, false, report); err != nil {
 		return summary, "", err
+	}
+	// Asked afterwards, since a part may break while the rows are compared.
+	if err := a.refuseIfDamaged(ctx); err != nil {
+		return summary, "", fmt.Errorf("nothing was released: %w", err)
 	}
 	if summary.Unmended()+summary.Changing > 0 {
 		return summary, "", fmt.Errorf("nothing was released: %w; run `wfarchive verify --repair`, then release again", ErrDiffers)

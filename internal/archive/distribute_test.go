@@ -36,7 +36,7 @@ CREATE OR REPLACE VIEW w AS SELECT * FROM a;`, string(text))
 
 // A statement of any other form would run unchanged on each server of a cluster.
 func TestEveryMigrationCanBeDistributed(t *testing.T) {
-	harmless := regexp.MustCompile(`(?ms)^--.*?$|^CREATE (OR REPLACE VIEW|VIEW IF NOT EXISTS) .*?;$`)
+	harmless := regexp.MustCompile(`(?ms)^--.*?$|^CREATE (OR REPLACE VIEW|VIEW IF NOT EXISTS) .*?;$|^DROP TABLE IF EXISTS \w+;$`)
 	names, err := fs.Glob(schema.Migrations, "migrations/*.sql")
 	require.NoError(t, err)
 	require.NotEmpty(t, names)

@@ -49,8 +49,12 @@ var stores = []store{
 		count: "SELECT countIf($first), countIf($second) FROM timelines FINAL PREWHERE $rows",
 		tally: func(t *Tally) *int64 { return &t.TimelineRows },
 	},
-	// Each clear names its user.
-	{table: "clears", removed: func(*plan) string {
-		return "user_id GLOBAL NOT IN (SELECT DISTINCT user_id FROM timelines WHERE user_id GLOBAL IN (SELECT user_id FROM clears))"
-	}},
+	{table: "clears", removed: ofUsersWithNoRows("clears")},
+	{table: "clear_candidates", removed: ofUsersWithNoRows("clear_candidates")},
+}
+
+func ofUsersWithNoRows(table string) func(*plan) string {
+	return func(*plan) string {
+		return "user_id GLOBAL NOT IN (SELECT DISTINCT user_id FROM timelines WHERE user_id GLOBAL IN (SELECT user_id FROM " + table + "))"
+	}
 }

@@ -83,11 +83,10 @@ func TestReleasedDeletesNeedNoLookUp(t *testing.T) {
 	}
 
 	require.NoError(t, a.Settle(ctx, time.Hour))
-	var found, swept []uint64
+	var found []uint64
 	var waiting uint64
 	require.NoError(t, a.QueryRow(ctx, `SELECT (SELECT arraySort(groupArray(row_ref)) FROM timelines WHERE deleted_at != 0),
-		(SELECT arraySort(groupArray(version)) FROM sweeps), (SELECT count() FROM unplaced FINAL WHERE NOT settled)`).Scan(&found, &swept, &waiting))
+		(SELECT count() FROM unplaced FINAL WHERE NOT settled)`).Scan(&found, &waiting))
 	require.Equal(t, []uint64{3, 4, 5}, found)
-	require.Equal(t, []uint64{version + 2, version + 3, version + 4, version + 5}, swept)
 	require.Zero(t, waiting)
 }

@@ -46,8 +46,6 @@ type taken struct {
 	oldest, newest int64
 	// The source still had a row of the conversation afterwards, or one that only shows there.
 	left, leftShown bool
-	// earlier means that other rows had gone before.
-	earlier bool
 }
 
 func newTimeline(owner archive.Owner, ledger *schema.Ledger, departures []departure) *timeline {
@@ -101,10 +99,10 @@ func (t *timeline) addRow(row *schema.Delivery, home uint64) {
 	seen := row.Seen().Hash()
 	for _, b := range t.bursts {
 		left := t.outlived(row, b)
-		earlier := !left && row.Version < b.versions.First
-		b.whole.left, b.whole.earlier = b.whole.left || left, b.whole.earlier || earlier
+		b.whole.left = b.whole.left || left
 		if conv := b.convs[seen]; conv != nil {
-			conv.left, conv.leftShown, conv.earlier = conv.left || left && home == seen, conv.leftShown || left, conv.earlier || earlier
+			conv.left = conv.left || left && home == seen
+			conv.leftShown = conv.leftShown || left
 		}
 	}
 }
@@ -137,9 +135,7 @@ func (t *timeline) clears() (clears []schema.Clear) {
 			parts = map[uint64]*taken{0: &b.whole}
 		}
 		for conv, part := range parts {
-			// A suspected purge empties every dormant conversation, mostly with nothing more to hide.
-			needless := !part.earlier && schema.AgeAt(part.newest, b.lastAt) >= schema.MinPurgeAge
-			if part.several() && !part.left && !needless {
+			if part.several() && !part.left {
 				clears = append(clears, schema.Clear{
 					User: t.owner.User, Conv: conv, NewestMid: part.newest, Version: b.versions.Last, DeletedAt: b.lastAt, Partial: part.leftShown,
 				})
