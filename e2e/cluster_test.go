@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/rig"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/sim/store"
@@ -91,14 +92,14 @@ func TestAClusterKeepsItsPromises(t *testing.T) {
 	t.Parallel()
 	ctx, shards := t.Context(), testenv.PrivateCluster(t)
 	open := func(url string) *archive.Archive {
-		opened, err := archive.Open(ctx, url)
+		opened, err := migrate.Open(ctx, url)
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = opened.Close() })
 		return opened
 	}
 	refused := func(url, reason string) {
 		t.Helper()
-		_, err := archive.Open(ctx, url)
+		_, err := migrate.Open(ctx, url)
 		require.ErrorContains(t, err, reason)
 	}
 	first, second := open(shards[0].URL()+pair), open(shards[1].URL()+pair)
@@ -131,7 +132,7 @@ func TestAClusterKeepsItsPromises(t *testing.T) {
 	refused(shards[0].URL()+"_alone"+pair, "was made for one server")
 
 	// An engine has no Keeper, so replicated tables get as far as asking for one.
-	_, err = archive.Open(ctx, shards[0].URL()+"_mirrored?cluster=mirror")
+	_, err = migrate.Open(ctx, shards[0].URL()+"_mirrored?cluster=mirror")
 	require.Error(t, err)
 	require.Contains(t, strings.ToLower(err.Error()), "keeper")
 

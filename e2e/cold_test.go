@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/stack"
 	"wfarchive/internal/dev/testenv"
@@ -94,7 +94,7 @@ func TestOldBodiesMoveToS3AndStayReadable(t *testing.T) {
 		restored.awaitViews(again)
 		require.NoError(t, again.Stop())
 
-		store, err := archive.Open(t.Context(), s.inspected().Settings["CLICKHOUSE_URL"])
+		store, err := migrate.Open(t.Context(), s.inspected().Settings["CLICKHOUSE_URL"])
 		require.NoError(t, err)
 		defer store.Close()
 		require.NoError(t, store.Mutate(t.Context(), "bodies", "DELETE WHERE sender = ?", sim.UserID(0)))

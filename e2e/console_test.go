@@ -153,7 +153,7 @@ func TestConsole(t *testing.T) {
 	defer store.Close()
 	storable, err := (&schema.Batch{Format: schema.Format, Bodies: []*schema.Body{{Mid: 4711, Version: 1, Sender: "alice"}}}).MarshalVT()
 	require.NoError(t, err)
-	require.NoError(t, store.Bury(t.Context(), []archive.DeadLetter{
+	require.NoError(t, store.AddDeadLetters(t.Context(), []archive.DeadLetter{
 		{ID: "a/0/7", Value: storable, Error: "refused by an older version"},
 		{ID: "b/0/9", Key: "private key", Value: []byte("private text"), Error: markup},
 	}))

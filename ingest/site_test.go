@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/ingest"
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
@@ -33,7 +33,7 @@ func TestASiteOnAnotherServerIsKnownByItsMessages(t *testing.T) {
 	moved.Id, moved.Server = "another stream", "the old server"
 
 	t.Run("by an archive", func(t *testing.T) {
-		store, err := archive.Open(ctx, testenv.ClickHouse(t))
+		store, err := migrate.Open(ctx, testenv.ClickHouse(t))
 		require.NoError(t, err)
 		defer store.Close()
 		require.NoError(t, store.CheckSite(ctx, theirs), "an empty archive is anyone's")

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/monitor"
@@ -62,7 +63,7 @@ func newSite(t testing.TB) *site {
 }
 
 func openArchive(t testing.TB, url string) *archive.Archive {
-	store, err := archive.Open(t.Context(), url)
+	store, err := migrate.Open(t.Context(), url)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = store.Close() })
 	return store

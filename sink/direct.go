@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
@@ -49,7 +50,7 @@ func (d *Direct) LeadIngest(ctx context.Context, _ func(), work func(context.Con
 
 // Prepare makes the tables again if they were dropped.
 func (d *Direct) Prepare(ctx context.Context) error {
-	err := d.Archive.Migrate(ctx)
+	err := migrate.Run(ctx, d.Archive)
 	switch {
 	case d.jobs == nil:
 	case err == nil:

@@ -182,7 +182,7 @@ func (l *loader) flush(ctx context.Context, queue *batching.Queue[*load], last b
 }
 
 func bury(ctx context.Context, a *archive.Archive, letters []archive.DeadLetter) error {
-	if err := a.Bury(ctx, letters); err != nil {
+	if err := a.AddDeadLetters(ctx, letters); err != nil {
 		return err
 	}
 	if len(letters) > 0 {

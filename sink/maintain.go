@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/pending"
 	"wfarchive/internal/deletes"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/lifecycle"
@@ -23,17 +24,17 @@ const (
 // Jobs lists the work that needs more than one batch. The active sink runs it
 // beside the loader, with a stream or without.
 func Jobs(a *archive.Archive) []stage.Job {
-	pending := &pendingRows{archive: a}
+	rows := &pendingRows{archive: a, recent: pending.Watch(a)}
 	return []stage.Job{
-		{Name: "join_rows", Every: joinInterval, Harm: "rows and deletes that arrived apart from their message do not show", Run: pending.joinRecent},
-		{Name: "join_urgent_deletes", Every: joinInterval, Harm: "people's deletes wait behind a purge", Run: pending.joinUrgent},
-		{Name: "join_old_rows", Every: 2 * fileInterval, Rest: restFactor, Harm: "rows that arrived long before their message do not show", Run: pending.joinAll},
+		{Name: "join_rows", Every: joinInterval, Harm: "rows and deletes that arrived apart from their message do not show", Run: rows.joinRecent},
+		{Name: "join_urgent_deletes", Every: joinInterval, Harm: "people's deletes wait behind a purge", Run: rows.joinUrgent},
+		{Name: "join_old_rows", Every: 2 * fileInterval, Rest: restFactor, Harm: "rows that arrived long before their message do not show", Run: rows.joinAll},
 		{Name: "file_bodies", Every: fileInterval, Rest: restFactor, Harm: "bodies that arrived with no conversation are slower to read",
 			Run: func(ctx context.Context) error {
-				return a.MoveLooseBodies(ctx, schema.FirstMid(time.Now().Add(-time.Hour)))
+				return pending.FileBodies(ctx, a, schema.FirstMid(time.Now().Add(-time.Hour)))
 			}},
 		deletes.WatchJob(a),
-		deletes.ClearsJob(a, pending.awaitPass),
+		deletes.ClearsJob(a, rows.awaitPass),
 		lifecycle.RemovalJob(a),
 		disk.SpaceJob(a),
 		disk.DamageJob(a),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/pending"
 	"wfarchive/internal/stage"
 )
 
@@ -20,6 +21,7 @@ const (
 // pendingRows joins events that arrived apart from what names their conversation.
 type pendingRows struct {
 	archive *archive.Archive
+	recent  *pending.Recent
 	// joiningSince is nil between the passes of joinRecent.
 	joiningSince atomic.Pointer[time.Time]
 
@@ -33,10 +35,10 @@ func (p *pendingRows) joinRecent(ctx context.Context) error {
 	if last != nil {
 		age = began.Sub(*last) + usualWait
 	}
-	if last == nil || p.archive.LeftUnplaced(age) {
+	if last == nil || p.recent.StoredWithin(age) {
 		p.joiningSince.Store(&began)
 		defer p.joiningSince.Store(nil)
-		if err := p.archive.Settle(ctx, age); err != nil {
+		if err := pending.Resolve(ctx, p.archive, age); err != nil {
 			return err
 		}
 	}
@@ -60,12 +62,9 @@ func (p *pendingRows) joinUrgent(ctx context.Context) error {
 	if since := p.joiningSince.Load(); since == nil || time.Since(*since) < joinInterval {
 		return nil
 	}
-	return p.archive.SettleUrgent(ctx)
+	return p.recent.ResolveUrgent(ctx)
 }
 
 func (p *pendingRows) joinAll(ctx context.Context) error {
-	if err := p.archive.Settle(ctx, forEver); err != nil {
-		return err
-	}
-	return p.archive.MoveLooseBodies(ctx, 0)
+	return pending.ResolveAll(ctx, p.archive)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/pending"
 	"wfarchive/internal/deletes"
 	"wfarchive/internal/lifecycle"
 	"wfarchive/internal/stream"
@@ -37,10 +38,7 @@ func Replay(ctx context.Context, into *archive.Archive, from stream.Reader, boun
 		return err
 	}
 	// A new database has no sink to do these.
-	if err := into.Settle(ctx, forEver); err != nil {
-		return err
-	}
-	if err := into.MoveLooseBodies(ctx, 0); err != nil {
+	if err := pending.ResolveAll(ctx, into); err != nil {
 		return err
 	}
 	if err := deletes.FindClears(ctx, into, marks); err != nil {

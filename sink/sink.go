@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
@@ -73,7 +74,7 @@ func (s *Sink) Run(ctx context.Context) {
 func (s *Sink) prepareArchive(ctx context.Context) (id string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if err := s.Archive.Migrate(ctx); err != nil {
+	if err := migrate.Run(ctx, s.Archive); err != nil {
 		return "", err
 	}
 	return s.Archive.ID(ctx)

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/lifecycle"
 )
 
@@ -136,10 +136,10 @@ func deciding(a *app.App, act lifecycle.Action, r *lifecycle.Request, argument *
 func (r *reporter) outcome(o *lifecycle.Outcome) {
 	if !o.Decided {
 		r.note("This would %s, and remove %s now.", o.Decision.Summary, o.Removes)
-	} else if r.note("Decision %s: %s.", o.Decision.ID, o.Decision.Summary); o.Removes != (archive.Tally{}) {
+	} else if r.note("Decision %s: %s.", o.Decision.ID, o.Decision.Summary); o.Removes != (removal.Tally{}) {
 		r.note("Removing %s.", o.Removes)
 	}
-	if o.Held != (archive.Tally{}) {
+	if o.Held != (removal.Tally{}) {
 		r.note("Holds keep %s, which go when the holds are lifted: see `wfarchive hold list`.", o.Held)
 	}
 	for _, note := range o.Notes {

@@ -16,6 +16,7 @@ import (
 	"wfarchive/ingest/mongo"
 	"wfarchive/ingest/mysql"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/config"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/stage"
@@ -92,7 +93,7 @@ func (a *App) Archive(ctx context.Context) (*archive.Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.archive, err = archive.Open(ctx, url); err != nil {
+	if a.archive, err = migrate.Open(ctx, url); err != nil {
 		return nil, err
 	}
 	a.applyReserve(a.archive)

@@ -7,6 +7,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stream"
@@ -123,7 +124,7 @@ func (a *App) checkArchive(ctx context.Context) (*archive.Archive, []fault.Findi
 	}
 	a.applyReserve(into)
 	a.closers = append(a.closers, into.Close)
-	detail, inUse, err := into.Inspect(ctx)
+	detail, inUse, err := migrate.Inspect(ctx, into)
 	if err != nil {
 		return nil, failure("ClickHouse", err, "check WFARCHIVE_CLICKHOUSE_URL, and that the server is running")
 	}

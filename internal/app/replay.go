@@ -166,7 +166,7 @@ func (a *App) audited(ctx context.Context, from string, take func(stream.Record)
 		if flaw != nil {
 			return take(record)
 		}
-		err := store.DropRemoved(ctx, batch)
+		err := store.OmitRemoved(ctx, batch)
 		if err == nil {
 			record.Value, err = batch.MarshalVT()
 		}

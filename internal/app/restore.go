@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/backup"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
@@ -43,7 +44,7 @@ func (a *App) Restore(ctx context.Context, place string, later LaterDecisions, r
 	if r.own, err = a.ledgerFolder(); err != nil {
 		return err
 	}
-	var from archive.Location
+	var from backup.Location
 	if r.store, from, err = a.connectForBackup(ctx, place); err != nil {
 		return err
 	}
@@ -54,7 +55,7 @@ func (a *App) Restore(ctx context.Context, place string, later LaterDecisions, r
 		}
 		return r.completeLedger(ctx, origin)
 	}
-	if err := r.store.Restore(ctx, from, approve, report.Status); err != nil {
+	if err := backup.Restore(ctx, r.store, from, approve, report.Status); err != nil {
 		return err
 	}
 	report.Note("Restored %s. Start wfarchive on it, and it catches up from where the backup began.", from)

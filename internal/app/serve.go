@@ -9,6 +9,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/web"
 	"wfarchive/query"
@@ -138,7 +139,7 @@ func (a *App) archivedMark(ctx context.Context) (mark *schema.Mark, streamID str
 	if err != nil {
 		return new(schema.Mark), "", nil
 	}
-	store, err := archive.Open(ctx, url)
+	store, err := migrate.Open(ctx, url)
 	if err != nil {
 		return nil, "", fmt.Errorf("%w (a first start asks where the archive stands: unset WFARCHIVE_CLICKHOUSE_URL if ingest cannot reach it)", err)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
@@ -74,7 +75,7 @@ func (a *App) checkArchiveSite(ctx context.Context, site *schema.Site) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	store, err := archive.Open(ctx, url)
+	store, err := migrate.Open(ctx, url)
 	if err != nil {
 		return nil
 	}

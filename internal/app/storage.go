@@ -13,6 +13,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/backup"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/serverurl"
@@ -52,7 +54,7 @@ func (a *App) applyColdStorage(ctx context.Context) error {
 	if err != nil || policy == "" {
 		return err
 	}
-	return a.archive.MoveWhenOld(ctx, policy, a.Config.ColdAfterDays)
+	return backup.MoveWhenOld(ctx, a.archive, policy, a.Config.ColdAfterDays)
 }
 
 func (a *App) startEngine(ctx context.Context) error {
@@ -81,7 +83,7 @@ func (a *App) Backup(ctx context.Context, place string, report Reporter) error {
 		return err
 	}
 	// A mistyped URL must not yield a backup of a new, empty archive.
-	if _, inUse, err := store.Inspect(ctx); err != nil {
+	if _, inUse, err := migrate.Inspect(ctx, store); err != nil {
 		return err
 	} else if !inUse {
 		return fmt.Errorf("there is no archive at %s: check WFARCHIVE_CLICKHOUSE_URL or WFARCHIVE_DATA_DIR", store)
@@ -93,7 +95,7 @@ func (a *App) Backup(ctx context.Context, place string, report Reporter) error {
 	if err != nil {
 		return err
 	}
-	if err := store.Backup(ctx, to, origin, report.Status); err != nil {
+	if err := backup.Create(ctx, store, to, origin, report.Status); err != nil {
 		return err
 	}
 	if a.Config.ClickHouseURL == "" {
@@ -119,7 +121,7 @@ func (a *App) originOf(ctx context.Context, store *archive.Archive) ([]byte, err
 }
 
 // connectForBackup starts the embedded engine if it is wanted and does not run.
-func (a *App) connectForBackup(ctx context.Context, place string) (*archive.Archive, archive.Location, error) {
+func (a *App) connectForBackup(ctx context.Context, place string) (*archive.Archive, backup.Location, error) {
 	location, err := a.backupLocation(place)
 	if err != nil {
 		return nil, location, err
@@ -140,7 +142,7 @@ func (a *App) connectForBackup(ctx context.Context, place string) (*archive.Arch
 	return store, location, err
 }
 
-func (a *App) backupLocation(place string) (location archive.Location, err error) {
+func (a *App) backupLocation(place string) (location backup.Location, err error) {
 	switch disk := diskURL.FindStringSubmatch(place); {
 	case disk != nil && a.Config.ClickHouseURL != "":
 		location.Disk, location.Folder = disk[1], disk[2]

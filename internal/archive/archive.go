@@ -1,9 +1,9 @@
-// Package archive reads and writes the ClickHouse tables.
+// Package archive has the ClickHouse tables, and the gate that every write passes.
+// Its subpackages have the work on whole tables: migrate, pending, removal and backup.
 package archive
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -18,28 +18,14 @@ type Archive struct {
 	// Recorded, if set before the first use, is given the decisions that Record has stored.
 	Recorded func(...*schema.Decision) error
 
-	waiting waiting
-	room    room
+	pendingWatcher atomic.Pointer[func([]*schema.Delivery)]
+	room           room
 
-	rules    atomic.Pointer[rules]
+	// What the ledger and the verdicts last held. Each is checked against its tables before use.
+	rules    atomic.Pointer[gateRules]
 	decided  atomic.Pointer[decided]
 	judged   atomic.Pointer[judged]
 	combined atomic.Pointer[combined]
-}
-
-// Open connects, and creates or migrates the database as needed.
-func Open(ctx context.Context, rawURL string) (*Archive, error) {
-	a, err := Connect(rawURL)
-	if err != nil {
-		return nil, err
-	}
-	if err = a.Migrate(ctx); err == nil {
-		err = a.AwaitAllReplicas(ctx)
-	}
-	if err != nil {
-		return nil, errors.Join(err, a.Close())
-	}
-	return a, nil
 }
 
 // Connect prepares a connection pool, and neither dials nor changes anything.

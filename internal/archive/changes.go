@@ -18,14 +18,14 @@ const (
 	spanShift = 43
 	// A row of changes is stamped before it is visible, by up to clickhouse.InsertTimeout.
 	// Listing it for longer than that lets every reader meet it.
-	listedFor = clickhouse.InsertTimeout + 2*MaxChangeGap
+	listedFor = clickhouse.InsertTimeout + 2*MaxChangeInterval
 
-	// MaxChangeGap is the longest that a reader may leave between two calls of RecentChanges.
-	MaxChangeGap = 10 * time.Second
+	// MaxChangeInterval is the longest that a reader may leave between two calls of RecentChanges.
+	MaxChangeInterval = 10 * time.Second
 	// SuperGroups is announced, as if it were a conversation, with each super-group row.
 	SuperGroups uint64 = 1
-	// Homeless is where bodies are kept while their conversation is unknown.
-	Homeless uint64 = 0
+	// Unfiled is where bodies are kept while their conversation is unknown.
+	Unfiled uint64 = 0
 )
 
 // Span is a range of mids in the conversation with the hash Conv.
@@ -63,7 +63,8 @@ func (t *touched) add(bodies []*schema.Body, rows []*schema.Delivery) {
 			row.Mid != last.Mid || row.ConvType != last.ConvType || row.ConvLine != last.ConvLine || row.ShownTarget != last.ShownTarget {
 			t.touch(schema.ConversationOf(row.User, row.ConvType, row.ShownTarget, row.ConvLine).Hash(), row.Mid)
 		}
-		if last = row; row.SuperGroup {
+		last = row
+		if row.SuperGroup {
 			t.touch(SuperGroups, 0)
 		}
 	}

@@ -7,7 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/verify"
 	"wfarchive/schema"
 )
 
@@ -15,7 +17,7 @@ func TestCountsSeeOnlyTheNewestVersionOfEachRow(t *testing.T) {
 	t.Parallel()
 	t.Run("one server", func(t *testing.T) { countUnmerged(t, openFresh(t)) })
 	t.Run("two shards", func(t *testing.T) {
-		a, err := archive.Open(t.Context(), testenv.PrivateCluster(t)[0].URL()+"?cluster=pair")
+		a, err := migrate.Open(t.Context(), testenv.PrivateCluster(t)[0].URL()+"?cluster=pair")
 		require.NoError(t, err)
 		defer a.Close()
 		countUnmerged(t, a)
@@ -66,10 +68,10 @@ func countUnmerged(t *testing.T, a *archive.Archive) {
 	}
 
 	some := schema.MidRange{From: 11, To: 31}
-	count, exact, err := a.CountRows(ctx, some, 1000)
+	count, exact, err := verify.Read(a).CountRows(ctx, some, 1000)
 	require.NoError(t, err)
 	require.Equal(t, []any{int64(40), true}, []any{count, exact})
-	count, exact, err = a.CountRows(ctx, some, 40)
+	count, exact, err = verify.Read(a).CountRows(ctx, some, 40)
 	require.NoError(t, err)
 	require.False(t, exact)
 	require.Greater(t, count, int64(40))

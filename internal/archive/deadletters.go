@@ -1,8 +1,11 @@
 package archive
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -23,28 +26,29 @@ type DeadLetter struct {
 	StoredAt time.Time `ch:"stored_at" json:"storedAt"`
 }
 
-// Bury stores dead letters durably, without what the ledger has removed.
-func (a *Archive) Bury(ctx context.Context, letters []DeadLetter) error {
+// AddDeadLetters stores dead letters durably, without what the ledger has removed.
+func (a *Archive) AddDeadLetters(ctx context.Context, letters []DeadLetter) error {
 	if len(letters) == 0 {
 		return nil
 	}
-	return a.obeying(ctx, func(r *rules) (bool, error) {
-		var admitted []DeadLetter
+	return a.withRules(ctx, func(r *gateRules) (bool, error) {
+		var kept []DeadLetter
 		for _, letter := range letters {
-			rest, _, err := censor(r.Removals, letter, func(batch *schema.Batch) (*schema.Batch, error) {
-				staying, _, err := a.admit(ctx, r, batch)
+			rest, _, err := Censor(r.Removals, letter, func(batch *schema.Batch) (*schema.Batch, error) {
+				staying, _, err := a.dropRemoved(ctx, r, batch)
 				return staying, err
 			})
 			if err != nil {
 				return false, err
 			}
-			admitted = append(admitted, rest...)
+			kept = append(kept, rest...)
 		}
-		return r.horizon > 0, a.insertLetters(ctx, admitted)
+		return r.horizon > 0, a.InsertLetters(ctx, kept)
 	})
 }
 
-func (a *Archive) insertLetters(ctx context.Context, letters []DeadLetter) error {
+// InsertLetters stores letters that have been through Censor.
+func (a *Archive) InsertLetters(ctx context.Context, letters []DeadLetter) error {
 	return clickhouse.Insert(ctx, a, "dead_letters", letters,
 		clickhouse.Col("id", func(l DeadLetter) string { return l.ID }),
 		clickhouse.Col("key", func(l DeadLetter) string { return l.Key }),
@@ -55,6 +59,11 @@ func (a *Archive) insertLetters(ctx context.Context, letters []DeadLetter) error
 // EachDeadLetter visits the dead letters in the order of their ids.
 func (a *Archive) EachDeadLetter(ctx context.Context, visit func(DeadLetter) error) error {
 	return a.eachLetter(ctx, "dead_letters FINAL ORDER BY id", visit)
+}
+
+// EachStoredLetter also visits those that a later one has replaced, but are still in the files.
+func (a *Archive) EachStoredLetter(ctx context.Context, visit func(DeadLetter) error) error {
+	return a.eachLetter(ctx, "dead_letters", visit)
 }
 
 func (a *Archive) eachLetter(ctx context.Context, from string, visit func(DeadLetter) error) error {
@@ -70,11 +79,11 @@ func (a *Archive) eachLetter(ctx context.Context, from string, visit func(DeadLe
 // CheckDeadLetters names the first id that no dead letter has.
 func (a *Archive) CheckDeadLetters(ctx context.Context, ids []string) error {
 	for _, id := range ids {
-		var count uint64
-		if err := a.QueryRow(ctx, "SELECT count() FROM dead_letters WHERE id = ?", id).Scan(&count); err != nil {
+		found, err := clickhouse.Any(ctx, a, "dead_letters WHERE id = ?", id)
+		if err != nil {
 			return fmt.Errorf("read dead letters: %w", err)
 		}
-		if count == 0 {
+		if !found {
 			return fmt.Errorf("no dead letter has the id %q", id)
 		}
 	}
@@ -98,4 +107,47 @@ func (a *Archive) RemoveDeadLetters(ctx context.Context, ids []string) error {
 		}
 	}
 	return nil
+}
+
+// Censor returns what may stay of a letter: itself, the rest of its events, or nothing.
+func Censor(removals schema.Removals, letter DeadLetter, judge func(*schema.Batch) (*schema.Batch, error)) (rest []DeadLetter, changed bool, err error) {
+	batch, flaw := schema.DecodeBatch(letter.Value)
+	if flaw != nil {
+		// Nobody can tell what a hold covers in a record that cannot be read.
+		if len(removals.Holds) == 0 && namesErased(removals, letter) {
+			return nil, true, nil
+		}
+		return []DeadLetter{letter}, false, nil
+	}
+	staying, err := judge(batch)
+	if err != nil || staying.Rows() == batch.Rows() {
+		return []DeadLetter{letter}, false, err
+	}
+	if staying.Empty() {
+		return nil, true, nil
+	}
+	// The key may name an erased user, and a retry does not need it.
+	letter.Key, letter.Value = "", encoded(staying)
+	return []DeadLetter{letter}, true, nil
+}
+
+// namesErased looks for an erased user's id as a whole word, or as a protobuf string.
+// An imported row says whose it is, and the rest of it is not searched.
+func namesErased(removals schema.Removals, letter DeadLetter) bool {
+	var mid uint64
+	var owner, sender string
+	if _, err := fmt.Fscanf(bytes.NewReader(letter.Value), ImportedLetterHead, &mid, &owner, &sender); err == nil {
+		return removals.Erasures[owner] != nil || removals.Erasures[sender] != nil
+	}
+	record := slices.Concat([]byte(" "+letter.Key+" "), letter.Value, []byte(" "))
+	for user := range removals.Erasures {
+		if !bytes.Contains(record, []byte(user)) {
+			continue
+		}
+		word, err := regexp.Compile(`[^\w-]` + regexp.QuoteMeta(user) + `[^\w-]`)
+		if err == nil && word.Match(record) || bytes.Contains(record, append(binary.AppendUvarint(nil, uint64(len(user))), user...)) {
+			return true
+		}
+	}
+	return false
 }

@@ -63,7 +63,8 @@ func (a *Archive) readDecided(ctx context.Context) (*decided, error) {
 				return fault.UpgradeNeeded.Haltf("upgrade wfarchive", "decision %s cannot be obeyed (%v)", id, err)
 			}
 		}
-		fresh.byHash[hash], fresh.decisions = decision, append(fresh.decisions, decision)
+		fresh.byHash[hash] = decision
+		fresh.decisions = append(fresh.decisions, decision)
 		return nil
 	}, "SELECT id, decision, cityHash64(decision) FROM ledger FINAL ORDER BY id")
 	if err != nil {

@@ -3,7 +3,6 @@ package archive
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"wfarchive/internal/clickhouse"
@@ -22,7 +21,7 @@ type Note struct {
 // GetMid returns the message's id.
 func (n Note) GetMid() int64 { return n.Mid }
 
-// Tell adds the note to a trace.
+// Tell adds the note to what is known of its message.
 func (n Note) Tell(t *schema.Trace) {
 	t.Conv = cmp.Or(t.Conv, n.Conv)
 	t.LearnErasure(n.ErasedAt)
@@ -44,11 +43,11 @@ func scanNote(visit func(Note) error) func(clickhouse.Rows) error {
 
 // Notes visits the notes in a range, in mid order.
 func (a *Archive) Notes(ctx context.Context, mids schema.MidRange, visit func(Note) error) error {
-	return a.Each(ctx, scanNote(visit), selectNotes+inMidOrder, mids.From, mids.To)
+	return a.Each(ctx, scanNote(visit), selectNotes+InMidOrder, mids.From, mids.To)
 }
 
 // readNotes asks only about the messages that a note can tell anything of.
-func (a *Archive) readNotes(ctx context.Context, removals schema.Removals, known traces) error {
+func (a *Archive) readNotes(ctx context.Context, removals schema.Removals, known Facts) error {
 	mids := known.mids(func(t *schema.Trace) bool { return t.Conv == "" || t.Sender == "" || removals.Exposed(*t) })
 	return clickhouse.EachWanted(ctx, a, mids, scanNote(func(note Note) error {
 		note.Tell(known[note.Mid])
@@ -56,21 +55,21 @@ func (a *Archive) readNotes(ctx context.Context, removals schema.Removals, known
 	}), selectNotes+" WHERE mid IN wanted")
 }
 
-// notesOf returns the notes to store before any event of these messages is dropped.
-func notesOf(removals schema.Removals, known traces) (notes []Note) {
-	for mid, trace := range known {
+// Notes returns the notes to store before any event of these messages is dropped.
+func (known Facts) Notes(removals schema.Removals) (notes []Note) {
+	for mid, facts := range known {
 		note := Note{Mid: mid}
-		if mid == 0 || !removals.Exposed(*trace) {
+		if mid == 0 || !removals.Exposed(*facts) {
 			continue
 		}
-		if at := removals.WithErasure(*trace).ErasedAt; at != trace.ErasedAt {
+		if at := removals.WithErasure(*facts).ErasedAt; at != facts.ErasedAt {
 			note.ErasedAt = at
 		}
-		if at := removals.WithSparing(*trace).SparedAt; at != trace.SparedAt {
+		if at := removals.WithSparing(*facts).SparedAt; at != facts.SparedAt {
 			note.SparedAt = at
 		}
-		if removals.Singled(trace.Conv) {
-			note.Conv = trace.Conv
+		if removals.Singled(facts.Conv) {
+			note.Conv = facts.Conv
 		}
 		if note != (Note{Mid: mid}) {
 			notes = append(notes, note)
@@ -79,7 +78,8 @@ func notesOf(removals schema.Removals, known traces) (notes []Note) {
 	return notes
 }
 
-func (a *Archive) writeNotes(ctx context.Context, notes []Note) error {
+// WriteNotes stores notes durably.
+func (a *Archive) WriteNotes(ctx context.Context, notes []Note) error {
 	spared := slices.DeleteFunc(slices.Clone(notes), func(n Note) bool { return n.SparedAt == 0 })
 	err := clickhouse.Insert(ctx, a, "spared_notes", spared, clickhouse.Col("mid", Note.GetMid), clickhouse.Col("spared_at", func(n Note) int64 { return n.SparedAt }))
 	if err != nil {
@@ -90,29 +90,4 @@ func (a *Archive) writeNotes(ctx context.Context, notes []Note) error {
 		clickhouse.Col("mid", Note.GetMid),
 		clickhouse.Col("conv_name", func(n Note) string { return n.Conv }),
 		clickhouse.Col("erased_at", func(n Note) int64 { return n.ErasedAt }))
-}
-
-// writeNotes is notesOf for all that is stored.
-func (p *plan) writeNotes(ctx context.Context) error {
-	if err := p.archive.writeNotes(ctx, p.notes); err != nil {
-		return err
-	}
-	var statements []string
-	if p.filled[erasedMids] {
-		statements = append(statements, fmt.Sprintf(`INSERT INTO removal_notes (mid, erased_at) SELECT DISTINCT number, %d %s
-			AND number GLOBAL NOT IN (SELECT mid FROM removal_notes WHERE erased_at != 0 AND %s)`, p.Decided, p.from(erasedMids), p.numbered("mid", erasedMids)))
-	}
-	if singled := allOf(p.named(ofBodies.conv, cutoffs), p.bodies()); singled != nothing {
-		statements = append(statements, fmt.Sprintf("INSERT INTO removal_notes (mid, conv_name) SELECT DISTINCT mid, %s FROM bodies WHERE %s", ofBodies.conv, singled))
-	}
-	if p.filled[sparedMids] {
-		statements = append(statements, "INSERT INTO spared_notes (mid, spared_at) SELECT number, numbers[1] "+p.from(sparedMids)+
-			" AND (number, numbers[1]) GLOBAL NOT IN (SELECT mid, spared_at FROM spared_notes)")
-	}
-	for _, statement := range statements {
-		if err := p.archive.Exec(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
 }

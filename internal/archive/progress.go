@@ -1,13 +1,9 @@
 package archive
 
 import (
-	"bytes"
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"wfarchive/internal/clickhouse"
@@ -84,22 +80,6 @@ func offsetsOf(progress []Progress) []int64 {
 	return offsets
 }
 
-// insertIf writes rows of SQL literals if a condition holds. columns lists their names and types.
-func (a *Archive) insertIf(ctx context.Context, table, columns string, rows []string, condition string) error {
-	ctx, cancel := context.WithTimeout(clickhouse.Polling(ctx), clickhouse.InsertTimeout)
-	defer cancel()
-	var names []string
-	for column := range strings.SplitSeq(columns, ",") {
-		names = append(names, strings.Fields(column)[0])
-	}
-	err := a.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM values('%s', %s) WHERE %s",
-		table, strings.Join(names, ", "), columns, strings.Join(rows, ", "), condition))
-	if err != nil {
-		return fmt.Errorf("write %s: %w", table, err)
-	}
-	return nil
-}
-
 // Slowest returns the partition that is furthest behind, which says how
 // complete the whole archive is. It is zero before the sink has saved any.
 func Slowest(progress []Progress) Progress {
@@ -110,32 +90,4 @@ func Slowest(progress []Progress) Progress {
 		}
 	}
 	return slowest
-}
-
-// State returns a named value, or nil if it was never set.
-func (a *Archive) State(ctx context.Context, key string) ([]byte, error) {
-	var value []byte
-	err := a.QueryRow(ctx, "SELECT value FROM state FINAL WHERE key = ?", key).Scan(&value)
-	if err != nil && !errors.Is(err, sql.ErrNoRows) {
-		return nil, fmt.Errorf("read state %s: %w", key, err)
-	}
-	return value, nil
-}
-
-// SetState replaces a named value in one step.
-func (a *Archive) SetState(ctx context.Context, key string, value []byte) error {
-	return clickhouse.Insert(ctx, a, "state", [][]byte{value},
-		clickhouse.Col("key", func([]byte) string { return key }),
-		clickhouse.Col("value", func(value []byte) []byte { return value }))
-}
-
-// SwapState is SetState for a value that is still from, as AdvanceProgress is for positions.
-func (a *Archive) SwapState(ctx context.Context, key string, from, to []byte) (swapped bool, err error) {
-	err = a.insertIf(ctx, "state", "key String, value String", []string{"(" + clickhouse.Text(key) + ", " + clickhouse.Text(string(to)) + ")"},
-		"(SELECT argMax(value, updated_at) FROM state WHERE key = "+clickhouse.Text(key)+") = "+clickhouse.Text(string(from)))
-	if err != nil {
-		return false, err
-	}
-	stored, err := a.State(ctx, key)
-	return bytes.Equal(stored, to), err
 }

@@ -1,27 +1,24 @@
-package archive
+package archive_test
 
 import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/archive"
 )
 
 func TestAPositionIsNeverWrittenOverAnOlderCopy(t *testing.T) {
 	t.Parallel()
-	ctx := t.Context()
-	a, err := Open(ctx, testenv.ClickHouse(t))
-	require.NoError(t, err)
-	defer a.Close()
-	at := func(offset int64) []Progress {
-		return []Progress{
+	a, ctx := openFresh(t), t.Context()
+	at := func(offset int64) []archive.Progress {
+		return []archive.Progress{
 			{Name: "topic/0", StreamID: "id", NextOffset: offset, CopyLeft: 1e-9, Position: "it's ? $1", Version: 1 << 63},
 			{Name: "topic/1", StreamID: "id", Partition: 1, NextOffset: 3, LeaderEpoch: -1},
 		}
 	}
 	for _, step := range []struct {
-		from, to []Progress
+		from, to []archive.Progress
 		written  bool
 	}{{nil, at(5), true}, {at(7), at(9), false}, {at(5), at(6), true}} {
 		advanced, err := a.AdvanceProgress(ctx, step.from, step.to)

@@ -1,60 +1,56 @@
 package archive
 
-import (
-	"context"
-	"fmt"
+import "slices"
+
+// Store is a table that backups copy.
+type Store struct {
+	Table string
+	Kind  StoreKind
+	// Personal stores tell of messages or their people, so retention and erasure reach them.
+	Personal bool
+}
+
+// StoreKind orders a backup, so that it can run beside the writers. Whatever says that work is done is copied
+// before the tables that the work fills, and the record of a removal after the tables that it empties.
+type StoreKind int
+
+// The kinds, in the order of a backup.
+const (
+	Positions StoreKind = iota - 2
+	Queue
+	Contents
+	Records
 )
 
-// store is a table that removal reaches. Previews count, and passes delete, by the same condition.
-type store struct {
-	table string
-	// removed selects the rows that go.
-	removed func(*plan) string
-	// count, if the rows are worth telling, is a query for how many things meet
-	// the conditions $first and $second. $bodies and $rows narrow those two tables down cheaply.
-	count string
-	tally func(*Tally) *int64
-	// before, if set, runs ahead of the delete.
-	before func(*plan, context.Context) error
+// Stores is the one list that removal and backup walk. A new table belongs here, or in NotStores.
+//
+// Removal goes in this order. Bodies go before the timeline rows that tie them to
+// people, so that a hold placed in between finds all that is left of its person.
+var Stores = []Store{
+	{Table: "bodies", Personal: true},
+	{Table: "watch_flags", Personal: true},
+	{Table: "dead_letters", Kind: Queue, Personal: true},
+	{Table: "unplaced", Kind: Queue, Personal: true},
+	{Table: "timelines", Personal: true},
+	{Table: "clears", Personal: true},
+	{Table: "clear_candidates", Kind: Queue, Personal: true},
+	{Table: "sweeps"}, {Table: "purges"}, {Table: "old_deletes"}, {Table: "departures"}, {Table: "removal_plans"},
+	{Table: "archive_progress", Kind: Positions}, {Table: "state", Kind: Positions},
+	{Table: "ledger", Kind: Records}, {Table: "audit_log", Kind: Records},
+	{Table: "removal_notes", Kind: Records}, {Table: "spared_notes", Kind: Records},
 }
 
-// stores are emptied in this order. Bodies go before the timeline rows that tie
-// them to people, so that a hold placed in between finds all that is left of its person.
-var stores = []store{
-	{
-		table: "bodies", removed: (*plan).bodies,
-		count: `SELECT sum(first), sum(second) FROM (SELECT max(toUInt8($first)) AS first, max(toUInt8($second)) AS second
-			FROM bodies PREWHERE $bodies WHERE deleted_at = 0 GROUP BY conv, mid) SETTINGS optimize_aggregation_in_order = 1`,
-		tally: func(t *Tally) *int64 { return &t.Messages },
-	},
-	// Each flag tells a word of its message.
-	{table: "watch_flags", removed: func(p *plan) string {
-		return fmt.Sprintf("mid < %d AND mid GLOBAL NOT IN (SELECT mid FROM bodies WHERE mid GLOBAL IN (SELECT mid FROM watch_flags))", p.Horizon())
-	}},
-	{
-		table: "dead_letters", removed: func(p *plan) string { return p.numbered(letterKey, strayLetters) },
-		count:  "SELECT countIf($first), countIf($second) FROM dead_letters",
-		tally:  func(t *Tally) *int64 { return &t.DeadLetters },
-		before: (*plan).keepRestOfLetters,
-	},
-	// Its settled copies go too, which otherwise stay for an hour or more.
-	{
-		table: "unplaced", removed: func(p *plan) string { return p.numbered(unplacedKey, strayRows) },
-		count: "SELECT countIf($first), countIf($second) FROM unplaced FINAL WHERE NOT settled",
-		tally: func(t *Tally) *int64 { return &t.TimelineRows },
-	},
-	{
-		table: "timelines", removed: (*plan).rows,
-		// PREWHERE comes before FINAL, which is sound because it reads only columns of the key.
-		count: "SELECT countIf($first), countIf($second) FROM timelines FINAL PREWHERE $rows",
-		tally: func(t *Tally) *int64 { return &t.TimelineRows },
-	},
-	{table: "clears", removed: ofUsersWithNoRows("clears")},
-	{table: "clear_candidates", removed: ofUsersWithNoRows("clear_candidates")},
+// NotStores says of each other table why neither removal nor backup needs it.
+var NotStores = map[string]string{
+	"changes":    "only running caches have a use for it, and it holds hashes and mids for an hour",
+	"migrations": "a restore runs the migrations itself",
+	"old_bodies": "it is empty once the upgrade has ended, and no backup is taken before",
 }
 
-func ofUsersWithNoRows(table string) func(*plan) string {
-	return func(*plan) string {
-		return "user_id GLOBAL NOT IN (SELECT DISTINCT user_id FROM timelines WHERE user_id GLOBAL IN (SELECT user_id FROM " + table + "))"
+// KindOf gives Contents for a table that only an earlier release has.
+func KindOf(table string) StoreKind {
+	if i := slices.IndexFunc(Stores, func(s Store) bool { return s.Table == table }); i >= 0 {
+		return Stores[i].Kind
 	}
+	return Contents
 }

@@ -23,11 +23,7 @@ func (a *Archive) PostTrouble(ctx context.Context, name string, trouble *fault.T
 		}
 		return a.SetState(ctx, key, nil)
 	}
-	value, err := json.Marshal(trouble)
-	if err != nil {
-		return err
-	}
-	return a.SetState(ctx, key, value)
+	return a.SaveState(ctx, key, trouble)
 }
 
 // PostedTroubles returns, by name, those posted no longer ago than maxAge.

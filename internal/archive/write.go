@@ -11,8 +11,8 @@ import (
 
 // A Writer is full once ClickHouse, or the Writer itself, holds this much for it.
 const (
-	maxSentBytes = 64 << 20
-	maxHeldBytes = 8 << 20
+	maxSentBytes     = 64 << 20
+	maxBufferedBytes = 8 << 20
 )
 
 // Write stores a batch of valid events durably. Writing events again, late or
@@ -34,16 +34,16 @@ type Writer struct {
 	cancel  context.CancelFunc
 
 	// rules is nil until the first event.
-	rules *rules
-	sweep bool
+	rules    *gateRules
+	wantPass bool
 
 	bodies    *clickhouse.Insertion[*schema.Body]
 	timelines *clickhouse.Insertion[*schema.Delivery]
 	touched   touched
 	deleted   ClearCandidates
-	// held is the unplaced rows and the sweeps, which are written at the end.
-	held                 schema.Batch
-	sentBytes, heldBytes int
+	// buffered is the pending rows and the delete summaries, which are written at the end.
+	buffered                 schema.Batch
+	sentBytes, bufferedBytes int
 }
 
 // NewWriter returns a Writer, which must be closed. After an error it is good for nothing else.
@@ -51,8 +51,8 @@ func (a *Archive) NewWriter(ctx context.Context) *Writer {
 	ctx, cancel := context.WithTimeout(ctx, clickhouse.InsertTimeout)
 	return &Writer{
 		archive: a, ctx: ctx, cancel: cancel, deleted: ClearCandidates{},
-		bodies:    clickhouse.NewInsertion(a, "bodies", bodyColumns...),
-		timelines: clickhouse.NewInsertion(a, "timelines", timelineColumns(homeHashes())...),
+		bodies:    clickhouse.NewInsertion(a, "bodies", BodyColumns...),
+		timelines: clickhouse.NewInsertion(a, "timelines", timelineColumns(convHashes())...),
 	}
 }
 
@@ -70,31 +70,35 @@ func (w *Writer) Add(batch *schema.Batch) (err error) {
 		}
 	}
 	batch.Resolve()
-	admitted, sweep, err := w.archive.admit(w.ctx, w.rules, batch)
+	kept, wantPass, err := w.archive.dropRemoved(w.ctx, w.rules, batch)
 	if err != nil {
 		return err
 	}
-	held := admitted.WithRows(nil, nil)
-	placed := make([]*schema.Delivery, 0, len(admitted.Deliveries))
-	for _, row := range admitted.Deliveries {
+	buffered := kept.WithRows(nil, nil)
+	resolved := make([]*schema.Delivery, 0, len(kept.Deliveries))
+	for _, row := range kept.Deliveries {
 		if row.Resolved() {
-			placed = append(placed, row)
+			resolved = append(resolved, row)
 		} else {
-			held.Deliveries = append(held.Deliveries, row)
+			buffered.Deliveries = append(buffered.Deliveries, row)
 		}
 	}
-	w.held.Append(held)
-	w.sweep, w.sentBytes, w.heldBytes = w.sweep || sweep, w.sentBytes+admitted.Footprint(), w.heldBytes+held.Footprint()
-	w.touched.add(admitted.Bodies, placed)
-	w.deleted.Add(placed...)
-	if err := w.bodies.Add(indexing(w.ctx, len(admitted.Bodies)), admitted.Bodies); err != nil {
+	w.buffered.Append(buffered)
+	w.wantPass = w.wantPass || wantPass
+	w.sentBytes += kept.Footprint()
+	w.bufferedBytes += buffered.Footprint()
+	w.touched.add(kept.Bodies, resolved)
+	w.deleted.Add(resolved...)
+	if err := w.bodies.Add(indexing(w.ctx, len(kept.Bodies)), kept.Bodies); err != nil {
 		return err
 	}
-	return w.timelines.Add(w.ctx, placed)
+	return w.timelines.Add(w.ctx, resolved)
 }
 
 // Full reports whether it is time to commit.
-func (w *Writer) Full() bool { return w.sentBytes >= maxSentBytes || w.heldBytes >= maxHeldBytes }
+func (w *Writer) Full() bool {
+	return w.sentBytes >= maxSentBytes || w.bufferedBytes >= maxBufferedBytes
+}
 
 // Commit returns nil once all that was added is durable.
 func (w *Writer) Commit() error {
@@ -102,13 +106,13 @@ func (w *Writer) Commit() error {
 		return nil
 	}
 	// Verdicts go first, so that a purge's rows are hidden as briefly as can be.
-	if err := w.archive.Judge(w.ctx, w.held.Summaries); err != nil {
+	if err := w.archive.Judge(w.ctx, w.buffered.Summaries); err != nil {
 		return err
 	}
 	var inserts errgroup.Group
 	inserts.Go(w.bodies.Finish)
 	inserts.Go(w.timelines.Finish)
-	inserts.Go(func() error { return w.archive.writeUnplaced(w.ctx, w.held.Deliveries, false) })
+	inserts.Go(func() error { return w.archive.addPending(w.ctx, w.buffered.Deliveries) })
 	if err := inserts.Wait(); err != nil {
 		return err
 	}
@@ -118,7 +122,7 @@ func (w *Writer) Commit() error {
 	if err := w.archive.AddClearCandidates(w.ctx, w.deleted); err != nil {
 		return err
 	}
-	return w.archive.obeyed(w.ctx, w.rules, w.sweep)
+	return w.archive.afterWrite(w.ctx, w.rules, w.wantPass)
 }
 
 // Close gives up whatever was not committed. Some of it may be stored all the same.
@@ -136,49 +140,4 @@ func indexing(ctx context.Context, bodies int) context.Context {
 		return ctx
 	}
 	return clickhouse.WithSettings(ctx, clickhouse.Settings{"exclude_materialize_skip_indexes_on_insert": "by_pair,by_character"})
-}
-
-var bodyColumns = []clickhouse.Column[*schema.Body]{
-	clickhouse.Col("conv", func(b *schema.Body) uint64 { return b.Conversation().Hash() }),
-	clickhouse.Col("mid", (*schema.Body).GetMid),
-	clickhouse.Col("version", (*schema.Body).GetVersion),
-	clickhouse.Col("deleted_at", (*schema.Body).GetDeletedAt),
-	clickhouse.Col("conv_type", (*schema.Body).GetConvType),
-	clickhouse.Col("conv_target", (*schema.Body).GetConvTarget),
-	clickhouse.Col("conv_line", (*schema.Body).GetConvLine),
-	clickhouse.Col("sender", (*schema.Body).GetSender),
-	clickhouse.Col("recipient", (*schema.Body).GetRecipient),
-	clickhouse.Col("content_type", (*schema.Body).GetContentType),
-	clickhouse.Col("expire_seconds", (*schema.Body).GetExpireSeconds),
-	clickhouse.Col("data", (*schema.Body).GetData),
-	clickhouse.Col("searchable_key", (*schema.Body).GetSearchableKey),
-	clickhouse.Col("folded_key", func(b *schema.Body) string { return schema.Fold(b.SearchableKey) }),
-}
-
-// homeHashes hashes a conversation once for each run of its rows.
-func homeHashes() func(*schema.Delivery) uint64 {
-	var last schema.Conversation
-	hash := last.Hash()
-	return func(row *schema.Delivery) uint64 {
-		if home := row.Conversation(); home != last {
-			last, hash = home, home.Hash()
-		}
-		return hash
-	}
-}
-
-func timelineColumns(conv func(*schema.Delivery) uint64) []clickhouse.Column[*schema.Delivery] {
-	return []clickhouse.Column[*schema.Delivery]{
-		clickhouse.Col("user_id", (*schema.Delivery).GetUser),
-		clickhouse.Col("conv_type", (*schema.Delivery).GetConvType),
-		clickhouse.Col("conv_target", (*schema.Delivery).GetShownTarget),
-		clickhouse.Col("conv_line", (*schema.Delivery).GetConvLine),
-		clickhouse.Col("mid", (*schema.Delivery).GetMid),
-		clickhouse.Col("placeholder", func(d *schema.Delivery) bool { return schema.IsPlaceholder(d.ContentType) }),
-		clickhouse.Col("version", (*schema.Delivery).GetVersion),
-		clickhouse.Col("deleted_at", (*schema.Delivery).GetDeletedAt),
-		clickhouse.Col("conv", conv),
-		clickhouse.Col("directed", (*schema.Delivery).GetDirected),
-		clickhouse.Col("row_ref", (*schema.Delivery).GetRowRef),
-	}
 }

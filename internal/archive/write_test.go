@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
+	"wfarchive/internal/archive/pending"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
@@ -18,7 +20,7 @@ import (
 )
 
 func openFresh(t *testing.T) *archive.Archive {
-	a, err := archive.Open(t.Context(), testenv.ClickHouse(t))
+	a, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = a.Close() })
 	return a
@@ -78,11 +80,11 @@ func TestEventsInAnyOrderAndNumberGiveOneArchive(t *testing.T) {
 					batch.Append(event.CloneVT())
 				}
 				require.NoError(t, a.Write(t.Context(), batch))
-				require.NoError(t, a.Settle(t.Context(), time.Hour))
+				require.NoError(t, pending.Resolve(t.Context(), a, time.Hour))
 			}
 			// A delete waits for its row, which may have waited for its body.
-			require.NoError(t, a.Settle(t.Context(), time.Hour))
-			require.NoError(t, a.MoveLooseBodies(t.Context(), 0))
+			require.NoError(t, pending.Resolve(t.Context(), a, time.Hour))
+			require.NoError(t, pending.FileBodies(t.Context(), a, 0))
 			return contents(t, a)
 		}
 		want := apply(events, len(events))
@@ -109,7 +111,7 @@ func TestRolesMayMigrateAtOnceButNotBackwards(t *testing.T) {
 	var roles sync.WaitGroup
 	for i := range ids {
 		roles.Go(func() {
-			a, err := archive.Open(t.Context(), url)
+			a, err := migrate.Open(t.Context(), url)
 			if err == nil {
 				ids[i], err = a.ID(t.Context())
 				_ = a.Close()
@@ -123,7 +125,7 @@ func TestRolesMayMigrateAtOnceButNotBackwards(t *testing.T) {
 	require.Len(t, slices.Compact(ids), 1)
 
 	require.NoError(t, testenv.OpenClickHouse(t, url).Exec(t.Context(), "INSERT INTO migrations (version_id, is_applied) VALUES (99999, 1)"))
-	_, err := archive.Open(t.Context(), url)
+	_, err := migrate.Open(t.Context(), url)
 	require.True(t, fault.IsHalt(err), err)
 	require.ErrorContains(t, err, "upgrade wfarchive")
 }

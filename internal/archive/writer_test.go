@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
@@ -48,7 +48,7 @@ func TestBatchesOfOneWriterMakeOnePart(t *testing.T) {
 
 func TestWriterGivesUpOnAFrozenServer(t *testing.T) {
 	server := testenv.PrivateClickHouse(t, engine.Options{})
-	a, err := archive.Open(t.Context(), server.URL())
+	a, err := migrate.Open(t.Context(), server.URL())
 	require.NoError(t, err)
 	defer a.Close()
 	ctx, cancel := context.WithCancel(t.Context())

@@ -186,3 +186,12 @@ func (c *Client) EachServer(ctx context.Context, work func(name string, conn *Cl
 	}
 	return nil
 }
+
+// SyncReplica waits until this server has the rows that other replicas have put in a table, if it has replicas.
+func (c *Client) SyncReplica(ctx context.Context, table string) error {
+	replicated, err := Any(ctx, c, "system.tables WHERE database = currentDatabase() AND name = ? AND startsWith(engine, 'Replicated')", table)
+	if err != nil || !replicated {
+		return err
+	}
+	return c.Exec(ctx, "SYSTEM SYNC REPLICA "+Name(table)+" LIGHTWEIGHT")
+}

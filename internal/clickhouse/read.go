@@ -84,11 +84,15 @@ type Table struct {
 	types []column.Type
 	// columns holds a slice for each type.
 	columns []any
+	rows    int
 }
+
+// Empty reports whether the table has no rows.
+func (t Table) Empty() bool { return t.rows == 0 }
 
 // Keys lets a query say "key IN name".
 func Keys[K Key](name string, keys []K) Table {
-	return Table{name, []column.Type{typeOf[K]()}, []any{keys}}
+	return Table{name, []column.Type{typeOf[K]()}, []any{keys}, len(keys)}
 }
 
 // Key is a type that a Table's column can have.
@@ -107,7 +111,7 @@ func typeOf[K Key]() column.Type {
 
 // Pairs lets a query say "(first, second) IN name".
 func Pairs[A, B Key](name string, firsts []A, seconds []B) Table {
-	return Table{name, []column.Type{typeOf[A](), typeOf[B]()}, []any{firsts, seconds}}
+	return Table{name, []column.Type{typeOf[A](), typeOf[B]()}, []any{firsts, seconds}, len(firsts)}
 }
 
 // EachWith is Each for a query that names tables of its own.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
 )
@@ -22,7 +23,7 @@ type story struct {
 }
 
 func newStory(t *testing.T) *story {
-	store, err := archive.Open(t.Context(), testenv.ClickHouse(t))
+	store, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = store.Close() })
 	return &story{t: t, store: store, version: 1 << 60, now: time.Now().Truncate(time.Second)}

@@ -64,7 +64,7 @@ type survey struct {
 }
 
 func takeSurvey(ctx context.Context, a *archive.Archive) (s survey, err error) {
-	if s.damage, err = readState[Damage](ctx, a, damageKey); err != nil {
+	if s.damage, err = archive.LoadState[[]Damage](ctx, a, damageKey); err != nil {
 		return s, err
 	}
 	recorded := func(p Part) bool { return slices.ContainsFunc(s.damage, func(d Damage) bool { return d.is(p) }) }
@@ -131,7 +131,7 @@ func Accept(ctx context.Context, a *archive.Archive, accepted []Damage) error {
 	if err := dropDetached(ctx, a, slices.DeleteFunc(s.broken, func(p Part) bool { return !isAccepted(p) })); err != nil {
 		return err
 	}
-	return writeState(ctx, a, damageKey, slices.DeleteFunc(s.damage, func(d Damage) bool { return isAccepted(d.Part) }))
+	return a.SaveState(ctx, damageKey, slices.DeleteFunc(s.damage, func(d Damage) bool { return isAccepted(d.Part) }))
 }
 
 // review records damage before it deletes any of it.
@@ -150,7 +150,7 @@ func review(ctx context.Context, a *archive.Archive, now time.Time) error {
 		}
 	}
 	if changed {
-		if err := writeState(ctx, a, damageKey, s.damage); err != nil {
+		if err := a.SaveState(ctx, damageKey, s.damage); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
@@ -21,7 +22,7 @@ import (
 
 func open(t *testing.T, url string) *archive.Archive {
 	t.Helper()
-	a, err := archive.Open(t.Context(), url)
+	a, err := migrate.Open(t.Context(), url)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = a.Close() })
 	return a
@@ -158,7 +159,7 @@ func TestTheOutlookWarnsWellBeforeItFails(t *testing.T) {
 	for _, past := range [][2]int64{{14, 950}, {13, 900}, {6, 560}, {3, 530}, {1, 510}} {
 		require.NoError(t, noteSpace(t.Context(), a, []archive.Space{withFree(past[1])}, now.Add(-time.Duration(past[0])*day)))
 	}
-	history, err := readState[sample](t.Context(), a, historyKey)
+	history, err := archive.LoadState[[]sample](t.Context(), a, historyKey)
 	require.NoError(t, err)
 	outlook := func(s archive.Space, history []sample) Outlook {
 		return Outlook{Space: s, DaysLeft: daysLeft(s, history, now)}
@@ -195,7 +196,7 @@ func TestTheGrantsThatDoctorPrintsAreEnough(t *testing.T) {
 
 	a := connectWith("GRANT ALL ON " + engine.Database + ".*")
 	require.ErrorContains(t, RefuseIfDamaged(t.Context(), a), "cannot tell")
-	_, _, err := a.Inspect(t.Context())
+	_, _, err := migrate.Inspect(t.Context(), a)
 	halt, ok := errors.AsType[*fault.Halt](err)
 	require.True(t, ok, "%v", err)
 

@@ -2,7 +2,6 @@ package disk
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -45,7 +44,7 @@ func Outlooks(ctx context.Context, a *archive.Archive) ([]Outlook, error) {
 	if err != nil {
 		return nil, err
 	}
-	history, err := readState[sample](ctx, a, historyKey)
+	history, err := archive.LoadState[[]sample](ctx, a, historyKey)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +75,7 @@ func daysLeft(s archive.Space, history []sample, now time.Time) *float64 {
 }
 
 func noteSpace(ctx context.Context, a *archive.Archive, all []archive.Space, now time.Time) error {
-	history, err := readState[sample](ctx, a, historyKey)
+	history, err := archive.LoadState[[]sample](ctx, a, historyKey)
 	if err != nil || len(all) == 0 || len(history) > 0 && now.Sub(history[len(history)-1].At).Abs() < sampleInterval {
 		return err
 	}
@@ -84,7 +83,7 @@ func noteSpace(ctx context.Context, a *archive.Archive, all []archive.Space, now
 	for _, s := range all {
 		history = append(history, sample{Server: s.Server, At: now.Truncate(time.Second), Total: s.Total, Used: used(s)})
 	}
-	return writeState(ctx, a, historyKey, history)
+	return a.SaveState(ctx, historyKey, history)
 }
 
 // Trouble is nil while the disk has room.
@@ -105,23 +104,4 @@ func (o Outlook) Trouble() *fault.Trouble {
 		trouble.Message += ", in about " + trouble.Values["daysLeft"] + " days"
 	}
 	return trouble
-}
-
-func readState[T any](ctx context.Context, a *archive.Archive, key string) (list []T, err error) {
-	saved, err := a.State(ctx, key)
-	if err != nil || len(saved) == 0 {
-		return nil, err
-	}
-	if err := json.Unmarshal(saved, &list); err != nil {
-		return nil, fmt.Errorf("read state %s: %w", key, err)
-	}
-	return list, nil
-}
-
-func writeState[T any](ctx context.Context, a *archive.Archive, key string, list []T) error {
-	text, err := json.Marshal(list)
-	if err != nil {
-		return err
-	}
-	return a.SetState(ctx, key, text)
 }

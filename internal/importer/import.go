@@ -5,11 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/pending"
 	"wfarchive/internal/clickhouse"
 )
 
@@ -144,10 +144,7 @@ func (im Import) read(ctx context.Context, shards []shard, start place, loads ch
 
 // finish places the rows that name no conversation by the bodies that came from the source.
 func (im Import) finish(ctx context.Context, summary *Summary) error {
-	if err := im.Into.Settle(ctx, time.Since(time.Time{})); err != nil {
-		return err
-	}
-	if err := im.Into.MoveLooseBodies(ctx, 0); err != nil {
+	if err := pending.ResolveAll(ctx, im.Into); err != nil {
 		return err
 	}
 	return im.Into.QueryRow(ctx, `SELECT

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/originaltest"
 	"wfarchive/internal/dev/testenv"
@@ -29,7 +29,7 @@ func newFixture(t *testing.T, firstSchema bool) *fixture {
 	var err error
 	f.From, err = clickhouse.Connect(f.old.URL)
 	require.NoError(t, err)
-	f.Into, err = archive.Open(t.Context(), testenv.ClickHouse(t))
+	f.Into, err = migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = f.From.Close(), f.Into.Close() })
 	f.Progress = func(_, _ uint64) {}

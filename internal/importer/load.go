@@ -56,7 +56,7 @@ func (l *load) store(ctx context.Context, into *archive.Archive) (int, error) {
 	for _, body := range l.bodies {
 		batch.Bodies = append(batch.Bodies, body)
 	}
-	if err := into.Bury(ctx, l.letters); err != nil {
+	if err := into.AddDeadLetters(ctx, l.letters); err != nil {
 		return 0, err
 	}
 	return len(l.bodies), into.Write(ctx, batch)

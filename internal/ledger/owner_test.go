@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/stream/relay"
@@ -16,7 +17,7 @@ import (
 )
 
 func newArchive(t *testing.T, holdOn string) *archive.Archive {
-	a, err := archive.Open(t.Context(), testenv.ClickHouse(t))
+	a, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = a.Close() })
 	require.NoError(t, a.Record(t.Context(), &schema.Decision{Id: holdOn, At: 1, Kind: schema.Decision_HOLD, User: holdOn}))

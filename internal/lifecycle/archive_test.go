@@ -12,7 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
+	"wfarchive/internal/archive/pending"
+	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/verify"
 	"wfarchive/schema"
 )
 
@@ -20,7 +24,7 @@ var ledgers = flag.Uint64("ledgers", 2, "how many ledgers of 150 random stories 
 
 func openArchive(t testing.TB, url string) *archive.Archive {
 	t.Helper()
-	store, err := archive.Open(t.Context(), url)
+	store, err := migrate.Open(t.Context(), url)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = store.Close() })
 	return store
@@ -35,7 +39,7 @@ func removalsOf(t *testing.T, store *archive.Archive) schema.Removals {
 
 func sweep(t *testing.T, store *archive.Archive, complete bool) {
 	t.Helper()
-	_, err := store.Remove(t.Context(), archive.Sweep{
+	_, err := removal.Run(t.Context(), store, removal.Pass{
 		Removals: removalsOf(t, store), Complete: func(context.Context) (bool, error) { return complete, nil },
 	})
 	require.NoError(t, err)
@@ -83,16 +87,16 @@ func write(t *testing.T, store *archive.Archive, events []*schema.Batch) {
 // stored lists the bodies and timeline rows in the tables.
 func stored(t *testing.T, store *archive.Archive) (keys []string) {
 	t.Helper()
-	require.NoError(t, store.BodyPrints(t.Context(), schema.AllMids, func(body archive.BodyPrint) error {
+	require.NoError(t, verify.Read(store).Bodies(t.Context(), schema.AllMids, func(body verify.BodyFingerprint) error {
 		keys = append(keys, bodyKey(body.Mid))
 		return nil
 	}))
-	visit := func(row archive.TimelinePrint) error {
+	visit := func(row verify.TimelineFingerprint) error {
 		keys = append(keys, rowKey(row.Mid, row.User))
 		return nil
 	}
-	require.NoError(t, store.TimelinePrints(t.Context(), schema.AllMids, visit))
-	require.NoError(t, store.UnplacedPrints(t.Context(), schema.AllMids, visit))
+	require.NoError(t, verify.Read(store).TimelineRows(t.Context(), schema.AllMids, visit))
+	require.NoError(t, verify.Read(store).PendingRows(t.Context(), schema.AllMids, visit))
 	slices.Sort(keys)
 	return slices.Compact(keys)
 }
@@ -147,8 +151,8 @@ func (s story) staying(removals schema.Removals, stored []string, noted map[int6
 	return keys
 }
 
-func tallyOf(t *testing.T, store *archive.Archive) archive.Tally {
-	return archive.Tally{
+func tallyOf(t *testing.T, store *archive.Archive) removal.Tally {
+	return removal.Tally{
 		Messages:     int64(count(t, store, "(SELECT DISTINCT mid FROM bodies WHERE deleted_at = 0)")),
 		TimelineRows: int64(count(t, store, "timelines FINAL") + count(t, store, "unplaced FINAL WHERE NOT settled")),
 	}
@@ -156,14 +160,14 @@ func tallyOf(t *testing.T, store *archive.Archive) archive.Tally {
 
 func requireSweepTakesWhatIsCounted(t *testing.T, store *archive.Archive) {
 	t.Helper()
-	require.NoError(t, store.Settle(t.Context(), time.Hour))
-	require.NoError(t, store.MoveLooseBodies(t.Context(), 0))
-	due, err := store.CountRemoved(t.Context(), removalsOf(t, store))
+	require.NoError(t, pending.Resolve(t.Context(), store, time.Hour))
+	require.NoError(t, pending.FileBodies(t.Context(), store, 0))
+	due, err := removal.Count(t.Context(), store, removalsOf(t, store))
 	require.NoError(t, err)
 	before := tallyOf(t, store)
 	sweep(t, store, true)
 	after := tallyOf(t, store)
-	require.Equal(t, archive.Tally{Messages: before.Messages - after.Messages, TimelineRows: before.TimelineRows - after.TimelineRows}, due)
+	require.Equal(t, removal.Tally{Messages: before.Messages - after.Messages, TimelineRows: before.TimelineRows - after.TimelineRows}, due)
 }
 
 func TestTheTablesFollowTheRuleThroughHundredsOfStories(t *testing.T) {
@@ -230,10 +234,10 @@ func TestAScanMayOutlastTheDriversTimeout(t *testing.T) {
 	require.NoError(t, err)
 	defer slow.Close()
 
-	tally, err := slow.CountRemoved(t.Context(), removals)
+	tally, err := removal.Count(t.Context(), slow, removals)
 	require.NoError(t, err)
-	require.Equal(t, archive.Tally{Messages: 1, TimelineRows: 2}, tally)
-	_, err = slow.Remove(t.Context(), archive.Sweep{Removals: removals})
+	require.Equal(t, removal.Tally{Messages: 1, TimelineRows: 2}, tally)
+	_, err = removal.Run(t.Context(), slow, removal.Pass{Removals: removals})
 	require.NoError(t, err)
 	require.Zero(t, count(t, store, "bodies"))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
@@ -42,7 +43,7 @@ func TestRequestsSayWhatTheyRemoveAndWaitForYes(t *testing.T) {
 	write(t, desk.Archive, []*schema.Batch{
 		chat("ann", "bob", 40*day, "a"), chat("ann", "cy", 2*day, "bb"), chat("bob", "ann", day, "ccc"), chat("cy", "bob", 50*day, "dddd"),
 	})
-	ask := func(act lifecycle.Action, r lifecycle.Request, decided bool, removes archive.Tally) *lifecycle.Outcome {
+	ask := func(act lifecycle.Action, r lifecycle.Request, decided bool, removes removal.Tally) *lifecycle.Outcome {
 		t.Helper()
 		outcome, err := act(desk, t.Context(), r)
 		require.NoError(t, err)
@@ -50,23 +51,23 @@ func TestRequestsSayWhatTheyRemoveAndWaitForYes(t *testing.T) {
 		require.Equal(t, removes, outcome.Removes)
 		return outcome
 	}
-	ask(lifecycle.Desk.SetRetention, lifecycle.Request{Period: "30d"}, false, archive.Tally{Messages: 2, TimelineRows: 4})
-	ask(lifecycle.Desk.SetRetention, lifecycle.Request{Period: "7y"}, false, archive.Tally{})
-	ask(lifecycle.Desk.Erase, lifecycle.Request{User: "ann"}, false, archive.Tally{Messages: 2, TimelineRows: 5})
+	ask(lifecycle.Desk.SetRetention, lifecycle.Request{Period: "30d"}, false, removal.Tally{Messages: 2, TimelineRows: 4})
+	ask(lifecycle.Desk.SetRetention, lifecycle.Request{Period: "7y"}, false, removal.Tally{})
+	ask(lifecycle.Desk.Erase, lifecycle.Request{User: "ann"}, false, removal.Tally{Messages: 2, TimelineRows: 5})
 	require.Zero(t, count(t, desk.Archive, "ledger"))
 
-	require.NotEmpty(t, ask(lifecycle.Desk.AddHold, lifecycle.Request{User: "Cy"}, true, archive.Tally{}).Notes, "a misspelt id")
-	hold := ask(lifecycle.Desk.AddHold, lifecycle.Request{User: " cy "}, true, archive.Tally{})
+	require.NotEmpty(t, ask(lifecycle.Desk.AddHold, lifecycle.Request{User: "Cy"}, true, removal.Tally{}).Notes, "a misspelt id")
+	hold := ask(lifecycle.Desk.AddHold, lifecycle.Request{User: " cy "}, true, removal.Tally{})
 	require.Empty(t, hold.Notes)
-	erased := ask(lifecycle.Desk.Erase, lifecycle.Request{User: "ann", Yes: true}, true, archive.Tally{Messages: 1, TimelineRows: 4})
-	require.Equal(t, archive.Tally{Messages: 1, TimelineRows: 1}, erased.Held)
+	erased := ask(lifecycle.Desk.Erase, lifecycle.Request{User: "ann", Yes: true}, true, removal.Tally{Messages: 1, TimelineRows: 4})
+	require.Equal(t, removal.Tally{Messages: 1, TimelineRows: 1}, erased.Held)
 	ask(lifecycle.Desk.LiftHold, lifecycle.Request{Hold: hold.Decision.ID}, false, erased.Held)
-	ask(lifecycle.Desk.LiftHold, lifecycle.Request{User: "Cy"}, true, archive.Tally{})
+	ask(lifecycle.Desk.LiftHold, lifecycle.Request{User: "Cy"}, true, removal.Tally{})
 
-	ask(lifecycle.Desk.SetRetention, lifecycle.Request{Period: "forever", Chat: "cy, bob"}, true, archive.Tally{})
-	ask(lifecycle.Desk.SetRetention, lifecycle.Request{Period: "30d", Yes: true}, true, archive.Tally{})
+	ask(lifecycle.Desk.SetRetention, lifecycle.Request{Period: "forever", Chat: "cy, bob"}, true, removal.Tally{})
+	ask(lifecycle.Desk.SetRetention, lifecycle.Request{Period: "30d", Yes: true}, true, removal.Tally{})
 	ask(lifecycle.Desk.LiftHold, lifecycle.Request{User: "cy", Yes: true}, true, erased.Held)
-	ask(lifecycle.Desk.ClearRetention, lifecycle.Request{Chat: "bob,cy"}, false, archive.Tally{Messages: 1, TimelineRows: 2})
+	ask(lifecycle.Desk.ClearRetention, lifecycle.Request{Chat: "bob,cy"}, false, removal.Tally{Messages: 1, TimelineRows: 2})
 
 	for name, wrong := range map[string]struct {
 		act     lifecycle.Action
@@ -99,7 +100,7 @@ func TestErasureReachesDeadLettersAndFlagsAmongThousandsOfErasures(t *testing.T)
 		{ID: "text", Value: []byte(`sender_id="ann" secret`)},
 		{ID: "another's", Value: []byte(`sender_id="anna"`)},
 	}
-	require.NoError(t, store.Bury(t.Context(), letters))
+	require.NoError(t, store.AddDeadLetters(t.Context(), letters))
 	write(t, store, []*schema.Batch{mixed})
 	require.NoError(t, store.Exec(t.Context(), "INSERT INTO watch_flags (mid, conv, word) SELECT mid, conv, folded_key FROM bodies"))
 	now := time.Now().UnixMilli()
@@ -109,7 +110,7 @@ func TestErasureReachesDeadLettersAndFlagsAmongThousandsOfErasures(t *testing.T)
 	}
 	require.NoError(t, store.Record(t.Context(), erasures...))
 	sweep(t, store, true)
-	require.NoError(t, store.Bury(t.Context(), letters))
+	require.NoError(t, store.AddDeadLetters(t.Context(), letters))
 
 	require.Zero(t, count(t, store, `dead_letters WHERE match(concat(key, value), 'secret|ann[^a]')`))
 	require.EqualValues(t, 2, count(t, store, "dead_letters FINAL WHERE match(value, 'harmless|anna')"))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/lifecycle"
 	"wfarchive/schema"
@@ -43,7 +44,7 @@ func TestALateHoldKeepsWhatIsStillThereForAuditorsAlone(t *testing.T) {
 	require.Len(t, audited, 1)
 	require.True(t, removalsOf(t, store).RowLapsed(late.Deliveries[1], schema.Trace{}), "bob sees it again")
 
-	require.Equal(t, archive.Tally{Messages: 1, TimelineRows: 1}, decide(t, desk, lifecycle.Desk.LiftHold, lifecycle.Request{User: "bob"}).Removes)
+	require.Equal(t, removal.Tally{Messages: 1, TimelineRows: 1}, decide(t, desk, lifecycle.Desk.LiftHold, lifecycle.Request{User: "bob"}).Removes)
 	sweep(t, store, true)
 	require.Empty(t, stored(t, store))
 }
@@ -57,7 +58,7 @@ func TestALongerPeriodSparesWhatAHoldKeptEvenOnceItsTimelineIsErased(t *testing.
 	decide(t, desk, lifecycle.Desk.SetRetention, lifecycle.Request{Period: "30d"})
 	decide(t, desk, lifecycle.Desk.SetRetention, lifecycle.Request{Period: "7y"})
 	require.Zero(t, decide(t, desk, lifecycle.Desk.LiftHold, lifecycle.Request{User: "bob"}).Removes)
-	require.Equal(t, archive.Tally{TimelineRows: 1}, decide(t, desk, lifecycle.Desk.Erase, lifecycle.Request{User: "bob"}).Removes)
+	require.Equal(t, removal.Tally{TimelineRows: 1}, decide(t, desk, lifecycle.Desk.Erase, lifecycle.Request{User: "bob"}).Removes)
 	sweep(t, store, true)
 	write(t, store, events)
 	sweep(t, store, true)
@@ -87,7 +88,7 @@ func onRewrite(table string, act func()) func(string, ...any) {
 func cutShort(t *testing.T, store *archive.Archive, table string) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := store.Remove(ctx, archive.Sweep{Removals: removalsOf(t, store), Status: onRewrite(table, cancel)})
+	_, err := removal.Run(ctx, store, removal.Pass{Removals: removalsOf(t, store), Status: onRewrite(table, cancel)})
 	require.Error(t, err)
 }
 
@@ -166,9 +167,9 @@ func TestCommandsWorkUnderTenThousandHoldsErasuresAndPeriods(t *testing.T) {
 		require.NoError(t, store.Record(t.Context(), crowd(kind, 10_000, time.Hour)...))
 	}
 	erased := decide(t, desk, lifecycle.Desk.Erase, lifecycle.Request{User: "ann"})
-	require.Equal(t, archive.Tally{Messages: 1, TimelineRows: 3}, erased.Removes)
+	require.Equal(t, removal.Tally{Messages: 1, TimelineRows: 3}, erased.Removes)
 	require.Equal(t, erased.Held, decide(t, desk, lifecycle.Desk.LiftHold, lifecycle.Request{User: "person7"}).Removes)
-	require.Equal(t, archive.Tally{Messages: 1, TimelineRows: 2}, decide(t, desk, lifecycle.Desk.SetRetention, lifecycle.Request{Period: "100d"}).Removes)
+	require.Equal(t, removal.Tally{Messages: 1, TimelineRows: 2}, decide(t, desk, lifecycle.Desk.SetRetention, lifecycle.Request{Period: "100d"}).Removes)
 	sweep(t, store, true)
 	require.Empty(t, stored(t, store))
 	require.Zero(t, count(t, store, "system.mutations WHERE database = currentDatabase() AND length(command) > 10000"), "a statement grew with the ledger")

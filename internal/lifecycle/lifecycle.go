@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -49,8 +50,8 @@ type Outcome struct {
 	Decision Entry `json:"decision"`
 	Decided  bool  `json:"decided"`
 	// Removes is what the decision removes at once, and Held what holds keep from an erasure.
-	Removes archive.Tally `json:"removes"`
-	Held    archive.Tally `json:"held"`
+	Removes removal.Tally `json:"removes"`
+	Held    removal.Tally `json:"held"`
 	// SourceKeeps, after an accepted purge, is the setting under which the next one needs no answer.
 	SourceKeeps string `json:"sourceKeeps,omitempty"`
 	// Notes are what the operator should know besides.
@@ -124,7 +125,7 @@ func (d Desk) AddHold(ctx context.Context, r Request) (*Outcome, error) {
 	// The hold stands even if these fail.
 	d.noteLate(ctx, p)
 	d.noteUnknown(ctx, p)
-	if outline, _ := d.Archive.Outline(ctx); outline.SuperGroups && decision.User != "" {
+	if outline, _ := d.Archive.ContentHints(ctx); outline.SuperGroups && decision.User != "" {
 		p.Notes = append(p.Notes, "A super group records no recipients: to keep what this user received in one, hold that group too.")
 	}
 	return &p.Outcome, nil
@@ -135,7 +136,7 @@ func (d Desk) noteLate(ctx context.Context, p *proposal) {
 	if p.before.At(time.UnixMilli(p.decision.At)).Horizon() == 0 {
 		return
 	}
-	switch stopped, err := d.Archive.StopRemoval(ctx); {
+	switch stopped, err := removal.Stop(ctx, d.Archive); {
 	case err != nil:
 		p.Notes = append(p.Notes, "If a removal is under way, it may finish the files that it has begun, as it could not be stopped: "+err.Error()+".")
 	case stopped:
@@ -184,7 +185,7 @@ func (d Desk) LiftHold(ctx context.Context, r Request) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.conclude(ctx, p, r.Yes || p.Removes == archive.Tally{})
+	return d.conclude(ctx, p, r.Yes || p.Removes == removal.Tally{})
 }
 
 // Erase removes a user's timeline, and what they have sent.
@@ -206,7 +207,7 @@ func (d Desk) Erase(ctx context.Context, r Request) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.Removes == (archive.Tally{}) && p.Held == (archive.Tally{}) && p.before.Erasures[decision.User] == nil {
+	if p.Removes == (removal.Tally{}) && p.Held == (removal.Tally{}) && p.before.Erasures[decision.User] == nil {
 		d.noteUnknown(ctx, p)
 	}
 	return d.conclude(ctx, p, r.Yes)
@@ -252,7 +253,7 @@ func (d Desk) date(ctx context.Context, decision *schema.Decision) (*schema.Poli
 // weigh counts what a decision removes beyond the earlier ones, and what holds keep from an erasure.
 func (d Desk) weigh(ctx context.Context, p *proposal) (err error) {
 	at := time.UnixMilli(p.after.Decided)
-	p.Removes, p.Held, err = d.Archive.Preview(ctx, p.before.At(at), p.after.At(at), p.decision)
+	p.Removes, p.Held, err = removal.Preview(ctx, d.Archive, p.before.At(at), p.after.At(at), p.decision)
 	return err
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/lifecycle"
 	"wfarchive/schema"
@@ -24,7 +24,7 @@ func TestASweepWaitsForTheRewriteOfOneThatWasCutShort(t *testing.T) {
 	// This keeps a rewrite under way.
 	require.NoError(t, store.Exec(t.Context(), "SYSTEM STOP MERGES timelines"))
 	cutShort(t, store, "timelines")
-	_, err = store.Remove(t.Context(), archive.Sweep{Removals: removalsOf(t, store), Status: onRewrite("timelines", func() {
+	_, err = removal.Run(t.Context(), store, removal.Pass{Removals: removalsOf(t, store), Status: onRewrite("timelines", func() {
 		require.NoError(t, store.Exec(t.Context(), "SYSTEM START MERGES timelines"))
 	})})
 	require.NoError(t, err)
@@ -72,7 +72,7 @@ func TestASweepWaitsForARewriteOnAnotherShard(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	defer cancel()
-	_, err = store.Remove(ctx, archive.Sweep{Removals: removalsOf(t, store), Status: onRewrite("timelines", func() {
+	_, err = removal.Run(ctx, store, removal.Pass{Removals: removalsOf(t, store), Status: onRewrite("timelines", func() {
 		require.NoError(t, other.Exec(ctx, "SYSTEM START MERGES timelines_local"))
 	})})
 	require.NoError(t, err, "the sweep never told of the other shard's rewrite")

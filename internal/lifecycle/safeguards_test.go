@@ -98,7 +98,7 @@ func TestAnErasureTakesOnlyItsOwnAndIsAnnouncedOnce(t *testing.T) {
 	require.NotEmpty(t, first, "though this sweep found nothing")
 	require.Equal(t, first, announced())
 
-	require.NoError(t, store.Bury(t.Context(), []archive.DeadLetter{
+	require.NoError(t, store.AddDeadLetters(t.Context(), []archive.DeadLetter{
 		{ID: "import/owner", Value: []byte(`mid=7 owner="1" sender_id="2" conv_type=0`)},
 		{ID: "import/sender", Value: []byte(`mid=7 owner="2" sender_id="1" conv_type=0`)},
 		{ID: "import/other", Value: []byte(`mid=1 owner="2" sender_id="3" conv_type=1 conv_line=1`)},
@@ -108,7 +108,7 @@ func TestAnErasureTakesOnlyItsOwnAndIsAnnouncedOnce(t *testing.T) {
 
 	shown := chat("1", "2", time.Hour, "erased")
 	shown.Append(chat("2", "3", time.Hour, "harmless"))
-	require.NoError(t, store.DropRemoved(t.Context(), shown))
+	require.NoError(t, store.OmitRemoved(t.Context(), shown))
 	require.Equal(t, 3, shown.Rows())
 	require.Equal(t, "2", shown.Bodies[0].Sender)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
@@ -41,7 +42,7 @@ func Finish(ctx context.Context, store *archive.Archive, status func(format stri
 	if !stage.Sleep(ctx, archive.RulesLife) {
 		return Result{}, ctx.Err()
 	}
-	result, err := removeByNow(ctx, store, archive.Sweep{Status: status, Complete: func(ctx context.Context) (bool, error) {
+	result, err := removeByNow(ctx, store, removal.Pass{Status: status, Complete: func(ctx context.Context) (bool, error) {
 		status("waiting for the archive to catch up, to see what a hold covers")
 		return awaitSink(ctx, store)
 	}})
@@ -52,19 +53,19 @@ func Finish(ctx context.Context, store *archive.Archive, status func(format stri
 	if err != nil {
 		return result, err
 	}
-	left, err := store.CountRemoved(ctx, removals)
-	result.Finished = err == nil && left == archive.Tally{}
+	left, err := removal.Count(ctx, store, removals)
+	result.Finished = err == nil && left == removal.Tally{}
 	return result, err
 }
 
 // removeByNow starts again whenever a hold overtakes it.
-func removeByNow(ctx context.Context, store *archive.Archive, sweep archive.Sweep) (result Result, err error) {
+func removeByNow(ctx context.Context, store *archive.Archive, sweep removal.Pass) (result Result, err error) {
 	for {
 		if sweep.Removals, err = removedByNow(ctx, store); err != nil {
 			return result, err
 		}
-		result.Finished, err = store.Remove(ctx, sweep)
-		if !errors.Is(err, archive.ErrOvertaken) {
+		result.Finished, err = removal.Run(ctx, store, sweep)
+		if !errors.Is(err, removal.ErrOvertaken) {
 			return result, err
 		}
 		result.Overtaken = true
@@ -102,7 +103,7 @@ func awaitSink(ctx context.Context, store *archive.Archive) (bool, error) {
 // AfterReplay removes what a replay stored because a hold might have covered it,
 // unless the archive has a sink to judge that. marks are the replay's last in each partition.
 func AfterReplay(ctx context.Context, store *archive.Archive, marks []archive.Progress) error {
-	_, err := removeByNow(ctx, store, archive.Sweep{Complete: func(ctx context.Context) (bool, error) {
+	_, err := removeByNow(ctx, store, removal.Pass{Complete: func(ctx context.Context) (bool, error) {
 		// A sink may have stored a body whose rows neither it nor the replay has read.
 		ofSink, err := store.Progress(ctx)
 		return len(ofSink) == 0 && archive.Slowest(marks).ReadThrough > 0 && !copying(marks), err
@@ -144,15 +145,15 @@ func sweepOnOccasion(ctx context.Context, store *archive.Archive, done *occasion
 	}
 	clock := time.UnixMilli(removals.Now)
 	now := occasion{decisions: removals.Count, step: clock.Truncate(step(removals.Policy)), hour: clock.Truncate(netGap)}
-	if now.wanted, err = store.SweepWanted(ctx); err != nil || now == *done || !stage.Sleep(ctx, archive.RulesLife) {
+	if now.wanted, err = store.RemovalWanted(ctx); err != nil || now == *done || !stage.Sleep(ctx, archive.RulesLife) {
 		return 0, err
 	}
 	began := time.Now()
-	finished, err := store.Remove(ctx, archive.Sweep{Removals: removals.At(now.step), Complete: func(ctx context.Context) (bool, error) {
+	finished, err := removal.Run(ctx, store, removal.Pass{Removals: removals.At(now.step), Complete: func(ctx context.Context) (bool, error) {
 		defer func() { began = time.Now() }()
 		return awaitSink(ctx, store)
 	}})
-	if errors.Is(err, archive.ErrOvertaken) {
+	if errors.Is(err, removal.ErrOvertaken) {
 		// The hold is the next occasion.
 		return 0, nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/monitor"
@@ -24,7 +25,7 @@ import (
 func keepsTwoHours(context.Context) (time.Duration, error) { return 2 * time.Hour, nil }
 
 func watchArchive(t *testing.T) *monitor.Monitor {
-	store, err := archive.Open(t.Context(), testenv.ClickHouse(t))
+	store, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = store.Close() })
 	return &monitor.Monitor{Archive: store, SourceRetention: keepsTwoHours, Timeout: time.Minute}

@@ -56,14 +56,14 @@ func (d Difference) identity(seed maphash.Seed) uint64 {
 type message struct {
 	bodies       []*schema.Body
 	rows         []*schema.Delivery
-	storedBodies []archive.BodyPrint
-	storedRows   []archive.TimelinePrint
+	storedBodies []BodyFingerprint
+	storedRows   []TimelineFingerprint
 	notes        []archive.Note
 }
 
 func (m *message) stores(body *schema.Body) bool {
 	hash := body.ContentHash()
-	return slices.ContainsFunc(m.storedBodies, func(b archive.BodyPrint) bool { return b.DeletedAt == 0 && b.DataHash == hash })
+	return slices.ContainsFunc(m.storedBodies, func(b BodyFingerprint) bool { return b.DeletedAt == 0 && b.DataHash == hash })
 }
 
 // comparer judges messages as readers would see them.
@@ -82,7 +82,7 @@ func (c *comparer) compare(m *message) {
 	if firstMid(m.bodies) <= 0 || slices.ContainsFunc(m.rows, (*schema.Delivery).Odd) {
 		c.summary.Odd++
 	}
-	archivedBody := slices.ContainsFunc(m.storedBodies, func(b archive.BodyPrint) bool { return b.DeletedAt == 0 })
+	archivedBody := slices.ContainsFunc(m.storedBodies, func(b BodyFingerprint) bool { return b.DeletedAt == 0 })
 	switch {
 	case len(m.bodies) > 0:
 		c.compareBody(m)
@@ -116,7 +116,7 @@ func (c *comparer) compareBody(m *message) {
 	if current == nil {
 		difference.Missing = true
 	} else {
-		got := m.storedBodies[slices.IndexFunc(m.storedBodies, func(b archive.BodyPrint) bool { return b.Body == current })]
+		got := m.storedBodies[slices.IndexFunc(m.storedBodies, func(b BodyFingerprint) bool { return b.Body == current })]
 		sameContent := got.DataHash == want.ContentHash()
 		recalled := schema.IsPlaceholder(got.ContentType) && !schema.IsPlaceholder(want.ContentType)
 		if recalled && !sameContent {
@@ -141,7 +141,7 @@ func (c *comparer) compareBody(m *message) {
 	c.differ(difference)
 }
 
-func bodyMismatch(want *schema.Body, got archive.BodyPrint) string {
+func bodyMismatch(want *schema.Body, got BodyFingerprint) string {
 	switch {
 	case got.DataHash != want.ContentHash() || got.ContentType != want.ContentType || got.ExpireSeconds != want.ExpireSeconds:
 		return "content"
@@ -171,7 +171,7 @@ func (c *comparer) compareRows(m *message) {
 			if got.RowRef != want.RowRef && refs == nil {
 				refs = refsOf(m.rows)
 			}
-			difference.Detail = c.rowMismatch(want, got.TimelinePrint, refs)
+			difference.Detail = c.rowMismatch(want, got.TimelineFingerprint, refs)
 		}
 		if difference.Missing || difference.Detail != "" {
 			difference.Row, want.Version = describe(want), max(c.floor, got.GetVersion())+1
@@ -191,7 +191,7 @@ func refsOf(rows []*schema.Delivery) map[uint64]bool {
 
 // rowMismatch accepts the reference of any row of the message, because a
 // redelivery is stored as one row with the delivery.
-func (c *comparer) rowMismatch(want *schema.Delivery, got archive.TimelinePrint, refs map[uint64]bool) string {
+func (c *comparer) rowMismatch(want *schema.Delivery, got TimelineFingerprint, refs map[uint64]bool) string {
 	switch {
 	case c.ledger.Hides(got.Mid, got.Version, got.DeletedAt):
 		return "being hidden"

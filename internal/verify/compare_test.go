@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"wfarchive/internal/archive"
 	"wfarchive/schema"
 )
 
@@ -13,15 +12,15 @@ func TestEachSourceRowMeetsItsOwnStoredRow(t *testing.T) {
 	row := func(user, shown string, contentType int32) *schema.Delivery {
 		return &schema.Delivery{Mid: 1, User: user, ConvType: schema.Group, ConvTarget: shown, ShownTarget: shown, ContentType: contentType}
 	}
-	stored := func(row *schema.Delivery, version uint64, deletedAt int64) archive.TimelinePrint {
+	stored := func(row *schema.Delivery, version uint64, deletedAt int64) TimelineFingerprint {
 		row = row.CloneVT()
 		row.Version, row.DeletedAt = version, deletedAt
-		return archive.TimelinePrint{Delivery: row, Conv: row.Conversation().Hash()}
+		return TimelineFingerprint{Delivery: row, Conv: row.Conversation().Hash()}
 	}
 	bob, recall, elsewhere, unplaced := row("bob", "team", 1), row("bob", "team", schema.RecallType), row("bob", "club", 1), row("bob", "", 1)
 	type (
 		source   = []*schema.Delivery
-		archived = []archive.TimelinePrint
+		archived = []TimelineFingerprint
 	)
 	var found []string
 	c := comparer{ledger: schema.NewLedger(nil, nil), differ: func(d Difference) { found = append(found, d.Row+" "+d.Detail) }}

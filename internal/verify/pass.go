@@ -24,11 +24,11 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 	}
 	span := schema.MidRange{From: ranges[0].From, To: ranges[len(ranges)-1].To}
 	// In this order, a row that is settled meanwhile is seen at least once.
-	unplaced := pull(ctx, span, v.Archive.UnplacedPrints)
+	unplaced := pull(ctx, span, Read(v.Archive).PendingRows)
 	defer unplaced.stop()
-	rows := pull(ctx, span, v.Archive.TimelinePrints)
+	rows := pull(ctx, span, Read(v.Archive).TimelineRows)
 	defer rows.stop()
-	bodies := pull(ctx, span, v.Archive.BodyPrints)
+	bodies := pull(ctx, span, Read(v.Archive).Bodies)
 	defer bodies.stop()
 	// A note is stored before its message goes, so it is read after.
 	notes := pull(ctx, span, v.Archive.Notes)

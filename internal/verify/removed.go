@@ -3,7 +3,6 @@ package verify
 import (
 	"slices"
 
-	"wfarchive/internal/archive"
 	"wfarchive/schema"
 )
 
@@ -45,6 +44,6 @@ func (r remover) setAside(mid int64, m *message) {
 		m.bodies, m.storedBodies = nil, m.storedBodies[:0]
 	}
 	m.rows = slices.DeleteFunc(m.rows, func(row *schema.Delivery) bool { return r.RowLapsed(row, trace) })
-	m.storedRows = slices.DeleteFunc(m.storedRows, func(row archive.TimelinePrint) bool { return r.RowLapsed(row.Delivery, trace) })
+	m.storedRows = slices.DeleteFunc(m.storedRows, func(row TimelineFingerprint) bool { return r.RowLapsed(row.Delivery, trace) })
 	r.summary.Removed += int64(inSource - len(m.bodies) - len(m.rows))
 }

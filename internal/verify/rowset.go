@@ -1,9 +1,6 @@
 package verify
 
-import (
-	"wfarchive/internal/archive"
-	"wfarchive/schema"
-)
+import "wfarchive/schema"
 
 // rowKey tells apart the rows that one user has under one mid.
 type rowKey struct {
@@ -22,7 +19,7 @@ func keyOf(row *schema.Delivery) rowKey {
 
 // storedRow has no Delivery if the archive lacks it.
 type storedRow struct {
-	archive.TimelinePrint
+	TimelineFingerprint
 	key     rowKey
 	matched bool
 	// earlier is the number of the same user's previous row, or 0.
@@ -36,7 +33,7 @@ type rowSet struct {
 	lastOf map[string]int
 }
 
-func (s *rowSet) reset(stored []archive.TimelinePrint) {
+func (s *rowSet) reset(stored []TimelineFingerprint) {
 	if len(s.lastOf) > 256 || s.lastOf == nil {
 		// Clearing costs as much as the largest broadcast so far.
 		s.lastOf = map[string]int{}
@@ -45,7 +42,7 @@ func (s *rowSet) reset(stored []archive.TimelinePrint) {
 	s.rows = s.rows[:0]
 	for _, row := range stored {
 		if held := s.at(row.User, keyOf(row.Delivery)); held.Delivery == nil || row.Version > held.Version {
-			held.TimelinePrint = row
+			held.TimelineFingerprint = row
 		}
 	}
 }

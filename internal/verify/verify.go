@@ -152,7 +152,7 @@ func (v *Verifier) compare(ctx context.Context, mids schema.MidRange) error {
 	if !found {
 		oldest = mids.To
 	}
-	purged, exact, err := v.Archive.CountRows(ctx, schema.MidRange{From: mids.From, To: oldest}, maxExactCount)
+	purged, exact, err := Read(v.Archive).CountRows(ctx, schema.MidRange{From: mids.From, To: oldest}, maxExactCount)
 	if !exact {
 		v.summary.RoughlyCounted += purged
 	}
@@ -285,7 +285,7 @@ func (v *Verifier) mend(ctx context.Context, differences []Difference) (left []D
 	if err := v.Mend(ctx, repairs); err != nil {
 		return differences, err
 	}
-	if err := v.Archive.RemoveSuperseded(ctx, damaged); err != nil {
+	if err := Read(v.Archive).RemoveSuperseded(ctx, damaged); err != nil {
 		return differences, err
 	}
 	return left, nil

@@ -10,7 +10,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/ingest/mysql"
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
@@ -39,7 +39,7 @@ func newVerifier(t *testing.T, sourceURL, archiveURL string) *Verifier {
 	source, err := mysql.Open(t.Context(), sourceURL)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = source.Close() })
-	empty, err := archive.Open(t.Context(), archiveURL)
+	empty, err := migrate.Open(t.Context(), archiveURL)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = empty.Close() })
 	return &Verifier{Source: source, Archive: empty, Stalled: true, Found: func(Difference) {}, Status: func(string, ...any) {}}

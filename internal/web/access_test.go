@@ -9,14 +9,14 @@ import (
 	"github.com/gofiber/fiber/v2"
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/web"
 )
 
 func TestRolesAndTheAuditLog(t *testing.T) {
-	store, err := archive.Open(t.Context(), testenv.ClickHouse(t))
+	store, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	defer store.Close()
 	acts := 0

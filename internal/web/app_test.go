@@ -23,6 +23,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/serverurl"
@@ -173,7 +174,7 @@ func TestProbesFollowClickHouse(t *testing.T) {
 	s.expect("/api/health/detail", 503, `"status":"DOWN"`, "reason")
 	s.expect("/api/health/live", 200, `"alive":true`)
 	s.expect("/api/health/ping", 200, "pong")
-	require.NoError(t, store.Migrate(t.Context()))
+	require.NoError(t, migrate.Run(t.Context(), store))
 	s.expect("/api/health/ready", 200, `"ready":true`)
 	s.expect("/api/health/check", 200, `"clickhouse":"UP"`, `"nodeType":"QUERY"`)
 }

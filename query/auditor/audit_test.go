@@ -14,7 +14,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/query/auditor"
@@ -26,7 +26,7 @@ var began = time.Date(2025, 3, 1, 0, 0, 0, 0, time.UTC)
 func newReader(t testing.TB) *auditor.Reader { return readerOf(t, testenv.ClickHouse(t)) }
 
 func readerOf(t testing.TB, url string) *auditor.Reader {
-	store, err := archive.Open(t.Context(), url)
+	store, err := migrate.Open(t.Context(), url)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = store.Close() })
 	return &auditor.Reader{Archive: store}

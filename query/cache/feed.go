@@ -25,7 +25,7 @@ const (
 
 // View is what a node knew of the archive at one poll. A request keeps one View.
 type View struct {
-	archive.Outline
+	archive.ContentHints
 	Ledger *schema.Ledger
 	// Stamp is ClickHouse's time of the poll, in microseconds. Whatever is
 	// read under this view is kept with it.
@@ -110,14 +110,14 @@ func (f *Feed) load(ctx context.Context) (view *View, err error) {
 	if view.Ledger, err = f.archive.Ledger(ctx); err != nil {
 		return nil, err
 	}
-	view.Outline, err = f.archive.Outline(ctx)
+	view.ContentHints, err = f.archive.ContentHints(ctx)
 	return view, err
 }
 
 // poll starts afresh after any failure: changes is not synced to disk, so a
 // ClickHouse that went away may have lost some of it.
 func (f *Feed) poll(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, archive.MaxChangeGap)
+	ctx, cancel := context.WithTimeout(ctx, archive.MaxChangeInterval)
 	defer cancel()
 	view, err := f.advance(ctx, f.latest.Load())
 	if view == nil && err == nil {
@@ -177,7 +177,7 @@ func (f *Feed) advance(ctx context.Context, last *View) (*View, error) {
 		}
 	}
 	now, unseen, err := f.list(ctx)
-	if err != nil || now <= last.Stamp || now-last.Stamp > archive.MaxChangeGap.Microseconds() {
+	if err != nil || now <= last.Stamp || now-last.Stamp > archive.MaxChangeInterval.Microseconds() {
 		return nil, err
 	}
 	everything := false

@@ -6,13 +6,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 )
 
 // A writer that fails between the ledger and its announcement finds nothing left to do when it tries again.
 func TestAViewLearnsOfWhatWasNeverAnnounced(t *testing.T) {
-	store, err := archive.Open(t.Context(), testenv.ClickHouse(t))
+	store, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	defer store.Close()
 	feed := Follow(t.Context(), store)

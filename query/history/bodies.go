@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	homeless = archive.Homeless
+	homeless = archive.Unfiled
 	// maxCachedBody bounds what one request can draw from the cache, whose sizes it cannot ask for.
 	maxCachedBody = 64 << 10
 )

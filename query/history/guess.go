@@ -48,7 +48,7 @@ func (r *Reading) guessBodies(conv uint64, c schema.MidScan, size int) func() ma
 		return nil
 	}
 	homes := []uint64{conv}
-	if r.view.Homeless {
+	if r.view.Unfiled {
 		homes = append(homes, homeless)
 	}
 	selects := make([]string, len(homes))

@@ -1,6 +1,3 @@
--- +goose NO TRANSACTION
--- +goose Up
-
 -- The original archiver's two tables, for operators' SQL. Like the original,
 -- they leave out nothing that was deleted, purged or has expired.
 --

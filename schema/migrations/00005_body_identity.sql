@@ -1,7 +1,4 @@
--- +goose NO TRANSACTION
--- +goose Up
-
--- This table takes the place of bodies; internal/archive/upgrade.go moves the rows.
+-- This table takes the place of bodies; internal/archive/migrate/upgrade.go moves the rows.
 --
 -- One row for each distinct content of a message, and one for its latest delete.
 -- The content itself is in the key, so no two can pass for one and no hash is
@@ -11,7 +8,7 @@
 -- conv is 0, in a partition of its own, while the conversation is unknown.
 -- A part keeps all its columns in one file, which makes a page cheaper and a scan
 -- dearer, until it holds a gigabyte.
-CREATE TABLE IF NOT EXISTS new_bodies (
+CREATE TABLE IF NOT EXISTS {{.Sharded "new_bodies" "intHash64(mid)"}} (
     conv           UInt64 CODEC(LZ4),
     mid            Int64 CODEC(Delta, LZ4),
     version        UInt64 CODEC(Delta, LZ4),
@@ -33,7 +30,7 @@ CREATE TABLE IF NOT EXISTS new_bodies (
     INDEX by_pair folded_key TYPE text(tokenizer = ngrams(2), posting_list_codec = 'bitpacking'),
     INDEX by_character folded_key TYPE ngrambf_v1(1, 4096, 5, 0) GRANULARITY 16,
     INDEX by_arrival stored_at TYPE minmax GRANULARITY 8
-) ENGINE = ReplacingMergeTree(version)
+) ENGINE = {{.Engine "ReplacingMergeTree" "version"}}
 PARTITION BY if(conv = 0, 0, toYear(fromUnixTimestamp64Milli(bitShiftRight(mid, 21) + 1514736000000, 'UTC')))
 PRIMARY KEY (conv, mid)
 ORDER BY (conv, mid, deleted_at = 0, data)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 )
 
@@ -52,7 +52,7 @@ func FuzzListFindsWhatContainsDoes(f *testing.F) {
 }
 
 func TestASlowInsertIsCaughtByTheSecondReading(t *testing.T) {
-	store, err := archive.Open(t.Context(), testenv.ClickHouse(t))
+	store, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	defer store.Close()
 	arrive := func(mid, secondsAgo int) {

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/bench/result"
 	"wfarchive/internal/dev/rig"
 	"wfarchive/internal/dev/sim"
@@ -146,7 +147,7 @@ func (l *lab) newDatabase(ctx context.Context) (url string, err error) {
 }
 
 func (l *lab) openArchive(ctx context.Context, url string) (*archive.Archive, error) {
-	stored, err := archive.Open(ctx, url)
+	stored, err := migrate.Open(ctx, url)
 	if err == nil {
 		l.closeLater(stored.Close)
 	}

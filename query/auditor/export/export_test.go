@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/query/auditor"
 	"wfarchive/schema"
@@ -25,7 +25,7 @@ import (
 const stored = 2500
 
 func newExports(t *testing.T) func(Request) *Export {
-	store, err := archive.Open(t.Context(), testenv.ClickHouse(t))
+	store, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = store.Close() })
 	batch := new(schema.Batch)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/schema"
@@ -56,7 +57,7 @@ func Connect(url string, layout Layout) (Tables, error) {
 
 // Create makes the database that the URL names, and adds the original's tables.
 func Create(ctx context.Context, url string, layout Layout) (Tables, error) {
-	conn, err := archive.Open(ctx, url)
+	conn, err := migrate.Open(ctx, url)
 	if err != nil {
 		return Tables{}, err
 	}

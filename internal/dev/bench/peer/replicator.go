@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/stack"
 	"wfarchive/internal/engine"
@@ -60,7 +60,7 @@ func Replicate(ctx context.Context, source *stack.Server, from Position, rows in
 		return 0, err
 	}
 	defer clickhouse.Close()
-	replica, err := archive.Open(ctx, clickhouse.URL())
+	replica, err := migrate.Open(ctx, clickhouse.URL())
 	if err != nil {
 		return 0, err
 	}

@@ -1,0 +1,139 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"wfarchive/internal/clickhouse"
+	"wfarchive/schema"
+)
+
+// Facts holds what is known of some messages, by mid.
+type Facts map[int64]*schema.Trace
+
+// FactsOf gathers what a batch tells of its messages below a horizon.
+func FactsOf(batch *schema.Batch, horizon int64, partial bool) Facts {
+	known := Facts{}
+	of := func(mid int64) *schema.Trace {
+		if known[mid] == nil {
+			known[mid] = &schema.Trace{Mid: mid, Partial: partial}
+		}
+		return known[mid]
+	}
+	for _, body := range batch.Bodies {
+		if body.Mid < horizon {
+			of(body.Mid).Learn(body)
+		}
+	}
+	for _, row := range batch.Deliveries {
+		if row.Mid < horizon {
+			of(row.Mid).LearnRow(row)
+		}
+	}
+	return known
+}
+
+func (known Facts) mids(wanted func(*schema.Trace) bool) (mids []int64) {
+	for mid, facts := range known {
+		if mid != 0 && wanted(facts) {
+			mids = append(mids, mid)
+		}
+	}
+	return mids
+}
+
+// CompleteFacts adds what the archive knows, as far as it can change a verdict.
+func (a *Archive) CompleteFacts(ctx context.Context, removals schema.Removals, known Facts) error {
+	if err := a.readNotes(ctx, removals, known); err != nil {
+		return err
+	}
+	heads, err := a.BodyHeads(ctx, known.mids(func(t *schema.Trace) bool { return t.Sender == "" }))
+	if err != nil {
+		return err
+	}
+	for mid, head := range heads {
+		known[mid].Learn(head)
+	}
+	learn := func(row *schema.Delivery, conv uint64) { known[row.Mid].LearnStoredRow(row, conv) }
+	unnamed := known.mids(func(t *schema.Trace) bool { return t.Conv == "" })
+	if err := a.EachTimelineRow(ctx, "mid IN wanted", learn, clickhouse.Keys("wanted", unnamed)); err != nil {
+		return err
+	}
+	exposed := known.mids(func(t *schema.Trace) bool { return removals.Exposed(*t) })
+	if len(removals.Readers) == 0 || len(exposed) == 0 {
+		return nil
+	}
+	const ofReaders = "user_id IN readers AND mid IN wanted"
+	tables := []clickhouse.Table{clickhouse.Keys("wanted", exposed), clickhouse.Keys("readers", removals.Readers)}
+	if err := a.EachTimelineRow(ctx, ofReaders, learn, tables...); err != nil {
+		return err
+	}
+	return a.EachWith(ctx, ScanPending(func(row *schema.Delivery) error {
+		learn(row, 0)
+		return nil
+	}), "SELECT event FROM unplaced WHERE "+ofReaders, tables...)
+}
+
+// WithoutRemoved drops the stored bodies that retention or an erasure has
+// removed, and that only wait to leave the files. Each needs its mid, sender and
+// conversation. The archive is asked only about those that may be kept by a hold.
+func (a *Archive) WithoutRemoved(ctx context.Context, ledger *schema.Ledger, bodies []*schema.Body) ([]*schema.Body, error) {
+	removals := ledger.Removals(time.Now())
+	known := FactsOf(&schema.Batch{Bodies: bodies}, removals.Horizon(), false)
+	if err := a.CompleteFacts(ctx, removals, known); err != nil {
+		return nil, fmt.Errorf("look for holds: %w", err)
+	}
+	return slices.DeleteFunc(bodies, func(body *schema.Body) bool {
+		return known[body.Mid] != nil && removals.Message(*known[body.Mid])
+	}), nil
+}
+
+// OmitRemoved takes the removed events out of a batch that is to be shown.
+func (a *Archive) OmitRemoved(ctx context.Context, batch *schema.Batch) error {
+	r, err := a.currentRules(ctx)
+	if err != nil {
+		return err
+	}
+	known := FactsOf(batch, r.horizon, false)
+	if r.horizon == 0 || len(known) == 0 {
+		return nil
+	}
+	if err := a.CompleteFacts(ctx, r.Removals, known); err != nil {
+		return fmt.Errorf("look for holds: %w", err)
+	}
+	kept := known.Without(r.Removals, batch)
+	batch.Bodies, batch.Deliveries = kept.Bodies, kept.Deliveries
+	return nil
+}
+
+// BodyHeads returns the sender and, if any version knows it, the conversation of each mid.
+func (a *Archive) BodyHeads(ctx context.Context, mids []int64) (map[int64]*schema.Body, error) {
+	heads := map[int64]*schema.Body{}
+	err := clickhouse.EachWanted(ctx, a, mids, func(row clickhouse.Rows) error {
+		body := new(schema.Body)
+		if err := row.Scan(&body.Mid, &body.Sender, &body.ConvType, &body.ConvTarget, &body.ConvLine); err != nil {
+			return err
+		}
+		if heads[body.Mid].GetConvTarget() == "" {
+			heads[body.Mid] = body
+		}
+		return nil
+	}, "SELECT mid, sender, conv_type, conv_target, conv_line FROM bodies WHERE mid IN wanted AND sender != ''")
+	return heads, err
+}
+
+// EachTimelineRow visits the rows that meet a condition on the tables sent along. A first table with no rows reads nothing.
+func (a *Archive) EachTimelineRow(ctx context.Context, condition string, visit func(row *schema.Delivery, conv uint64), tables ...clickhouse.Table) error {
+	if tables[0].Empty() {
+		return nil
+	}
+	return a.EachWith(ctx, func(result clickhouse.Rows) error {
+		row, conv, err := ScanTimeline(result)
+		if err == nil {
+			visit(row, conv)
+		}
+		return err
+	}, "SELECT "+TimelineFields+" FROM timelines WHERE "+condition, tables...)
+}

@@ -1,0 +1,115 @@
+// Package removal takes what retention and erasure have removed out of ClickHouse's files.
+// A count and a pass make the same plan, and go by the same conditions on it.
+package removal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/pending"
+	"wfarchive/internal/clickhouse"
+	"wfarchive/schema"
+)
+
+// announcedKey holds how many decisions the last announced pass obeyed. It is
+// emptied before a rewrite, so the next pass announces for one that died.
+const announcedKey = "announced_decisions"
+
+// ErrOvertaken is what Run returns if it stopped for a hold that its Removals lack.
+var ErrOvertaken = errors.New("a hold was placed meanwhile")
+
+// Pass says what to take out of the files.
+type Pass struct {
+	Removals schema.Removals
+	// Complete is called if a verdict can rest on an event's absence. It reports
+	// whether all the events of the messages stored before the call have arrived.
+	Complete func(context.Context) (bool, error)
+	// Status, if set, is told what the pass is doing.
+	Status func(format string, args ...any)
+}
+
+// execution carries out a plan.
+type execution struct {
+	*archive.Archive
+	plan   *plan
+	status func(format string, args ...any)
+	// valid holds while the plan is stored whole and no hold has been placed since.
+	valid string
+	// rewritingOn means that ClickHouse may still be rewriting by the plan.
+	changed, rewritingOn bool
+}
+
+// Run takes what is removed out of ClickHouse's files. It rewrites no table
+// that holds nothing of it, and may be cut short and run again at any point.
+// It is unfinished if it had to leave verdicts to a later pass.
+func Run(ctx context.Context, a *archive.Archive, asked Pass) (finished bool, err error) {
+	if asked.Removals.Horizon() == 0 {
+		return true, nil
+	}
+	ctx, cancel := clickhouse.Patiently(ctx)
+	defer cancel()
+	e := &execution{Archive: a, plan: newPlan(a, asked.Removals, allArrived), status: asked.Status}
+	if e.status == nil {
+		e.status = func(string, ...any) {}
+	}
+	if asked.Removals.Particular() {
+		arrived := &e.plan.arrived
+		err = a.QueryRow(ctx, "SELECT max(version), toUInt32(max(stored_at)) FROM bodies WHERE mid < ?", e.plan.Horizon()).
+			Scan(&arrived.version, &arrived.storedAt)
+		if err == nil {
+			arrived.complete, err = asked.Complete(ctx)
+		}
+	}
+	if err == nil {
+		err = e.run(clickhouse.WithSettings(ctx, largeLists))
+	}
+	if !e.rewritingOn {
+		e.plan.drop(ctx)
+	}
+	if err == nil {
+		err = e.announce(ctx)
+	}
+	if err != nil {
+		return false, fmt.Errorf("remove rows: %w", err)
+	}
+	return e.plan.arrived.complete, nil
+}
+
+// run takes each thing out only after all that was learned from it is stored.
+func (e *execution) run(ctx context.Context) error {
+	e.status("searching the tables for rows to remove")
+	if err := pending.ResolveAll(ctx, e.Archive); err != nil {
+		return err
+	}
+	if err := e.plan.make(ctx); err != nil {
+		return err
+	}
+	if err := e.pinPlan(ctx); err != nil {
+		return err
+	}
+	if err := e.plan.storeNotes(ctx); err != nil {
+		return err
+	}
+	for table, store := range stores {
+		if err := e.rewrite(ctx, table, store); err != nil {
+			return err
+		}
+	}
+	return e.checkValid(ctx)
+}
+
+// announce tells the caches, after any rewrite and after any new decision.
+func (e *execution) announce(ctx context.Context) error {
+	obeyed := strconv.Itoa(e.plan.Count)
+	announced, err := e.State(ctx, announcedKey)
+	if err != nil || !e.changed && string(announced) == obeyed {
+		return err
+	}
+	if err := e.NoteRemoval(ctx); err != nil {
+		return err
+	}
+	return e.SetState(ctx, announcedKey, []byte(obeyed))
+}
