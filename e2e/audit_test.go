@@ -24,6 +24,7 @@ import (
 	"wfarchive/internal/dev/rig"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/fault"
 	"wfarchive/query/auditor"
 	"wfarchive/query/auditor/export"
 	"wfarchive/schema"
@@ -260,16 +261,22 @@ func TestWatchWords(t *testing.T) {
 
 	q.mids["copied"] = s.say("alice", "bob", "一点回扣")
 	q.mids["edited"] = s.say("alice", "bob", "# gifts")
-	s.start("run")
-	watcher := s.start("query", "--watch-words", list)
+	plain := s.start("run")
+	reader := s.start("query", "--watch-words", list)
+	require.Contains(t, s.awaitTroubles(reader, fault.JobFailing)[0].Message, "give that setting to every sink")
+	require.NoError(t, plain.Stop())
+	watcher := s.start("run", "--watch-words", list)
 	await("copied")
+	s.awaitTroubles(reader)
 	q.mids["late"] = s.send(sim.Message{From: "bob", Target: "alice", At: time.Now().AddDate(-1, 0, 0), Content: sim.Content{Text: "ＢＲＩＢＥＳ"}})
 	require.NoError(t, s.sim.Edit(t.Context(), q.mids["edited"], sim.Content{Text: "a bribe"}, sim.Change{}))
 	await("late copied edited")
 
 	require.NoError(t, watcher.Stop())
 	q.mids["unwatched"] = s.say("dave", "bob", "bribe, or 回扣")
+	require.NoError(t, plain.Restart(t.Context()))
 	s.awaitCaughtUp()
+	require.NoError(t, plain.Stop())
 	require.NoError(t, watcher.Restart(t.Context()))
 	await("late copied edited unwatched")
 

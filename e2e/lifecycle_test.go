@@ -17,7 +17,7 @@ import (
 	"wfarchive/internal/dev/rig"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
-	"wfarchive/internal/lifecycle"
+	"wfarchive/internal/ledger"
 	"wfarchive/schema"
 )
 
@@ -90,9 +90,9 @@ func (s *site) awaitAudited(node rig.Node, word string, want int) {
 	})
 }
 
-func (s *site) postAdmin(node rig.Node, path, token, body string) (status int, outcome lifecycle.Outcome) {
+func (s *site) postAdmin(node rig.Node, path, token, body string) (status int, outcome ledger.Outcome) {
 	s.t.Helper()
-	return postJSON[lifecycle.Outcome](s, node, "/api/admin"+path, token, body)
+	return postJSON[ledger.Outcome](s, node, "/api/admin"+path, token, body)
 }
 
 func postJSON[T any](s *site, node rig.Node, path, token, body string) (status int, data T) {

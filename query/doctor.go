@@ -21,13 +21,13 @@ func CheckRedis(ctx context.Context, rawURL string) []fault.Finding {
 	const check = "Redis"
 	client, err := cache.Dial(rawURL)
 	if err != nil {
-		return []fault.Finding{{Check: check, Verdict: fault.Failed, Detail: err.Error(), Fix: "correct WFARCHIVE_REDIS_URL"}}
+		return []fault.Finding{fault.FindingOf(check, err, "correct WFARCHIVE_REDIS_URL")}
 	}
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if err := client.Ping(ctx).Err(); err != nil {
-		return []fault.Finding{{Check: check, Verdict: fault.Failed, Detail: err.Error(), Fix: "start Redis, or correct WFARCHIVE_REDIS_URL"}}
+		return []fault.Finding{fault.FindingOf(check, err, "start Redis, or correct WFARCHIVE_REDIS_URL")}
 	}
 	memory := fault.Finding{Check: "Redis memory", Detail: "bounded, and evicts when full"}
 	switch info := client.InfoMap(ctx, "memory"); {

@@ -60,7 +60,7 @@ func callerAddress(c *fiber.Ctx) netip.Addr {
 	return peer
 }
 
-// userRates limits each user's requests to this node. A nil userRates admits all.
+// userRates limits each user's requests to this node. A nil userRates allows all.
 type userRates struct {
 	perSecond float64
 	limiters  *otter.Cache[string, *rate.Limiter]
@@ -73,7 +73,7 @@ func newUserRates(perSecond float64) *userRates {
 	return &userRates{perSecond, otter.Must(&otter.Options[string, *rate.Limiter]{MaximumSize: maxLimitedUsers})}
 }
 
-func (u *userRates) admit(user string) error {
+func (u *userRates) allow(user string) error {
 	if u == nil {
 		return nil
 	}

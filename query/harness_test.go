@@ -19,11 +19,14 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/migrate"
+	"wfarchive/internal/auditlog"
 	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/ledger"
 	"wfarchive/internal/monitor"
 	"wfarchive/internal/web"
 	"wfarchive/query"
+	"wfarchive/query/admin"
 	"wfarchive/query/wire"
 	"wfarchive/schema"
 )
@@ -201,10 +204,11 @@ func (s *site) node(options query.Options) *node {
 	if options.IMSecret == "" {
 		options.IMURL, options.IMSecret = s.im.URL, s.im.Secret
 	}
-	app, err := web.New(ctx, web.Options{Listen: "127.0.0.1:0", AdminToken: adminToken, Archive: options.Archive})
+	app, err := web.New(ctx, web.Options{Listen: "127.0.0.1:0", AdminToken: adminToken, Ping: options.Archive.Ping, Record: auditlog.Requests(options.Archive)})
 	require.NoError(s.t, err)
 	app.ReportHealth((&monitor.Monitor{Archive: options.Archive, Timeout: time.Minute}).Health)
 	require.NoError(s.t, query.New(ctx, app, options))
+	require.NoError(s.t, admin.Mount(ctx, app, admin.Options{Ledger: ledger.Service{Archive: options.Archive}, Timeout: options.Timeout}))
 	served := make(chan error)
 	go func() { served <- app.Serve(ctx) }()
 	s.t.Cleanup(func() {

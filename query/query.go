@@ -82,10 +82,6 @@ func New(ctx context.Context, app *web.App, options Options) (err error) {
 	if cached {
 		s.replies = cache.NewLocal[replyKey, *cachedReply](maxReplyBytes)
 	}
-	description, err := web.YAMLToJSON(openAPI)
-	if err != nil {
-		return err
-	}
 	s.feed = cache.Follow(ctx, options.Archive)
 	s.history = history.New(history.Options{
 		Archive: options.Archive, Feed: s.feed, IM: s.im, Cached: cached, Shared: shared, Chatrooms: options.Chatrooms,
@@ -106,6 +102,5 @@ func New(ctx context.Context, app *web.App, options Options) (err error) {
 	} {
 		app.Router.Post(path, func(c *fiber.Ctx) error { return s.serve(c, path, answer) })
 	}
-	app.Router.Get("/api/openapi.json", func(c *fiber.Ctx) error { return web.Send(c, description) })
-	return mountAdmin(app, options.Archive, s.timeout)
+	return app.Describe("/api/openapi.json", openAPI)
 }

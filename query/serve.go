@@ -21,7 +21,7 @@ const (
 	// maxCachedReply keeps one huge page from pushing all others out.
 	maxCachedReply = 1 << 20
 	// A request waits for its turn for this fraction of its time.
-	patience = 4
+	waitFraction = 4
 )
 
 var (
@@ -54,7 +54,7 @@ func (s *service) serve(c *fiber.Ctx, path string, answer endpoint) error {
 	if err != nil {
 		return err
 	}
-	if err := s.rates.admit(user); err != nil {
+	if err := s.rates.allow(user); err != nil {
 		return err
 	}
 	if mediaType, _, _ := strings.Cut(c.Get(fiber.HeaderContentType), ";"); !strings.EqualFold(strings.TrimSpace(mediaType), fiber.MIMEApplicationJSON) {
@@ -93,11 +93,11 @@ func (s *service) compute(ctx context.Context, key replyKey, answer endpoint) ([
 	if err != nil {
 		return nil, err
 	}
-	release, err := s.slots.take(ctx, key.user, strings.HasSuffix(key.path, "/search"), s.timeout/patience)
+	free, err := s.slots.take(ctx, key.user, strings.HasSuffix(key.path, "/search"), s.timeout/waitFraction)
 	if err != nil {
 		return nil, web.Unavailable("the server is busy: try again", nil)
 	}
-	defer release()
+	defer free()
 	reading, err := s.history.Read(ctx, key.user)
 	if err != nil {
 		return nil, err
@@ -130,8 +130,5 @@ func explain(ctx context.Context, err error) error {
 	if _, ok := errors.AsType[*im.Error](err); ok {
 		return web.Unavailable("the IM server does not answer", err)
 	}
-	if deadline, bounded := ctx.Deadline(); bounded && time.Now().After(deadline) {
-		return web.Unavailable("the query took too long: try again, or narrow it", err)
-	}
-	return web.Unavailable("the archive does not answer", err)
+	return web.ArchiveOutage(ctx, err)
 }

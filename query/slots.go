@@ -37,7 +37,7 @@ func newSlots(count int) *slots {
 }
 
 // take waits for a slot, and fails if none comes in time.
-func (s *slots) take(ctx context.Context, user string, search bool, wait time.Duration) (release func(), err error) {
+func (s *slots) take(ctx context.Context, user string, search bool, wait time.Duration) (free func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	key := queueKey{user, search}
@@ -46,19 +46,19 @@ func (s *slots) take(ctx context.Context, user string, search bool, wait time.Du
 		needed = slices.Insert(needed, 1, s.searches)
 	}
 	taken := 0
-	release = func() {
-		for _, held := range needed[:taken] {
-			held.Release(1)
+	free = func() {
+		for _, slot := range needed[:taken] {
+			slot.Release(1)
 		}
 		s.leave(key)
 	}
 	for ; taken < len(needed); taken++ {
 		if err := needed[taken].Acquire(ctx, 1); err != nil {
-			release()
+			free()
 			return nil, err
 		}
 	}
-	return release, nil
+	return free, nil
 }
 
 func (s *slots) join(key queueKey) *semaphore.Weighted {

@@ -13,6 +13,7 @@ import (
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
+	"wfarchive/sink/watch"
 )
 
 const (
@@ -28,11 +29,13 @@ var errCheckpointChanged = errors.New("the checkpoint in ClickHouse was changed 
 type Direct struct {
 	Archive *archive.Archive
 	Stage   *stage.Stage
+	// Words is nil if no watch words are set.
+	Words *watch.List
 	// Board hears how the jobs fare.
 	Board *stage.Board
 
 	// jobs is nil unless this is the running ingest's writer.
-	jobs     *upkeep
+	jobs     *jobRunner
 	sites    siteGate
 	progress archive.Progress
 	// checkpoint is what the archive should hold.
@@ -43,7 +46,7 @@ var _ stream.Writer = (*Direct)(nil)
 
 // LeadIngest has no election to wait for. Two at once only repeat each other.
 func (d *Direct) LeadIngest(ctx context.Context, _ func(), work func(context.Context) error) error {
-	d.jobs = newUpkeep(ctx, d.Archive, d.Board)
+	d.jobs = newJobRunner(ctx, d.Archive, d.Words, d.Board)
 	defer d.jobs.pause()
 	return work(ctx)
 }
@@ -154,7 +157,7 @@ func Store(ctx context.Context, a *archive.Archive, batch *schema.Batch) error {
 			ID: fmt.Sprintf("%s/%016x", DirectStream, xxhash.Sum64(value)), Value: value, Error: flaw.Error(),
 		})
 	}
-	if err := bury(ctx, a, letters); err != nil {
+	if err := addDeadLetters(ctx, a, letters); err != nil {
 		return err
 	}
 	return a.Write(ctx, batch)

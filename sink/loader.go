@@ -20,11 +20,11 @@ import (
 const (
 	// pieceBytes bounds the events being decoded; as many again are being sent.
 	pieceBytes = 2 << 20
-	// flushGap spaces inserts, because each makes parts that ClickHouse must merge.
-	flushGap = 100 * time.Millisecond
-	// In a backlog, an insert stays open for backlogGap, as long as each piece fills within backlogLull.
-	backlogGap  = 500 * time.Millisecond
-	backlogLull = 75 * time.Millisecond
+	// flushInterval spaces inserts, because each makes parts that ClickHouse must merge.
+	flushInterval = 100 * time.Millisecond
+	// In a backlog, an insert stays open for backlogInterval, as long as each piece fills within backlogLull.
+	backlogInterval = 500 * time.Millisecond
+	backlogLull     = 75 * time.Millisecond
 )
 
 // load is the records of one insert.
@@ -75,7 +75,7 @@ type loader struct {
 	archive  *archive.Archive
 	streamID string
 	sites    *siteGate
-	// stored follows each insert, and comes at least every progressGap.
+	// stored follows each insert, and comes at least every progressInterval.
 	stored func(ctx context.Context, done *load, last bool) error
 }
 
@@ -93,9 +93,10 @@ func (l *loader) run(ctx context.Context, consume func(context.Context, func(str
 
 	var err error
 	for flushed := time.Now(); err == nil && reading.Err() == nil; {
-		queue.WaitAny(reading, flushed.Add(progressGap))
-		queue.WaitFull(reading, flushed.Add(flushGap))
-		if flushed = time.Now(); reading.Err() == nil {
+		queue.WaitAny(reading, flushed.Add(progressInterval))
+		queue.WaitFull(reading, flushed.Add(flushInterval))
+		flushed = time.Now()
+		if reading.Err() == nil {
 			err = l.flush(writing, queue, false)
 		}
 	}
@@ -135,7 +136,8 @@ func (l *loader) decode(ctx context.Context, record stream.Record, queue *batchi
 		read.next = stream.Position{Offset: record.Offset + 1, LeaderEpoch: record.LeaderEpoch}
 		read.note(batch)
 		into.piece.Append(batch)
-		into.records, into.rows = into.records+1, into.rows+batch.Rows()
+		into.records++
+		into.rows += batch.Rows()
 	})
 }
 
@@ -155,17 +157,18 @@ func (l *loader) flush(ctx context.Context, queue *batching.Queue[*load], last b
 	defer writer.Close()
 	var done *load
 	for began := time.Now(); done == nil; {
-		more := !last && queue.Bytes() >= pieceBytes && !writer.Full() && time.Since(began) < backlogGap
+		more := !last && queue.Bytes() >= pieceBytes && !writer.Full() && time.Since(began) < backlogInterval
 		var piece *schema.Batch
 		var letters []archive.DeadLetter
 		queue.Take(func(pending **load) {
 			taken := *pending
-			piece, letters, taken.piece, taken.letters = taken.piece, taken.letters, taken.piece.Successor(), nil
+			piece, letters = taken.piece, taken.letters
+			taken.piece, taken.letters = piece.Successor(), nil
 			if !more {
 				done, *pending = taken, newLoad()
 			}
 		})
-		if err := bury(ctx, l.archive, letters); err != nil {
+		if err := addDeadLetters(ctx, l.archive, letters); err != nil {
 			return err
 		}
 		if err := writer.Add(piece); err != nil {
@@ -181,7 +184,7 @@ func (l *loader) flush(ctx context.Context, queue *batching.Queue[*load], last b
 	return l.stored(ctx, done, last)
 }
 
-func bury(ctx context.Context, a *archive.Archive, letters []archive.DeadLetter) error {
+func addDeadLetters(ctx context.Context, a *archive.Archive, letters []archive.DeadLetter) error {
 	if err := a.AddDeadLetters(ctx, letters); err != nil {
 		return err
 	}

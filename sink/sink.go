@@ -11,17 +11,19 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/migrate"
+	"wfarchive/internal/ledger"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
+	"wfarchive/sink/watch"
 )
 
 const (
-	// progressGap is how often the position is saved. Whatever was stored
+	// progressInterval is how often the position is saved. Whatever was stored
 	// since is stored again after a crash, to no effect.
-	progressGap = time.Second
-	// watchGap is how often the stream's shape and ledger are looked at.
-	watchGap = 5 * time.Second
+	progressInterval = time.Second
+	// watchInterval is how often the stream's shape and ledger are looked at.
+	watchInterval = 5 * time.Second
 )
 
 var (
@@ -34,6 +36,8 @@ type Sink struct {
 	Archive *archive.Archive
 	Stream  stream.Reader
 	Stage   *stage.Stage
+	// Words is nil if no watch words are set.
+	Words *watch.List
 	// Board hears how the jobs fare.
 	Board *stage.Board
 	// Recognise, if set, must also pass a site that is new to the archive.
@@ -51,7 +55,7 @@ func (s *Sink) Run(ctx context.Context) {
 		return s.Stream.LeadSink(ctx, id, s.Stage.StandBy(ctx), func(ctx context.Context, lead stream.Lead) error {
 			term, resign := context.WithCancelCause(ctx)
 			defer resign(nil)
-			jobs := newUpkeep(term, s.Archive, s.Board)
+			jobs := newJobRunner(term, s.Archive, s.Words, s.Board)
 			defer jobs.pause()
 			s.Stage.Supervise(term, func(ctx context.Context) error {
 				current, err := s.prepareArchive(ctx)
@@ -82,7 +86,7 @@ func (s *Sink) prepareArchive(ctx context.Context) (id string, err error) {
 
 // session reads from the position in archive_progress until anything fails.
 // Starting over from there is the only way that errors are retried.
-func (s *Sink) session(ctx context.Context, lead stream.Lead, jobs *upkeep) error {
+func (s *Sink) session(ctx context.Context, lead stream.Lead, jobs *jobRunner) error {
 	bounds, err := lead.Bounds(ctx)
 	if err != nil {
 		return err
@@ -92,35 +96,35 @@ func (s *Sink) session(ctx context.Context, lead stream.Lead, jobs *upkeep) erro
 		return err
 	}
 	// Erasures and holds reach a restored archive even while its sink is halted.
-	if err := SyncLedger(ctx, s.Archive, s.Stream); err != nil {
+	if err := ledger.Sync(ctx, s.Archive, s.Stream); err != nil {
 		return err
 	}
 	jobs.start()
-	place, err := loadPlace(ctx, s.Archive, bounds)
+	offsets, err := loadOffsets(ctx, s.Archive, bounds)
 	if err != nil {
 		return err
 	}
 
-	from := place.positions()
+	from := offsets.positions()
 	var savedAt time.Time
 	loader := loader{archive: s.Archive, streamID: bounds.ID, sites: sites, stored: func(ctx context.Context, done *load, last bool) error {
 		if done.records > 0 {
 			s.Stage.Passed(done.rows)
 		}
-		place.advance(done)
-		if !last && (s.Stage.Status().Halt == nil || gotPast(from, place.positions(), bounds.End)) {
+		offsets.advance(done)
+		if !last && (s.Stage.Status().Halt == nil || gotPast(from, offsets.positions(), bounds.End)) {
 			s.Stage.Set(ctx, stage.Active)
 		}
-		if !place.moved || !last && time.Since(savedAt) < progressGap {
+		if !offsets.moved || !last && time.Since(savedAt) < progressInterval {
 			return nil
 		}
 		savedAt = time.Now()
-		if err := place.save(ctx, s.Archive); err != nil {
+		if err := offsets.save(ctx, s.Archive); err != nil {
 			return err
 		}
-		s.Stage.ReadThrough.Store(archive.Slowest(place.partitions).ReadThrough)
+		s.Stage.ReadThrough.Store(archive.Slowest(offsets.partitions).ReadThrough)
 		// The group's offsets are for monitoring: archive_progress is the truth.
-		if err := lead.Commit(ctx, place.positions()); err != nil {
+		if err := lead.Commit(ctx, offsets.positions()); err != nil {
 			zerolog.Ctx(ctx).Debug().Err(err).Msg("offsets not committed")
 		}
 		return nil
@@ -135,8 +139,8 @@ func (s *Sink) session(ctx context.Context, lead stream.Lead, jobs *upkeep) erro
 	err = tasks.Wait()
 	if cut, ok := errors.AsType[*stream.Truncation](err); ok {
 		// Noticing what the broker lost is ingest's part; ours is to skip nothing.
-		place.rewind(cut.Partition, cut.Offset)
-		return errors.Join(err, place.save(ctx, s.Archive))
+		offsets.rewind(cut.Partition, cut.Offset)
+		return errors.Join(err, offsets.save(ctx, s.Archive))
 	}
 	return err
 }
@@ -158,7 +162,7 @@ func gotPast(from, now []stream.Position, end []int64) bool {
 
 func (s *Sink) watchStream(ctx context.Context, lead stream.Lead, known stream.Bounds) error {
 	defer s.Board.Forget(ledgerJob)
-	for stage.Sleep(ctx, watchGap) {
+	for stage.Sleep(ctx, watchInterval) {
 		bounds, err := lead.Bounds(ctx)
 		if err != nil {
 			return err

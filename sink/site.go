@@ -18,7 +18,7 @@ type siteGate struct {
 	passed *schema.Mark
 }
 
-// openSiteGate checks a stream as it stands, which settles all earlier marks in it.
+// openSiteGate checks a stream as it stands, which vouches for all earlier marks in it.
 // It comes before the ledgers are exchanged.
 func openSiteGate(ctx context.Context, into *archive.Archive, from stream.Reader, recognise func(context.Context, *schema.Mark) error) (*siteGate, error) {
 	last, err := from.LastMark(ctx)

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +13,7 @@ import (
 	"wfarchive/internal/app"
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/config"
-	"wfarchive/internal/lifecycle"
+	"wfarchive/internal/progress"
 	"wfarchive/query/auditor"
 	"wfarchive/query/auditor/export"
 )
@@ -43,13 +41,9 @@ func dateFlags(cmd *cobra.Command) func() (from, to time.Time) {
 func queryFlags(cmd *cobra.Command, q *auditor.Query) (complete func()) {
 	cmd.Flags().Var(&oneID{&q.User}, "user", "only what this person sent or received")
 	cmd.Flags().StringVar(&q.Direction, "direction", "", "with --user: only `sent` or only received")
-	var named lifecycle.Request
-	conversationFlags(cmd, &named)
+	conversationFlags(cmd, &q.Name)
 	dates := dateFlags(cmd)
-	return func() {
-		q.Chat, q.Group, q.Channel, q.Chatroom = named.Chat, named.Group, named.Channel, named.Chatroom
-		q.From, q.To = dates()
-	}
+	return func() { q.From, q.To = dates() }
 }
 
 func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command {
@@ -57,19 +51,18 @@ func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command 
 		auditor.Search
 		Context int `json:"context,omitempty"`
 	}
-	var asJSON bool
 	complete := queryFlags(cmd, &request.Query)
 	cmd.Flags().IntVar(&request.Limit, "limit", auditor.DefaultLimit, "`messages` on a page, up to 500")
 	cmd.Flags().Int64Var((*int64)(&request.Cursor), "cursor", 0, "go on after this `mid`")
 	cmd.Flags().BoolVar(&request.OldestFirst, "oldest-first", false, "start with the oldest message")
 	cmd.Flags().IntVar(&request.Context, "context", 0, "also show this many `messages` before and after each")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print each message as a line of JSON")
+	cmd.Flags().Bool("json", false, "print each message as a line of JSON")
 	cmd.MarkFlagsMutuallyExclusive("context", "json")
 	cmd.GroupID = recordsGroup
-	cmd.RunE = configured(a, func(ctx context.Context, cmd *cobra.Command, words []string) error {
+	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, words []string) error {
 		complete()
 		request.Words, request.Flagged = strings.Join(words, " "), flagged
-		reader, err := a.Auditor(ctx, cmd.Name(), request)
+		reader, err := auditedReader(ctx, a, cmd, request)
 		if err != nil {
 			return err
 		}
@@ -78,12 +71,14 @@ func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command 
 			return err
 		}
 		for _, hit := range page.Messages {
-			if asJSON {
-				err = json.NewEncoder(cmd.OutOrStdout()).Encode(hit)
-			} else {
-				err = printHit(ctx, cmd.OutOrStdout(), reader, hit, request.Context)
+			shown := auditor.Surroundings{Messages: []*auditor.Message{hit}}
+			if request.Context != 0 && hit.ConvTarget != "" {
+				shown, err = reader.Around(ctx, auditor.Around{ConvType: hit.ConvType, ConvTarget: hit.ConvTarget, Mid: hit.MidStr, Count: request.Context})
+				if err != nil {
+					return err
+				}
 			}
-			if err != nil {
+			if err := cmd.print(hit, func() string { return describeHit(hit, shown.Messages) }); err != nil {
 				return err
 			}
 		}
@@ -97,25 +92,26 @@ func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command 
 	return cmd
 }
 
-func printNotes(cmd *cobra.Command, notes []string) {
+// auditedReader writes a command to the audit log, and only then lets it read messages.
+func auditedReader(ctx context.Context, a *app.App, cmd *output, request any) (*auditor.Reader, error) {
+	if err := a.Audit(ctx, cmd.Name(), request); err != nil {
+		return nil, err
+	}
+	return a.Auditor(ctx)
+}
+
+func printNotes(cmd *output, notes []string) {
 	for _, note := range notes {
 		cmd.PrintErrln(note)
 	}
 }
 
-func printHit(ctx context.Context, out io.Writer, reader *auditor.Reader, hit *auditor.Message, neighbours int) (err error) {
-	shown := auditor.Surroundings{Messages: []*auditor.Message{hit}}
-	if neighbours != 0 && hit.ConvTarget != "" {
-		shown, err = reader.Around(ctx, auditor.Around{ConvType: hit.ConvType, ConvTarget: hit.ConvTarget, Mid: hit.MidStr, Count: neighbours})
-		if err != nil {
-			return err
-		}
-	}
+func describeHit(hit *auditor.Message, shown []*auditor.Message) string {
 	var text strings.Builder
 	line := func(parts ...string) {
 		text.WriteString(printable(strings.TrimRight(strings.Join(parts, "  "), " ")) + "\n")
 	}
-	for _, m := range shown.Messages {
+	for _, m := range shown {
 		pointer := " "
 		if m.Mid == hit.Mid {
 			pointer = ">"
@@ -129,8 +125,7 @@ func printHit(ctx context.Context, out io.Writer, reader *auditor.Reader, hit *a
 			line("  ", fmt.Sprintf("earlier versions not shown: %d; `wfarchive export` writes them all", m.Omitted))
 		}
 	}
-	_, err = fmt.Fprintln(out, text.String())
-	return err
+	return text.String() + "\n"
 }
 
 func describe(v auditor.Version) string {
@@ -172,9 +167,9 @@ The folder must be new or empty. If an export stops, the same command goes on wi
 	cmd.Flags().StringVar(&request.Format, "format", "jsonl", "jsonl, csv or html")
 	cmd.Flags().StringVar(&request.Out, "out", "", "the `folder` to write")
 	cobra.CheckErr(cmd.MarkFlagRequired("out"))
-	cmd.RunE = configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
+	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, _ []string) error {
 		complete()
-		reader, err := a.Auditor(ctx, "export", request)
+		reader, err := auditedReader(ctx, a, cmd, request)
 		if err != nil {
 			return err
 		}
@@ -182,14 +177,14 @@ The folder must be new or empty. If an export stops, the same command goes on wi
 		if err != nil {
 			return err
 		}
-		report := newReporter(cmd)
-		defer report.clear()
-		job.Progress = func(messages int64) { report.showStatus("%d messages written", messages) }
+		job.Progress = func(messages int64) {
+			progress.Func(cmd.report).Count("export", messages, 0, "%d messages written", messages)
+		}
 		manifest, err := job.ToFolder(ctx, request.Out)
 		if err != nil {
 			return err
 		}
-		report.note("Exported %d messages to %s, as listed in %s.", manifest.Messages, request.Out, export.ManifestName)
+		cmd.note("Exported %d messages to %s, as listed in %s.", manifest.Messages, request.Out, export.ManifestName)
 		printNotes(cmd, manifest.Notes)
 		return nil
 	})
@@ -198,7 +193,6 @@ The folder must be new or empty. If an export stops, the same command goes on wi
 
 func auditLogCommand(a *app.App) *cobra.Command {
 	var filter auditlog.Filter
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "audit-log", Short: "List who read or changed the archive, newest first",
 		Example: "  wfarchive audit-log --actor carol --from 2026-01-01", GroupID: recordsGroup, Args: cobra.NoArgs,
@@ -207,10 +201,10 @@ func auditLogCommand(a *app.App) *cobra.Command {
 	cmd.Flags().StringVar(&filter.Actor, "actor", "", "only this token's or system user's `name`")
 	cmd.Flags().IntVar(&filter.Limit, "limit", auditor.DefaultLimit, "`entries` on a page, up to 500")
 	cmd.Flags().StringVar(&filter.Cursor, "cursor", "", "go on from an earlier page")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print each entry as a line of JSON")
-	cmd.RunE = configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
+	cmd.Flags().Bool("json", false, "print each entry as a line of JSON")
+	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, _ []string) error {
 		filter.From, filter.To = dates()
-		reader, err := a.Auditor(ctx, cmd.Name(), filter)
+		reader, err := auditedReader(ctx, a, cmd, filter)
 		if err != nil {
 			return err
 		}
@@ -219,12 +213,9 @@ func auditLogCommand(a *app.App) *cobra.Command {
 			return err
 		}
 		for _, e := range page.Entries {
-			if asJSON {
-				err = json.NewEncoder(cmd.OutOrStdout()).Encode(e)
-			} else {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(),
-					printable(fmt.Sprintf("%s  %s  %s  %s  %s", e.At.Format(time.RFC3339), e.Actor, e.Origin, e.Action, e.Detail)))
-			}
+			err := cmd.print(e, func() string {
+				return printable(fmt.Sprintf("%s  %s  %s  %s  %s", e.At.Format(time.RFC3339), e.Actor, e.Origin, e.Action, e.Detail)) + "\n"
+			})
 			if err != nil {
 				return err
 			}

@@ -5,15 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
+	"wfarchive/internal/archive"
 	"wfarchive/internal/config"
 	"wfarchive/internal/deletes"
-	"wfarchive/internal/lifecycle"
+	"wfarchive/internal/ledger"
 )
 
 func deleteCommands(a *app.App) []*cobra.Command {
@@ -23,66 +23,49 @@ func deleteCommands(a *app.App) []*cobra.Command {
   wfarchive deletes reject purge-20270301-020000`
 	cmd.AddCommand(
 		listPurges(a, "list", "List the purges, oldest first"),
-		answerCommand(a, "accept", "Say that deletes were a purge: users see the messages again", lifecycle.Desk.AcceptPurge),
-		answerCommand(a, "reject", "Say that deletes were meant: the messages are hidden", lifecycle.Desk.RejectPurge))
+		answerCommand(a, "accept", "Say that deletes were a purge: users see the messages again", ledger.Service.AcceptPurge),
+		answerCommand(a, "reject", "Say that deletes were meant: the messages are hidden", ledger.Service.RejectPurge))
 	return []*cobra.Command{cmd, hideCommand(a), unhideCommand(a), revokeCommand(a)}
 }
 
-func readPurges(ctx context.Context, a *app.App) ([]deletes.Purge, error) {
-	store, err := a.Archive(ctx)
-	if err != nil {
-		return nil, err
+var purgeTable = table[deletes.Purge]{head: "ID\tSTATE\tUSERS SEE\tROWS\tDELETED\tFOR\tMESSAGES", empty: "No unannounced purge has been seen.", row: func(p deletes.Purge) string {
+	see := "the messages"
+	if p.State == deletes.Suspected || p.State == deletes.Rejected {
+		see = "nothing"
 	}
-	return deletes.List(ctx, store)
-}
+	messages := fmt.Sprintf("%d days and older", p.MinAgeMillis/(24*time.Hour).Milliseconds())
+	if !p.SentFrom.IsZero() {
+		messages += fmt.Sprintf(", sent %s to %s", p.SentFrom.Local().Format(time.DateOnly), p.SentUntil.Local().Format(time.DateOnly))
+	}
+	return fmt.Sprintf("%s\t%s\t%s\t%d\t%s\t%s\t%s", p.ID, p.State, see, p.Rows, p.From.Local().Format(time.DateTime), p.Until.Sub(p.From).Round(time.Second), messages)
+}}
 
 func listPurges(a *app.App, use, short string) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
-		purges, err := readPurges(ctx, a)
-		switch {
-		case err != nil:
-			return err
-		case asJSON:
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(purges)
-		case len(purges) == 0:
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "No unannounced purge has been seen.")
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: onArchive(a, func(ctx context.Context, cmd *output, store *archive.Archive, _ []string) error {
+		purges, err := deletes.List(ctx, store)
+		if err != nil {
 			return err
 		}
-		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "ID\tSTATE\tUSERS SEE\tROWS\tDELETED\tFOR\tMESSAGES")
-		for _, p := range purges {
-			see := "the messages"
-			if p.State == deletes.Suspected || p.State == deletes.Rejected {
-				see = "nothing"
-			}
-			messages := fmt.Sprintf("%d days and older", p.MinAgeMillis/(24*time.Hour).Milliseconds())
-			if !p.SentFrom.IsZero() {
-				messages += fmt.Sprintf(", sent %s to %s", p.SentFrom.Local().Format(time.DateOnly), p.SentUntil.Local().Format(time.DateOnly))
-			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\t%s\n",
-				p.ID, p.State, see, p.Rows, p.From.Local().Format(time.DateTime), p.Until.Sub(p.From).Round(time.Second), messages)
-		}
-		return table.Flush()
+		return purgeTable.print(cmd, purges)
 	})}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().Bool("json", false, "print JSON")
 	return cmd
 }
 
-func answerCommand(a *app.App, verb, short string, act lifecycle.Action) *cobra.Command {
-	var r lifecycle.Request
+func answerCommand(a *app.App, verb, short string, act ledger.Action) *cobra.Command {
+	var r ledger.Request
 	var from, to config.Time
 	var before config.Date
 	var all bool
 	cmd := &cobra.Command{
 		Use: verb + " [ID...]", Short: short,
 		Long: short + ".\nWith no id, it answers for the one purge that is suspected. The other answer reverses it.",
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, ids []string) error {
+		RunE: onArchive(a, func(ctx context.Context, cmd *output, store *archive.Archive, ids []string) error {
 			switch {
 			case all && len(ids) > 0:
 				return errors.New("give ids or --all, not both")
 			case all:
-				purges, err := readPurges(ctx, a)
+				purges, err := deletes.List(ctx, store)
 				if err != nil {
 					return err
 				}
@@ -92,18 +75,14 @@ func answerCommand(a *app.App, verb, short string, act lifecycle.Action) *cobra.
 			case len(ids) == 0:
 				ids = []string{""}
 			}
-			report := newReporter(cmd)
-			defer report.clear()
 			if len(ids) == 0 {
-				report.note("No purge is suspected.")
+				cmd.note("No purge is suspected.")
 			}
 			r.From, r.To, r.Before = from.Time, to.Time, before.Time.Time
 			for _, r.ID = range ids {
-				outcome, err := a.Act(ctx, "deletes "+verb, act, r)
-				if err != nil {
+				if _, err := decide(ctx, a, cmd, act, r); err != nil {
 					return err
 				}
-				report.outcome(outcome)
 			}
 			return nil
 		}),
@@ -117,10 +96,10 @@ func answerCommand(a *app.App, verb, short string, act lifecycle.Action) *cobra.
 }
 
 func hideCommand(a *app.App) *cobra.Command {
-	var r lifecycle.Request
+	var r ledger.Request
 	var before config.Date
 	var mid string
-	cmd := deciding(a, lifecycle.Desk.Hide, &r, nil, &cobra.Command{
+	cmd := deciding(a, ledger.Service.Hide, &r, nil, &cobra.Command{
 		Use:   "hide",
 		Short: "Hide from users a message or a conversation that the source no longer has",
 		Long: `Hide a message, or a conversation up to now, from one user or from everyone.
@@ -132,14 +111,14 @@ Auditors still see what is hidden, and ` + "`wfarchive revoke`" + ` undoes it.`,
 	})
 	cmd.Flags().Var(&oneID{&mid}, "mid", "one message")
 	cmd.Flags().Var(&oneID{&r.User}, "user", "hide it from this user only")
-	conversationFlags(cmd, &r)
+	conversationFlags(cmd, &r.Name)
 	cmd.Flags().Var(&before, "before", "only messages sent before this `date` (default: now)")
 	return cmd
 }
 
 func revokeCommand(a *app.App) *cobra.Command {
-	var r lifecycle.Request
-	return deciding(a, lifecycle.Desk.Revoke, &r, &r.ID, &cobra.Command{
+	var r ledger.Request
+	return deciding(a, ledger.Service.Revoke, &r, &r.ID, &cobra.Command{
 		Use: "revoke ID", Short: "End a release, or undo an unhide or a hide",
 		Example: "  wfarchive ledger\n  wfarchive revoke 20270301-020000-k3m9qa",
 		GroupID: repairGroup, Args: cobra.ExactArgs(1),
@@ -156,8 +135,15 @@ func unhideCommand(a *app.App) *cobra.Command {
 Recalls stay recalled. For a purge, ` + "`wfarchive deletes accept`" + ` is more exact.`,
 		Example: "  wfarchive unhide --from 2026-03-01T02:00 --to 2026-03-01T02:30 --dry-run",
 		GroupID: repairGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
-			rows, outcome, err := a.Unhide(ctx, from.Time, to.Time, dryRun)
+		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
+			service, err := a.Ledger(ctx)
+			if err == nil && !dryRun {
+				err = a.Audit(ctx, "unhide", ledger.Request{From: from.Time, To: to.Time})
+			}
+			if err != nil {
+				return err
+			}
+			rows, outcome, err := service.Unhide(ctx, from.Time, to.Time, !dryRun)
 			if err != nil {
 				return err
 			}

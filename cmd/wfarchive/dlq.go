@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -14,12 +13,8 @@ import (
 )
 
 func dlqCommand(a *app.App) *cobra.Command {
-	onArchive := func(work func(context.Context, *cobra.Command, *archive.Archive, []string) error) func(*cobra.Command, []string) error {
-		return configured(a, func(ctx context.Context, cmd *cobra.Command, args []string) error {
-			store, err := a.Archive(ctx)
-			if err != nil {
-				return err
-			}
+	audited := func(work func(context.Context, *output, *archive.Archive, []string) error) func(*cobra.Command, []string) error {
+		return onArchive(a, func(ctx context.Context, cmd *output, store *archive.Archive, args []string) error {
 			// A listing with --json shows message text.
 			if err := a.Audit(ctx, "dlq "+cmd.Name(), map[string]any{"ids": args, "whole": cmd.Flags().Changed("json")}); err != nil {
 				return err
@@ -27,18 +22,15 @@ func dlqCommand(a *app.App) *cobra.Command {
 			return work(ctx, cmd, store, args)
 		})
 	}
-	var whole bool
 	list := &cobra.Command{
 		Use: "list", Short: "List the dead letters", Args: cobra.NoArgs,
-		RunE: onArchive(func(ctx context.Context, cmd *cobra.Command, store *archive.Archive, _ []string) error {
+		RunE: audited(func(ctx context.Context, cmd *output, store *archive.Archive, _ []string) error {
 			count := 0
 			err := store.EachDeadLetter(ctx, func(letter archive.DeadLetter) error {
-				if count++; whole {
-					return json.NewEncoder(cmd.OutOrStdout()).Encode(letter)
-				}
-				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s  %s  %d bytes  %s\n",
-					letter.ID, letter.StoredAt.Local().Format(time.DateTime), len(letter.Value), letter.Error)
-				return err
+				count++
+				return cmd.print(letter, func() string {
+					return fmt.Sprintf("%s  %s  %d bytes  %s\n", letter.ID, letter.StoredAt.Local().Format(time.DateTime), len(letter.Value), letter.Error)
+				})
 			})
 			if err == nil {
 				cmd.PrintErrf("%d dead letters.\n", count)
@@ -46,12 +38,12 @@ func dlqCommand(a *app.App) *cobra.Command {
 			return err
 		}),
 	}
-	list.Flags().BoolVar(&whole, "json", false, "print each record whole, as a line of JSON with its value in Base64")
+	list.Flags().Bool("json", false, "print each record whole, as a line of JSON with its value in Base64")
 	retry := &cobra.Command{
 		Use: "retry [ID...]", Short: "Store those dead letters that now can be, as after an upgrade",
-		RunE: onArchive(func(ctx context.Context, cmd *cobra.Command, store *archive.Archive, ids []string) error {
+		RunE: audited(func(ctx context.Context, cmd *output, store *archive.Archive, ids []string) error {
 			stored, left, err := sink.RetryDeadLetters(ctx, store, ids)
-			fmt.Fprintf(cmd.OutOrStdout(), "%d stored, %d still cannot be.\n", stored, left)
+			cmd.note("%d stored, %d still cannot be.", stored, left)
 			if err == nil && left > 0 {
 				err = fmt.Errorf("%d dead letters are left: `wfarchive dlq list` says why", left)
 			}
@@ -60,7 +52,7 @@ func dlqCommand(a *app.App) *cobra.Command {
 	}
 	drop := &cobra.Command{
 		Use: "drop ID...", Short: "Remove dead letters for good", Args: cobra.MinimumNArgs(1),
-		RunE: onArchive(func(ctx context.Context, _ *cobra.Command, store *archive.Archive, ids []string) error {
+		RunE: audited(func(ctx context.Context, _ *output, store *archive.Archive, ids []string) error {
 			if err := store.CheckDeadLetters(ctx, ids); err != nil {
 				return err
 			}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,15 +21,15 @@ func doctorCommand(a *app.App) *cobra.Command {
 		Short:   "Check every server and setting, and print the fix for each fault",
 		Example: "  wfarchive doctor --config wfarchive.yaml",
 		GroupID: proofGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) (err error) {
-			a.Doctor(ctx, func(finding fault.Finding) {
+		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) (err error) {
+			a.Doctor().Run(ctx, func(finding fault.Finding) {
 				line := finding.Check
 				if finding.Detail != "" {
 					line += ": " + finding.Detail
 				}
-				fmt.Fprintf(cmd.OutOrStdout(), "%-4s  %s\n", verdictLabels[finding.Verdict], line)
+				cmd.note("%-4s  %s", verdictLabels[finding.Verdict], line)
 				if finding.Fix != "" && finding.Verdict != fault.Passed {
-					fmt.Fprintf(cmd.OutOrStdout(), "      fix: %s\n", strings.ReplaceAll(finding.Fix, "\n", "\n           "))
+					cmd.note("      fix: %s", strings.ReplaceAll(finding.Fix, "\n", "\n           "))
 				}
 				if finding.Verdict == fault.Failed {
 					err = errFaultsFound

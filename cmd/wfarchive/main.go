@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
-	"wfarchive/internal/app"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/engine"
+	"wfarchive/internal/verify"
 )
 
 // stopDeadline ends a stop that some server holds up. Nothing is lost by it,
@@ -43,7 +43,7 @@ func exit(err error) {
 		os.Exit(0)
 	}
 	fmt.Fprintln(os.Stderr, "wfarchive:", strings.Join(strings.Fields(err.Error()), " "))
-	if errors.Is(err, app.ErrDiffers) || errors.Is(err, disk.ErrDamaged) || errors.Is(err, errFaultsFound) {
+	if errors.Is(err, verify.ErrDiffers) || errors.Is(err, disk.ErrDamaged) || errors.Is(err, errFaultsFound) {
 		os.Exit(exitDiffers)
 	}
 	os.Exit(exitTrouble)

@@ -2,28 +2,30 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/replay"
 	"wfarchive/internal/stream/relay"
 )
 
-func relayCommands(a *app.App) []*cobra.Command {
+func relayCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{Use: "relay", Short: "Look after a stream of files that crosses into an isolated network", GroupID: repairGroup}
 	cmd.AddCommand(relayStatusCommand(a), relayResendCommand(a), relayRestartCommand(a), relayAcceptCommand(a))
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
-func withRelay(a *app.App, work func(ctx context.Context, folder *relay.Stream, report *reporter, args []string) error) func(*cobra.Command, []string) error {
-	return configured(a, func(ctx context.Context, cmd *cobra.Command, args []string) error {
+func withRelay(a *app.App, work func(ctx context.Context, folder *relay.Stream, cmd *output, args []string) error) func(*cobra.Command, []string) error {
+	return configured(a, func(ctx context.Context, cmd *output, args []string) error {
 		folder, err := a.Relay()
 		if err != nil {
 			return err
 		}
-		return work(ctx, folder, newReporter(cmd), args)
+		return work(ctx, folder, cmd, args)
 	})
 }
 
@@ -34,10 +36,11 @@ func relayStatusCommand(a *app.App) *cobra.Command {
 		Long: `Show the outbox or the inbox, and the numbers of missing files.
 It needs no server. The exit code is 1 if something holds the sink up.`,
 		Args: cobra.NoArgs,
-		RunE: withRelay(a, func(ctx context.Context, folder *relay.Stream, report *reporter, _ []string) (err error) {
+		RunE: withRelay(a, func(ctx context.Context, folder *relay.Stream, cmd *output, _ []string) (err error) {
 			for _, finding := range folder.Diagnose(ctx) {
-				if report.note("%s: %s", finding.Check, finding.Detail); finding.Fix != "" {
-					report.note("  fix: %s", finding.Fix)
+				cmd.note("%s: %s", finding.Check, finding.Detail)
+				if finding.Fix != "" {
+					cmd.note("  fix: %s", finding.Fix)
 				}
 				if finding.Verdict == fault.Failed {
 					err = errFaultsFound
@@ -55,14 +58,14 @@ func relayResendCommand(a *app.App) *cobra.Command {
 		Short:   "At the outbox: hand kept copies to the carrier again",
 		Example: "  wfarchive relay resend 17 20-25",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: withRelay(a, func(_ context.Context, folder *relay.Stream, report *reporter, args []string) error {
+		RunE: withRelay(a, func(_ context.Context, folder *relay.Stream, cmd *output, args []string) error {
 			wanted, err := relay.ParseNumbers(strings.Join(args, " "))
 			if err != nil {
 				return err
 			}
 			sent, err := folder.Resend(id, wanted)
 			if len(sent) > 0 {
-				report.note("Ready for the carrier again: %s.", sent)
+				cmd.note("Ready for the carrier again: %s.", sent)
 			}
 			return err
 		}),
@@ -79,10 +82,10 @@ func relayRestartCommand(a *app.App) *cobra.Command {
 This is the way past a file that cannot be sent again, and past anything that
 halts ingest, where no machine reaches both databases. Ingest may keep running.`,
 		Args: cobra.NoArgs,
-		RunE: withRelay(a, func(ctx context.Context, folder *relay.Stream, report *reporter, _ []string) error {
+		RunE: withRelay(a, func(ctx context.Context, folder *relay.Stream, cmd *output, _ []string) error {
 			id, err := folder.Restart(ctx)
 			if err == nil {
-				report.note("Started stream %[1]s. Once its first file has come, run `wfarchive relay accept %[1]s` at the inbox.", id)
+				cmd.note("Started stream %[1]s. Once its first file has come, run `wfarchive relay accept %[1]s` at the inbox.", id)
 			}
 			return err
 		}),
@@ -97,10 +100,16 @@ func relayAcceptCommand(a *app.App) *cobra.Command {
 		Long: `Archive every file that has come of the old stream, then follow a new one.
 The sink may keep running.`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, args []string) error {
-			report := newReporter(cmd)
-			defer report.clear()
-			return a.AcceptStream(ctx, strings.Join(args, ""), yes, report.hooks())
+		RunE: withRelay(a, func(ctx context.Context, inbox *relay.Stream, cmd *output, args []string) error {
+			handover, err := inbox.Handover(strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
+			into, err := a.Archive(ctx)
+			if err != nil {
+				return fmt.Errorf("accepting a stream first archives the rest of the old one: %w", err)
+			}
+			return replay.AcceptStream(ctx, handover, into, yes, a.Audit, cmd.report)
 		}),
 	}
 	cmd.Flags().BoolVar(&yes, "yes", false, "give up the old stream's missing files")

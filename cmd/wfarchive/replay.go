@@ -3,10 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
+	"wfarchive/internal/engine"
+	"wfarchive/internal/replay"
 	"wfarchive/internal/stream"
 )
 
@@ -22,11 +25,17 @@ The live sink goes on meanwhile, and its position does not move.`,
 		Example: `  wfarchive replay --from 2026-03-01T14:00
   wfarchive replay --from beginning --into clickhouse://user:secret@new:9000/wfarchive`,
 		GroupID: repairGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
+		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
 			a.Config.ClickHouseURL = cmp.Or(into, a.Config.ClickHouseURL)
-			report := newReporter(cmd)
-			defer report.clear()
-			return a.Replay(ctx, from, report.hooks())
+			span, err := openSpan(ctx, a, from)
+			if err != nil {
+				return err
+			}
+			store, err := a.Archive(ctx)
+			if err != nil {
+				return err
+			}
+			return span.Replay(ctx, store, a.Audit, cmd.report)
 		}),
 	}
 	cmd.Flags().StringVar(&from, "from", "", fromHelp)
@@ -44,12 +53,28 @@ func tailCommand(a *app.App) *cobra.Command {
 		Example: `  wfarchive tail
   wfarchive tail --from 10m --follow=false | jq -r .body.searchableKey`,
 		GroupID: repairGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
-			return a.Tail(ctx, from, follow, func(record stream.Record) error { return record.WriteJSON(cmd.OutOrStdout(), all) })
+		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
+			span, err := openSpan(ctx, a, from)
+			if err != nil {
+				return err
+			}
+			store, err := a.Archive(ctx)
+			if err != nil && !errors.Is(err, engine.ErrNotRunning) {
+				return err
+			}
+			return span.Tail(ctx, store, a.Audit, follow, func(record stream.Record) error { return record.WriteJSON(cmd.OutOrStdout(), all) })
 		}),
 	}
-	cmd.Flags().StringVar(&from, "from", app.FromEnd, fromHelp)
+	cmd.Flags().StringVar(&from, "from", replay.FromEnd, fromHelp)
 	cmd.Flags().BoolVar(&follow, "follow", true, "wait for new events")
-	cmd.Flags().BoolVar(&all, "all", false, "also print marks and sweeps")
+	cmd.Flags().BoolVar(&all, "all", false, "also print marks and delete summaries")
 	return cmd
+}
+
+func openSpan(ctx context.Context, a *app.App, start string) (replay.Span, error) {
+	from, err := a.Stream(ctx)
+	if err != nil {
+		return replay.Span{}, err
+	}
+	return replay.Open(ctx, from, start)
 }

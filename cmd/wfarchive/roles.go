@@ -13,7 +13,7 @@ func roleCommands(a *app.App) []*cobra.Command {
 	role := func(use, short, example string, roles app.Roles) *cobra.Command {
 		return &cobra.Command{
 			Use: use, Short: short, Example: example, GroupID: rolesGroup, Args: cobra.NoArgs,
-			RunE: configured(a, func(ctx context.Context, _ *cobra.Command, _ []string) error { return a.Serve(ctx, roles) }),
+			RunE: configured(a, func(ctx context.Context, _ *output, _ []string) error { return a.Serve(ctx, roles) }),
 		}
 	}
 	return []*cobra.Command{

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
+	"wfarchive/internal/archive"
 	"wfarchive/internal/config"
 )
 
@@ -46,14 +47,13 @@ Settings come from a YAML file, then from variables, then from flags.
 	root.AddGroup(
 		&cobra.Group{ID: rolesGroup, Title: "Run:"},
 		&cobra.Group{ID: proofGroup, Title: "Check and prove:"},
-		&cobra.Group{ID: repairGroup, Title: "Inspect and mend:"},
+		&cobra.Group{ID: repairGroup, Title: "Inspect and repair:"},
 		&cobra.Group{ID: recordsGroup, Title: "Audit, keep and erase:"})
 	root.AddCommand(slices.Concat(
-		roleCommands(a), statusCommands(a), complianceCommands(a), lifecycleCommands(a), deleteCommands(a), importCommands(a), relayCommands(a),
-		storageCommands(a))...)
+		roleCommands(a), complianceCommands(a), ledgerCommands(a), deleteCommands(a), backupCommands(a))...)
 	root.AddCommand(
-		doctorCommand(a), verifyCommand(a), releaseCommand(a),
-		replayCommand(a), tailCommand(a), dlqCommand(a), damageCommand(a), sourceCommand(a),
+		statusCommand(a), doctorCommand(a), verifyCommand(a), releaseCommand(a),
+		replayCommand(a), tailCommand(a), dlqCommand(a), damageCommand(a), sourceCommand(a), importCommand(a), relayCommand(a),
 		engineCommand(), versionCommand())
 	for _, cmd := range root.Commands() {
 		// Cobra answers a mistyped subcommand of a mere heading with help and exit code 0.
@@ -66,12 +66,25 @@ Settings come from a YAML file, then from variables, then from flags.
 }
 
 // configured loads the settings and the logger before work runs.
-func configured(a *app.App, work func(ctx context.Context, cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+func configured(a *app.App, work func(ctx context.Context, cmd *output, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		if err := a.Config.Load(os.Environ()); err != nil {
 			return err
 		}
 		logger := newLogger(cmd.ErrOrStderr(), a.Config.LogLevel.Level)
-		return work(logger.WithContext(cmd.Context()), cmd, args)
+		out := newOutput(cmd)
+		defer out.clear()
+		return work(logger.WithContext(cmd.Context()), out, args)
 	}
+}
+
+// onArchive is configured for work that needs the archive open.
+func onArchive(a *app.App, work func(ctx context.Context, cmd *output, store *archive.Archive, args []string) error) func(*cobra.Command, []string) error {
+	return configured(a, func(ctx context.Context, cmd *output, args []string) error {
+		store, err := a.Archive(ctx)
+		if err != nil {
+			return err
+		}
+		return work(ctx, cmd, store, args)
+	})
 }

@@ -21,8 +21,19 @@ and an archive of its own. A failover or a restore needs no such step.
 Stop any ingest that still reads the old database first. With no source URL,
 the archive accepts the site that the stream comes from.`,
 		Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
-			return a.AcceptSource(ctx, newReporter(cmd).hooks())
+		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
+			move, err := a.SiteMove(ctx)
+			if err == nil && move.Archive != nil {
+				err = a.Audit(ctx, "source accept", nil)
+			}
+			if err != nil {
+				return err
+			}
+			accepted, err := move.Accept(ctx)
+			if err == nil {
+				cmd.note("Messages now come from the database %q. Those archived so far stay, and a halted stage goes on by itself.", accepted.Database)
+			}
+			return err
 		}),
 	})
 	return cmd

@@ -29,7 +29,7 @@ The exit code is 1 if rows are missing or differ, and 2 if the check could not b
   wfarchive verify --from 2026-01-01 --to 2026-02-01
   wfarchive verify --repair`,
 		GroupID: proofGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
+		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
 			mids := schema.AllMids
 			if !from.IsZero() {
 				mids.From = schema.FirstMid(from.Time)
@@ -40,31 +40,36 @@ The exit code is 1 if rows are missing or differ, and 2 if the check could not b
 			if mids.From >= mids.To {
 				return errors.New("--from must be before --to")
 			}
-			report := newReporter(cmd)
-			defer report.clear()
-			report.limit = int(limit)
-			summary, err := a.Verify(ctx, mids, repair, report.hooks())
+			verifier, err := a.Verifier(ctx, repair, cmd.report, listDifferences(cmd, limit))
+			if err != nil {
+				return err
+			}
+			run := verifier.Compare
+			if repair {
+				run = verifier.Repair
+			}
+			summary, err := run(ctx, mids)
 			if err != nil {
 				if summary != nil && summary.Reached > max(mids.From, 0) {
 					err = fmt.Errorf("%w; resume with --from %s", err, schema.MidTime(summary.Reached).Format(time.RFC3339))
 				}
 				return err
 			}
-			report.summarize(summary)
+			cmd.summarize(summary)
 			accepted := acceptLoss && summary.Lost.Count > 0
 			if accepted {
-				if err := a.AcceptLoss(ctx, mids, summary.Lost); err != nil {
+				if err := verifier.AcceptLoss(ctx, summary); err != nil {
 					return err
 				}
-				report.note("Their loss is accepted, and recorded in the audit log.")
+				cmd.note("Their loss is accepted, and recorded in the audit log.")
 			}
 			switch {
-			case summary.Unmended() > 0 && repair:
-				return fmt.Errorf("%w in rows that can never be stored", app.ErrDiffers)
-			case summary.Unmended() > 0:
-				return fmt.Errorf("%w: run `wfarchive verify --repair`", app.ErrDiffers)
+			case summary.Unrepaired() > 0 && repair:
+				return fmt.Errorf("%w in rows that can never be stored", verify.ErrDiffers)
+			case summary.Unrepaired() > 0:
+				return fmt.Errorf("%w: run `wfarchive verify --repair`", verify.ErrDiffers)
 			case summary.Lost.Count > 0 && !accepted:
-				return fmt.Errorf("%w as it was: %s", app.ErrDiffers, verify.LossRemedy)
+				return fmt.Errorf("%w as it was: %s", verify.ErrDiffers, verify.LossRemedy)
 			case summary.Rows == 0 && summary.OnlyArchived > 0 && !repair && !accepted:
 				return errors.New("the source no longer has any row of these dates to check the archive against")
 			default:
@@ -74,45 +79,58 @@ The exit code is 1 if rows are missing or differ, and 2 if the check could not b
 	}
 	cmd.Flags().Var(&from, "from", "only messages sent at or after this `time`")
 	cmd.Flags().Var(&to, "to", "only messages sent before this `time`")
-	cmd.Flags().BoolVar(&repair, "repair", false, "mend each difference, and let a halted ingest or sink go on")
+	cmd.Flags().BoolVar(&repair, "repair", false, "repair each difference, and let a halted ingest or sink go on")
 	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "close earlier differences whose rows the source no longer has")
 	cmd.Flags().UintVar(&limit, "list", listedByDefault, "list at most this many `differences`; 0 lists all")
 	return cmd
 }
 
-func (r *reporter) summarize(s *verify.Summary) {
+// listDifferences prints the first ones, or with a limit of 0, all.
+func listDifferences(cmd *output, limit uint) func(verify.Difference) {
+	var found uint
+	return func(difference verify.Difference) {
+		found++
+		if limit == 0 || found <= limit {
+			cmd.note("%s", difference)
+		} else if found == limit+1 {
+			cmd.note("Further differences are only counted; `wfarchive verify --list 0` lists all.")
+		}
+	}
+}
+
+func (o *output) summarize(s *verify.Summary) {
 	if s.Rows == 0 {
-		r.note("Compared 0 rows, so nothing was verified.")
+		o.note("Compared 0 rows, so nothing was verified.")
 	} else {
-		r.note("Compared %d rows: %d missing, %d differing, %d repaired.", s.Rows, s.Missing, s.Differing, s.Repaired)
+		o.note("Compared %d rows: %d missing, %d differing, %d repaired.", s.Rows, s.Missing, s.Differing, s.Repaired)
 	}
 	if s.OnlyArchived > 0 {
 		bound := ""
 		if s.RoughlyCounted > 0 {
 			bound = "Up to "
 		}
-		r.note("%s%d rows are only in the archive, because the source deleted or purged them.", bound, s.OnlyArchived)
+		o.note("%s%d rows are only in the archive, because the source deleted or purged them.", bound, s.OnlyArchived)
 	}
 	if s.Removed > 0 {
-		r.note("%d more rows are only in the source, because retention or an erasure removed them from the archive.", s.Removed)
+		o.note("%d more rows are only in the source, because retention or an erasure removed them from the archive.", s.Removed)
 	}
 	if s.Bodiless > 0 {
-		r.note("%d messages have timeline rows but no body in the source itself, such as mids %v.", s.Bodiless, s.BodilessMids)
+		o.note("%d messages have timeline rows but no body in the source itself, such as mids %v.", s.Bodiless, s.BodilessMids)
 	}
 	if s.Odd > 0 {
-		r.note("%d messages have an empty id or an impossible mid in the source. They are kept, and auditors can find them.", s.Odd)
+		o.note("%d messages have an empty id or an impossible mid in the source. They are kept, and auditors can find them.", s.Odd)
 	}
 	if s.Changing > 0 {
-		r.note("%d rows were being rewritten throughout, and were not compared.", s.Changing)
+		o.note("%d rows were being rewritten throughout, and were not compared.", s.Changing)
 	}
 	if s.Stalled {
-		r.note("Ingest or the sink is not running, so the archive is not taking new messages. `wfarchive doctor` may say why.")
+		o.note("Ingest or the sink is not running, so the archive is not taking new messages. `wfarchive doctor` may say why.")
 	}
 	if s.Elsewhere > 0 {
-		r.note("%d differences that an earlier verify found are still open; `wfarchive status` gives their dates.", s.Elsewhere)
+		o.note("%d differences that an earlier verify found are still open; `wfarchive status` gives their dates.", s.Elsewhere)
 	}
 	if s.Lost.Count > 0 {
-		r.note("Up to %d rows that an earlier verify found missing or different are no longer in the source.", s.Lost.Count)
+		o.note("Up to %d rows that an earlier verify found missing or different are no longer in the source.", s.Lost.Count)
 	}
 }
 
@@ -127,18 +145,24 @@ From then on, deleting them in the source changes nothing for readers.
 The script that purges them goes to standard output; wfarchive never runs it.`,
 		Example: "  wfarchive release --before 2025-01-01 > purge.sql",
 		GroupID: proofGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *cobra.Command, _ []string) error {
-			report := newReporter(cmd)
-			defer report.clear()
-			report.out, report.limit = cmd.ErrOrStderr(), listedByDefault
-			summary, script, err := a.Release(ctx, before.Time.Time, yes, report.hooks())
+		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
+			cmd.notes = cmd.ErrOrStderr()
+			verifier, err := a.Verifier(ctx, true, cmd.report, listDifferences(cmd, listedByDefault))
+			if err != nil {
+				return err
+			}
+			decisions, err := a.Ledger(ctx)
+			if err != nil {
+				return err
+			}
+			summary, script, err := verifier.Release(ctx, decisions, before.Time.Time, yes)
 			if summary != nil && !summary.Finished.IsZero() {
-				report.summarize(summary)
+				cmd.summarize(summary)
 			}
 			if err != nil {
 				return err
 			}
-			report.note("Messages sent before %s are released. Media files are not archived, only their URLs: keep the media store.", &before)
+			cmd.note("Messages sent before %s are released. Media files are not archived, only their URLs: keep the media store.", &before)
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), script)
 			return err
 		}),

@@ -1,51 +1,79 @@
-// Package app connects the stages to the servers that the settings name.
+// Package app is wiring only: it opens the servers that the settings name, and hands them to the stages and to the commands' work.
 package app
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"wfarchive/ingest"
 	"wfarchive/ingest/mongo"
 	"wfarchive/ingest/mysql"
 	"wfarchive/internal/archive"
-	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/config"
-	"wfarchive/internal/engine"
-	"wfarchive/internal/stage"
+	"wfarchive/internal/doctor"
+	"wfarchive/internal/ledger"
+	"wfarchive/internal/stream/kafka"
+	"wfarchive/internal/stream/relay"
 )
 
 // openTimeout bounds the wait for a server at the start. Later outages are
 // retried for as long as they last.
 const openTimeout = time.Minute
 
-var errNoSource = errors.New("no source is set: put Wildfire's database in WFARCHIVE_SOURCE_URL, as mysql://user:password@host:3306/wfchat or mongodb://host/wfchat")
+var (
+	errNoSource = errors.New("no source is set: put Wildfire's database in WFARCHIVE_SOURCE_URL, as mysql://user:password@host:3306/wfchat or mongodb://host/wfchat")
+	errNoStream = errors.New("no stream is set: put it in WFARCHIVE_STREAM_URL, as kafka://host:9092/topic or file:///folder; only `wfarchive run` needs none")
+)
 
-// App opens each server when it is first asked for. It is for one goroutine.
+// App opens each server when it is first asked for. It is safe for concurrent use, once Config is loaded.
 type App struct {
 	Config *config.Config
 
-	source  ingest.Source
-	archive *archive.Archive
-	stream  Stream
-	closers []func() error
-	// board is nil unless this process serves.
-	board *stage.Board
+	source  once[ingest.Source]
+	archive once[*archive.Archive]
+	stream  once[Stream]
+	ledger  once[ledger.Service]
 	// ownsEngine is set in the process that runs the embedded engine.
-	ownsEngine bool
-	// deciding lets the admin API's requests open and use the stream in turn.
-	deciding sync.Mutex
+	ownsEngine atomic.Bool
+
+	mu      sync.Mutex
+	closers []func() error
 }
 
-// Close releases everything that was opened, last first.
+// once keeps the first value that opens. A failure is tried again.
+type once[T any] struct {
+	mu     sync.Mutex
+	value  T
+	opened bool
+}
+
+func (o *once[T]) get(open func() (T, error)) (none T, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.opened {
+		if o.value, err = open(); err != nil {
+			return none, err
+		}
+		o.opened = true
+	}
+	return o.value, nil
+}
+
+func (a *App) onClose(closer func() error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.closers = append(a.closers, closer)
+}
+
+// Close closes everything that was opened, last first.
 func (a *App) Close() (err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	for _, closer := range slices.Backward(a.closers) {
 		err = errors.Join(err, closer())
 	}
@@ -54,74 +82,67 @@ func (a *App) Close() (err error) {
 
 // Source opens Wildfire's database.
 func (a *App) Source(ctx context.Context) (ingest.Source, error) {
-	if a.source != nil {
-		return a.source, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, openTimeout)
-	defer cancel()
-	var source ingest.Source
-	var err error
-	switch scheme(a.Config.SourceURL) {
-	case "mysql":
-		source, err = mysql.Open(ctx, a.Config.SourceURL)
-	case "mongodb", "mongodb+srv":
-		source, err = mongo.Open(ctx, a.Config.SourceURL)
+	return a.source.get(func() (source ingest.Source, err error) {
+		ctx, cancel := context.WithTimeout(ctx, openTimeout)
+		defer cancel()
+		switch scheme(a.Config.SourceURL) {
+		case "mysql":
+			source, err = mysql.Open(ctx, a.Config.SourceURL)
+		case "mongodb", "mongodb+srv":
+			source, err = mongo.Open(ctx, a.Config.SourceURL)
+		case "":
+			err = errNoSource
+		default:
+			err = errors.New("the source URL must start with mysql:// or mongodb://")
+		}
+		if err == nil {
+			a.onClose(source.Close)
+		}
+		return source, err
+	})
+}
+
+// Stream is both ends of a stream, and what looks after it.
+type Stream = doctor.Stream
+
+// Stream opens the stream, and creates what it lacks.
+func (a *App) Stream(ctx context.Context) (Stream, error) {
+	return a.stream.get(func() (Stream, error) {
+		opened, err := a.connectStream()
+		if err != nil {
+			return nil, err
+		}
+		return opened, opened.Prepare(ctx)
+	})
+}
+
+// connectStream does not dial.
+func (a *App) connectStream() (Stream, error) {
+	switch scheme(a.Config.StreamURL) {
+	case "kafka":
+		connected, err := kafka.Connect(a.Config.StreamURL)
+		if err == nil {
+			a.onClose(connected.Close)
+		}
+		return connected, err
+	case "file":
+		return relay.Open(a.Config.StreamURL)
 	case "":
-		err = errNoSource
+		return nil, errNoStream
 	default:
-		err = errors.New("the source URL must start with mysql:// or mongodb://")
+		return nil, errors.New("the stream URL must start with kafka:// or file://")
 	}
-	if err != nil {
-		return nil, err
+}
+
+// Relay opens the stream, which must be a folder.
+func (a *App) Relay() (*relay.Stream, error) {
+	if scheme(a.Config.StreamURL) != "file" {
+		return nil, errors.New("the relay commands are for a stream of files: set WFARCHIVE_STREAM_URL to file:///folder")
 	}
-	a.source, a.closers = source, append(a.closers, source.Close)
-	return source, nil
+	return relay.Open(a.Config.StreamURL)
 }
 
 func scheme(url string) string {
 	scheme, _, _ := strings.Cut(url, "://")
 	return strings.ToLower(scheme)
-}
-
-// Archive opens and migrates ClickHouse: the server in the settings, or else
-// the embedded engine of a running `wfarchive run`.
-func (a *App) Archive(ctx context.Context) (*archive.Archive, error) {
-	if a.archive != nil {
-		return a.archive, nil
-	}
-	url, err := a.archiveURL()
-	if err != nil {
-		return nil, err
-	}
-	if a.archive, err = migrate.Open(ctx, url); err != nil {
-		return nil, err
-	}
-	a.applyReserve(a.archive)
-	a.closers = append(a.closers, a.archive.Close)
-	return a.archive, a.keepLedgerInFolder(ctx, a.archive)
-}
-
-func (a *App) archiveURL() (string, error) {
-	if a.Config.ClickHouseURL != "" {
-		return a.Config.ClickHouseURL, nil
-	}
-	dir, err := a.dataDir()
-	if err != nil {
-		return "", err
-	}
-	return engine.URL(dir)
-}
-
-func (a *App) dataDir() (string, error) {
-	if a.Config.DataDir != "" {
-		return a.Config.DataDir, nil
-	}
-	if data := os.Getenv("XDG_DATA_HOME"); data != "" {
-		return filepath.Join(data, "wfarchive"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("%w: set WFARCHIVE_DATA_DIR", err)
-	}
-	return filepath.Join(home, ".local", "share", "wfarchive"), nil
 }

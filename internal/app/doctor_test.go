@@ -22,7 +22,7 @@ func TestDoctorFindsTheSettingsThatStopAStart(t *testing.T) {
 		a := &App{Config: config.New()}
 		require.NoError(t, a.Config.Flags().Parse(append(settings, "--data-dir", absent)))
 		var failed string
-		a.Doctor(t.Context(), func(finding fault.Finding) {
+		a.Doctor().Run(t.Context(), func(finding fault.Finding) {
 			if finding.Verdict == fault.Failed {
 				failed += finding.Detail
 			}

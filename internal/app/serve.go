@@ -3,18 +3,21 @@ package app
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/backup"
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/stage"
+	"wfarchive/internal/stream"
 	"wfarchive/internal/web"
-	"wfarchive/query"
 	"wfarchive/schema"
 	"wfarchive/sink"
+	"wfarchive/sink/watch"
 )
 
 // Roles says which stages one process runs.
@@ -23,65 +26,48 @@ type Roles struct{ Ingest, Sink, Query bool }
 // AllRoles is `wfarchive run`.
 var AllRoles = Roles{Ingest: true, Sink: true, Query: true}
 
-// node is one process's HTTP server, its stages, and the work that runs until it stops.
+// siteTimeout bounds ingest's question to an archive that it can do without.
+const siteTimeout = 30 * time.Second
+
+// node is one process's servers, its stages, and the work that runs until it stops.
 type node struct {
-	roles   Roles
+	roles Roles
+	// source, archive and words are nil if the roles or the settings have none.
+	source  ingest.Source
+	archive *archive.Archive
+	words   *watch.List
+	board   *stage.Board
 	server  *web.App
 	stages  []*stage.Stage
 	workers []func(context.Context)
-	// jobs run on this node whatever its roles. Those of the active sink are in sink.Jobs.
-	jobs []stage.Job
 }
 
 // Serve runs the roles until ctx ends. It fails only while it starts: from then
 // on, trouble shows in the log, in health and in metrics.
-func (a *App) Serve(ctx context.Context, roles Roles) error {
+func (a *App) Serve(ctx context.Context, roles Roles) (err error) {
 	if roles != AllRoles && (roles.Ingest || roles.Sink) && a.Config.StreamURL == "" {
 		return errNoStream
 	}
 	if !roles.Query {
 		budgetMemory(roles, a.Config.BackfillWorkers)
 	}
-	if roles.Ingest {
-		if _, err := a.Source(ctx); err != nil {
-			return err
-		}
-	}
-	if roles == AllRoles && a.Config.ClickHouseURL == "" {
-		if err := a.startEngine(ctx); err != nil {
-			return err
-		}
-	}
-	if roles.Sink || roles.Query {
-		if _, err := a.Archive(ctx); err != nil {
-			return err
-		}
-	}
-	if roles.Sink {
-		if err := a.applyColdStorage(ctx); err != nil {
-			return err
-		}
-	}
-	a.board = stage.NewBoard()
-	stages, workers, err := a.pipeline(ctx, roles)
-	if err != nil {
+	n := &node{roles: roles, board: stage.NewBoard()}
+	if err := a.openServers(ctx, n); err != nil {
 		return err
 	}
-	server, err := a.listen(ctx, a.Config.Listen, stages)
-	if err != nil {
+	if err := a.addStages(ctx, n); err != nil {
+		return err
+	}
+	if n.server, err = a.listen(ctx, a.Config.Listen, n); err != nil {
 		return err
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
-	n := &node{roles: roles, server: server, stages: stages, workers: workers}
-	for _, mount := range []func(context.Context, *node) error{a.mountQuery, a.mountMonitor, a.mountCompliance, a.mountLifecycle} {
-		if err := mount(ctx, n); err != nil {
-			server.Close()
-			return err
-		}
+	if err := a.mount(ctx, n); err != nil {
+		n.server.Close()
+		return err
 	}
-	zerolog.Ctx(ctx).Info().Str("url", server.URL()).Msg("listening")
-	tasks.Go(func() error { return server.Serve(ctx) })
-	n.workers = append(n.workers, func(ctx context.Context) { stage.Run(ctx, a.board, n.jobs...) })
+	zerolog.Ctx(ctx).Info().Str("url", n.server.URL()).Msg("listening")
+	tasks.Go(func() error { return n.server.Serve(ctx) })
 	for _, work := range n.workers {
 		tasks.Go(func() error {
 			work(ctx)
@@ -91,45 +77,88 @@ func (a *App) Serve(ctx context.Context, roles Roles) error {
 	return tasks.Wait()
 }
 
-func (a *App) mountQuery(ctx context.Context, n *node) error {
-	if !n.roles.Query {
+func (a *App) openServers(ctx context.Context, n *node) (err error) {
+	if n.roles.Ingest {
+		if n.source, err = a.Source(ctx); err != nil {
+			return err
+		}
+	}
+	if !n.roles.Sink && !n.roles.Query {
 		return nil
 	}
-	c := a.Config
-	return query.New(ctx, n.server, query.Options{
-		Archive: a.archive, RedisURL: c.RedisURL, LocalCache: n.roles == AllRoles,
-		IMURL: c.IMAdminURL, IMSecret: c.IMSecret, Chatrooms: c.Chatrooms, UserRate: c.UserRate,
-	})
+	if n.words, err = a.watchWords(); err != nil {
+		return err
+	}
+	if n.roles == AllRoles && a.Config.ClickHouseURL == "" {
+		if err := a.startEngine(ctx); err != nil {
+			return err
+		}
+	}
+	if n.archive, err = a.Archive(ctx); err != nil || !n.roles.Sink {
+		return err
+	}
+	policy, _, err := a.coldStorage()
+	if err != nil || policy == "" {
+		return err
+	}
+	return backup.MoveWhenOld(ctx, n.archive, policy, a.Config.ColdAfterDays)
 }
 
-func (a *App) pipeline(ctx context.Context, roles Roles) (stages []*stage.Stage, workers []func(context.Context), err error) {
-	sinkStage := stage.New("sink")
-	if roles.Ingest {
-		out, err := a.writer(ctx, sinkStage)
+func (a *App) watchWords() (*watch.List, error) {
+	if a.Config.WatchWords == "" {
+		return nil, nil
+	}
+	return watch.ReadList(a.Config.WatchWords)
+}
+
+func (a *App) addStages(ctx context.Context, n *node) error {
+	c, sinkStage := a.Config, stage.New("sink")
+	if n.roles.Ingest {
+		out, err := a.writer(ctx, &sink.Direct{Archive: n.archive, Stage: sinkStage, Words: n.words, Board: n.board})
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
-		c := a.Config
-		in := &ingest.Ingest{Archived: a.archivedMark, CheckSite: a.checkArchiveSite, Source: a.source, KeptFrom: c.SourceKeeps.Before, Stream: out, Stage: stage.New("ingest"), Backfill: ingest.Backfill{
+		in := &ingest.Ingest{Archived: a.archivedMark, CheckSite: a.checkArchiveSite, Source: n.source, KeptFrom: c.SourceKeeps.Before, Stream: out, Stage: stage.New("ingest"), Backfill: ingest.Backfill{
 			Off: !c.Backfill, Since: c.BackfillSince.Time.Time, RowsPerSecond: int(c.BackfillRate),
 			Allowed: c.BackfillWindow.Contains, Workers: int(c.BackfillWorkers),
 		}}
-		stages, workers = append(stages, in.Stage), append(workers, in.Run)
+		n.stages = append(n.stages, in.Stage)
+		n.workers = append(n.workers, in.Run)
 	}
-	if roles.Sink {
-		stages = append(stages, sinkStage)
+	if n.roles.Sink {
+		n.stages = append(n.stages, sinkStage)
 	}
-	if roles.Sink && a.Config.StreamURL != "" {
+	if n.roles.Sink && c.StreamURL != "" {
 		from, err := a.Stream(ctx)
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
-		workers = append(workers, (&sink.Sink{Archive: a.archive, Stream: from, Stage: sinkStage, Board: a.board, Recognise: a.recogniseSource(roles)}).Run)
+		s := &sink.Sink{Archive: n.archive, Stream: from, Stage: sinkStage, Words: n.words, Board: n.board}
+		if n.roles.Ingest {
+			// The sink of a process that also ingests can refuse the stream of another source.
+			s.Recognise = func(ctx context.Context, mark *schema.Mark) error {
+				_, err := ingest.Recognise(ctx, n.source, mark)
+				return err
+			}
+		}
+		n.workers = append(n.workers, s.Run)
 	}
-	for _, own := range stages {
-		own.Board = a.board
+	// With no stream, this process has the only sink.
+	if n.words != nil && (c.StreamURL != "" || !n.roles.Sink) {
+		n.workers = append(n.workers, func(ctx context.Context) { stage.Run(ctx, n.board, watch.SettingJob(n.archive)) })
 	}
-	return stages, workers, nil
+	for _, own := range n.stages {
+		own.Board = n.board
+	}
+	return nil
+}
+
+// writer returns where ingest writes: the stream, or with none, the archive.
+func (a *App) writer(ctx context.Context, direct *sink.Direct) (stream.Writer, error) {
+	if a.Config.StreamURL == "" {
+		return direct, nil
+	}
+	return a.Stream(ctx)
 }
 
 // archivedMark opens its own connection, because a lone ingest needs ClickHouse
@@ -147,4 +176,21 @@ func (a *App) archivedMark(ctx context.Context) (mark *schema.Mark, streamID str
 	progress, err := store.Progress(ctx)
 	slowest := archive.Slowest(progress)
 	return &schema.Mark{Version: slowest.Version, ReadThrough: slowest.ReadThrough, Position: slowest.Position, CopyLeft: slowest.CopyLeft}, slowest.StreamID, err
+}
+
+// checkArchiveSite opens its own connection, as archivedMark does. Ingest need not
+// reach ClickHouse, since the sink makes the same check.
+func (a *App) checkArchiveSite(ctx context.Context, site *schema.Site) error {
+	url, err := a.archiveURL()
+	if err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, siteTimeout)
+	defer cancel()
+	store, err := migrate.Open(ctx, url)
+	if err != nil {
+		return nil
+	}
+	defer store.Close()
+	return store.CheckSite(ctx, site)
 }

@@ -3,10 +3,14 @@ package auditlog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"os"
+	"os/user"
+	"strconv"
 	"strings"
 	"time"
 
@@ -75,5 +79,36 @@ func digestWords(value any) {
 				digestWords(field)
 			}
 		}
+	}
+}
+
+// Func logs an act of whoever it stands for. Call it before acting, and do not act if it fails.
+type Func func(ctx context.Context, command string, detail any) error
+
+// Commands logs acts as the commands of the operating system's user.
+func Commands(store *archive.Archive) Func {
+	return func(ctx context.Context, command string, detail any) error {
+		host, err := os.Hostname()
+		if err != nil {
+			return err
+		}
+		// A container's user often has no name.
+		actor := cmp.Or(SystemUser(), "uid "+strconv.Itoa(os.Getuid()))
+		return Record(ctx, store, Entry{Actor: actor, Origin: host, Action: "wfarchive " + command, Detail: detail})
+	}
+}
+
+// SystemUser names the operating system's user, or is empty.
+func SystemUser() string {
+	if account, err := user.Current(); err == nil {
+		return account.Username
+	}
+	return ""
+}
+
+// Requests returns what the web server logs a request with.
+func Requests(store *archive.Archive) func(ctx context.Context, actor, origin, action string, detail any) error {
+	return func(ctx context.Context, actor, origin, action string, detail any) error {
+		return Record(ctx, store, Entry{Actor: actor, Origin: origin, Action: action, Detail: detail})
 	}
 }

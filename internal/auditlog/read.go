@@ -3,7 +3,6 @@ package auditlog
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/fault"
 )
 
 const (
@@ -18,8 +18,8 @@ const (
 	maxLimit     = 500
 )
 
-// ErrFilter is a Filter that is wrong in itself.
-var ErrFilter = errors.New("limit must be from 1 to 500, and cursor the `next` of an earlier page")
+// errFilter is a Filter that is wrong in itself.
+var errFilter = fault.Refusef("limit must be from 1 to 500, and cursor the `next` of an earlier page")
 
 // Filter asks for one page of the log. Whatever is unset selects all.
 type Filter struct {
@@ -46,13 +46,14 @@ func Read(ctx context.Context, store *archive.Archive, filter Filter) (Page, err
 	where, args := "true", []any{}
 	add := func(set bool, condition string, values ...any) {
 		if set {
-			where, args = where+" AND "+condition, append(args, values...)
+			where += " AND " + condition
+			args = append(args, values...)
 		}
 	}
 	micros, lastID, _ := strings.Cut(filter.Cursor, "-")
 	lastAt, err := strconv.ParseInt(micros, 10, 64)
 	if filter.Limit < 1 || filter.Limit > maxLimit || filter.Cursor != "" && err != nil {
-		return Page{}, ErrFilter
+		return Page{}, errFilter
 	}
 	add(filter.Actor != "", "actor = ?", filter.Actor)
 	add(!filter.From.IsZero(), "toUnixTimestamp64Micro(at) >= ?", filter.From.UnixMicro())

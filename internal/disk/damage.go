@@ -54,16 +54,16 @@ func Period(first, last string) string {
 	return "from " + first + " to " + last
 }
 
-// survey is what the servers and the record say.
-type survey struct {
+// inspection is what the servers and the record say.
+type inspection struct {
 	damage []Damage
 	// broken is the damaged parts that are still on a disk, and spare the other detached ones.
 	broken, spare []Part
-	// mended says that the record has damage which is no more.
-	mended bool
+	// repaired says that the record has damage which is no more.
+	repaired bool
 }
 
-func takeSurvey(ctx context.Context, a *archive.Archive) (s survey, err error) {
+func inspect(ctx context.Context, a *archive.Archive) (s inspection, err error) {
 	if s.damage, err = archive.LoadState[[]Damage](ctx, a, damageKey); err != nil {
 		return s, err
 	}
@@ -78,13 +78,13 @@ func takeSurvey(ctx context.Context, a *archive.Archive) (s survey, err error) {
 	}
 	before := len(s.damage)
 	s.damage = slices.DeleteFunc(s.damage, func(d Damage) bool { return slices.ContainsFunc(s.spare, d.is) })
-	s.mended = len(s.damage) < before
+	s.repaired = len(s.damage) < before
 	return s, nil
 }
 
 // FindDamage lists the damage that nobody has accepted. It changes nothing.
 func FindDamage(ctx context.Context, a *archive.Archive) ([]Damage, error) {
-	s, err := takeSurvey(ctx, a)
+	s, err := inspect(ctx, a)
 	return s.damage, err
 }
 
@@ -123,7 +123,7 @@ func RefuseIfDamaged(ctx context.Context, a *archive.Archive) error {
 
 // Accept deletes these damaged parts, and takes them off the record.
 func Accept(ctx context.Context, a *archive.Archive, accepted []Damage) error {
-	s, err := takeSurvey(ctx, a)
+	s, err := inspect(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -136,15 +136,16 @@ func Accept(ctx context.Context, a *archive.Archive, accepted []Damage) error {
 
 // review records damage before it deletes any of it.
 func review(ctx context.Context, a *archive.Archive, now time.Time) error {
-	s, err := takeSurvey(ctx, a)
+	s, err := inspect(ctx, a)
 	if err != nil {
 		return err
 	}
-	changed := s.mended
+	changed := s.repaired
 	var overdue []Part
 	for i, d := range s.damage {
 		if d.Noticed.IsZero() {
-			s.damage[i].Noticed, changed = now, true
+			s.damage[i].Noticed = now
+			changed = true
 		} else if now.Sub(d.Noticed) > salvageTime && slices.ContainsFunc(s.broken, d.is) {
 			overdue = append(overdue, d.Part)
 		}

@@ -25,7 +25,7 @@ func Haltf(remedy, cause string, args ...any) *Halt {
 	return &Halt{Cause: fmt.Sprintf(cause, args...), Remedy: remedy}
 }
 
-// IsHalt reports whether waiting will not mend err.
+// IsHalt reports whether waiting will not cure err.
 func IsHalt(err error) bool {
 	_, ok := errors.AsType[*Halt](err)
 	return ok
@@ -38,23 +38,3 @@ func (r *Refusal) Error() string { return r.Reason }
 
 // Refusef builds a Refusal.
 func Refusef(reason string, args ...any) error { return &Refusal{fmt.Sprintf(reason, args...)} }
-
-// Verdict is the outcome of one check.
-type Verdict int
-
-// "Could not check" is kept apart from "found a problem".
-const (
-	Passed Verdict = iota
-	Warning
-	Unchecked
-	Failed
-)
-
-// Finding is one line of `wfarchive doctor`.
-type Finding struct {
-	Check   string
-	Verdict Verdict
-	Detail  string
-	// Fix is the exact command or setting that mends it.
-	Fix string
-}

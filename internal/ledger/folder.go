@@ -15,7 +15,6 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/durable"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/lifecycle"
 	"wfarchive/schema"
 )
 
@@ -58,7 +57,7 @@ func (f Folder) Add(decisions ...*schema.Decision) error {
 	if len(decisions) == 0 {
 		return nil
 	}
-	entries, err := lifecycle.SavedEntries(decisions)
+	entries, err := SavedEntries(decisions)
 	if err != nil {
 		return err
 	}
@@ -127,7 +126,7 @@ func readFile(path string) ([]*schema.Decision, error) {
 	if err != nil {
 		return nil, err
 	}
-	decisions, err := lifecycle.ParseLedger(text)
+	decisions, err := ParseLedger(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not what `wfarchive ledger --json` prints: %w", path, err)
 	}

@@ -64,9 +64,9 @@ func (f Folder) SetSuccessor(name string) error {
 	return durable.WriteFile(f.at(successorFile), []byte(name), fileMode)
 }
 
-// KeptBy reports whether a stream has the origin's later decisions. One that
+// keptBy reports whether a stream has the origin's later decisions. One that
 // was lost with the archive and made again, or that is another's, has not.
-func (o Origin) KeptBy(ctx context.Context, from stream.Reader, restored *archive.Archive) (bool, error) {
+func (o Origin) keptBy(ctx context.Context, from stream.Reader, restored *archive.Archive) (bool, error) {
 	owner, err := from.Owner(ctx)
 	if o.Copy || errors.Is(err, stream.ErrNoLedger) {
 		return false, nil
@@ -80,4 +80,13 @@ func (o Origin) KeptBy(ctx context.Context, from stream.Reader, restored *archiv
 	}
 	backedUp, err := restored.Decisions(ctx)
 	return len(streamed) > 0 && len(Missing(streamed, backedUp)) == 0, err
+}
+
+// StreamKeeps reports whether the stream, if there is one, has an origin's later decisions.
+func (s Service) StreamKeeps(ctx context.Context, origin Origin) (kept bool, err error) {
+	err = s.Stream.use(ctx, streamTimeout, func(ctx context.Context, from stream.Reader) (err error) {
+		kept, err = origin.keptBy(ctx, from, s.Archive)
+		return err
+	})
+	return kept, err
 }

@@ -1,5 +1,3 @@
-// Package ledger keeps the copies of the operators' decisions outside ClickHouse: in the
-// stream, and in the embedded engine's data folder.
 package ledger
 
 import (
@@ -40,8 +38,8 @@ func MarkCopy(ctx context.Context, a *archive.Archive) error {
 	return a.SetState(ctx, ownerKey, []byte(anotherArchive))
 }
 
-// Promote makes an archive the main one. The stream is nil if there is none.
-func Promote(ctx context.Context, a *archive.Archive, of stream.Reader) error {
+// makeMain makes an archive the main one. The stream is nil if there is none.
+func makeMain(ctx context.Context, a *archive.Archive, of stream.Reader) error {
 	id, err := a.ID(ctx)
 	if err == nil && of != nil {
 		err = of.SetOwner(ctx, id)
@@ -80,9 +78,9 @@ func Missing(have, want []*schema.Decision) (missing []*schema.Decision) {
 	return missing
 }
 
-// IsMain asks the stream whether an archive may add to its ledger. A stream with no owner goes to the
+// isMain asks the stream whether an archive may add to its ledger. A stream with no owner goes to the
 // first archive that asks, unless that is a copy, or is new: it then lacks some of the stream's decisions.
-func IsMain(ctx context.Context, a *archive.Archive, of stream.Reader, difference Difference) (bool, error) {
+func isMain(ctx context.Context, a *archive.Archive, of stream.Reader, difference Difference) (bool, error) {
 	id, remembered, err := recall(ctx, a)
 	if err != nil {
 		return false, err
@@ -94,7 +92,7 @@ func IsMain(ctx context.Context, a *archive.Archive, of stream.Reader, differenc
 	case err != nil:
 		return false, err
 	case owner == "" && (remembered == id || remembered == "" && len(difference.OnlyStreamed) == 0):
-		return true, Promote(ctx, a, of)
+		return true, makeMain(ctx, a, of)
 	case owner == "":
 		owner = anotherArchive
 	}

@@ -1,6 +1,7 @@
 package ledger_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -11,9 +12,10 @@ import (
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/ledger"
+	"wfarchive/internal/progress"
+	"wfarchive/internal/stream"
 	"wfarchive/internal/stream/relay"
 	"wfarchive/schema"
-	"wfarchive/sink"
 )
 
 func newArchive(t *testing.T, holdOn string) *archive.Archive {
@@ -32,7 +34,7 @@ func TestNoCopyTakesOverAStreamThatHasNoOwner(t *testing.T) {
 	require.NoError(t, err)
 	streamedAfter := func(archives ...*archive.Archive) (ids []string) {
 		for _, a := range archives {
-			require.NoError(t, sink.SyncLedger(t.Context(), a, inbox))
+			require.NoError(t, ledger.Sync(t.Context(), a, inbox))
 		}
 		decisions, err := inbox.Decisions(t.Context())
 		require.NoError(t, err)
@@ -53,9 +55,13 @@ func TestNoCopyTakesOverAStreamThatHasNoOwner(t *testing.T) {
 	require.Empty(t, streamedAfter(second, restored))
 	require.Equal(t, []string{"first"}, streamedAfter(first))
 
-	require.NoError(t, ledger.Promote(t.Context(), second, inbox))
+	require.NoError(t, ledger.Service{Archive: second, Stream: streamOf(inbox, nil)}.Promote(t.Context(), true, func(progress.Event) {}))
 	require.Equal(t, []string{"first", "second"}, streamedAfter(second, first))
 	demoted, err := ledger.IsCopy(t.Context(), first)
 	require.NoError(t, err)
 	require.True(t, demoted)
+}
+
+func streamOf(opened stream.Reader, err error) *ledger.Stream {
+	return &ledger.Stream{Open: func(context.Context) (stream.Reader, error) { return opened, err }}
 }

@@ -45,8 +45,8 @@ func (r *readings) snapshot() *Snapshot {
 	}
 	if r.archive.ok {
 		s.DeadLetters = &stored.deadLetters
-		mendable, lost := stored.verify.Open(schema.AllMids)
-		s.OpenDifferences = new(mendable.Count + lost.Count)
+		repairable, lost := stored.verify.Open(schema.AllMids)
+		s.OpenDifferences = new(repairable.Count + lost.Count)
 	}
 	if s.LagMillis != nil {
 		s.BackfillLeft = new(0.0)

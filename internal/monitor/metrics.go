@@ -44,7 +44,7 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 		export(out, "wfarchive_verify_timestamp_seconds", "When the last verify finished.", new(s.Verify.Finished.Unix()), nil)
 		export(out, "wfarchive_verify_rows", "Rows that the last verify compared.", &s.Verify.Rows, nil)
 	}
-	export(out, "wfarchive_verify_differences", "Differences that verify found and has not since seen mended.", s.OpenDifferences, nil)
+	export(out, "wfarchive_verify_differences", "Differences that verify found and has not since seen repaired.", s.OpenDifferences, nil)
 	out.troubles(s.Details)
 
 	// The names that the original archive server's documented alerts use.

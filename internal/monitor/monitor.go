@@ -8,17 +8,23 @@ import (
 	"sync/atomic"
 	"time"
 
+	"wfarchive/ingest"
 	"wfarchive/internal/archive"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/verify"
+	"wfarchive/internal/web"
 	"wfarchive/schema"
 	"wfarchive/sink"
 )
 
-// freshFor spares the servers, however many ask.
-const freshFor = time.Second
+const (
+	// freshFor spares the servers, however many ask.
+	freshFor = time.Second
+	// ScrapeTimeout is well within the 10 s that Prometheus waits. CommandTimeout allows for connecting as well.
+	ScrapeTimeout, CommandTimeout = 3 * time.Second, 8 * time.Second
+)
 
 // Stream is what any stream can tell.
 type Stream interface {
@@ -57,6 +63,25 @@ type Monitor struct {
 	mu      sync.Mutex
 	last    *Snapshot
 	takenAt time.Time
+}
+
+// WatchSource has the monitor of a command read the source, in place of an ingest.
+func (m *Monitor) WatchSource(open func(context.Context) (ingest.Source, error)) {
+	m.SourceRetention = func(ctx context.Context) (time.Duration, error) {
+		source, err := open(ctx)
+		if err != nil {
+			return 0, err
+		}
+		return source.LogRetention(ctx)
+	}
+	m.SourceGap = func(ctx context.Context, position string) (string, error) {
+		source, err := open(ctx)
+		if err != nil {
+			return "", err
+		}
+		resumption, err := source.Resume(ctx, position)
+		return resumption.Gap, err
+	}
 }
 
 // Snapshot returns one that is at most a second old. Callers must not change it.
@@ -98,8 +123,8 @@ func (m *Monitor) Take(ctx context.Context) *Snapshot {
 	}
 	asking.Wait()
 	saved := r.savedCheckpoint()
-	pardoned := saved.GetPardonedUntil() > saved.GetMark().GetReadThrough()
-	if m.SourceGap != nil && r.source.ok && saved.GetMark() != nil && !pardoned {
+	gapAllowed := saved.GetPardonedUntil() > saved.GetMark().GetReadThrough()
+	if m.SourceGap != nil && r.source.ok && saved.GetMark() != nil && !gapAllowed {
 		ask(ctx, &asking, &r.sourceGap, func(ctx context.Context) (string, error) { return m.SourceGap(ctx, saved.Mark.Position) })
 		asking.Wait()
 	}
@@ -199,4 +224,10 @@ func (m *Monitor) readCheckpoint(ctx context.Context) (*schema.Checkpoint, error
 		checkpoint.SetHalt(fault.StreamGap.Haltf(fault.RepairCommand, "%s", lost))
 	}
 	return checkpoint, err
+}
+
+// Health is the snapshot as the probes and the admin API take it.
+func (m *Monitor) Health() web.Health {
+	s := m.Snapshot()
+	return web.Health{Troubles: s.Troubles, Running: s.Running, LagMillis: s.SyncLag(), Detail: s}
 }

@@ -51,7 +51,7 @@ type Snapshot struct {
 	BackfillLeft *float64        `json:"backfillLeft,omitempty"`
 	DeadLetters  *uint64         `json:"deadLetters,omitempty"`
 	Verify       *verify.Summary `json:"verify,omitempty"`
-	// OpenDifferences counts what any verify found and none has since seen mended.
+	// OpenDifferences counts what any verify found and none has since seen repaired.
 	OpenDifferences *int64 `json:"openDifferences,omitempty"`
 }
 

@@ -140,9 +140,9 @@ func (s *Snapshot) deadLetterTroubles() (troubles []fault.Trouble) {
 }
 
 func verifyTroubles(record verify.Record) (troubles []fault.Trouble) {
-	mendable, lost := record.Open(schema.AllMids)
-	if mendable.Count > 0 {
-		trouble := differenceTrouble(fault.VerifyDifferences, mendable, "verify found %d rows missing or different%s")
+	repairable, lost := record.Open(schema.AllMids)
+	if repairable.Count > 0 {
+		trouble := differenceTrouble(fault.VerifyDifferences, repairable, "verify found %d rows missing or different%s")
 		trouble.Remedy = fault.RepairCommand
 		if from := trouble.Values["from"]; from != "" {
 			trouble.Remedy = fmt.Sprintf("run `wfarchive verify --repair --from %s --to %s`", from, trouble.Values["to"])

@@ -6,14 +6,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/stage"
-)
-
-const (
-	progressPoll = 100 * time.Millisecond
-	// patience outlasts a standby's takeover. A pipeline that makes no
-	// progress for this long is taken as stopped.
-	patience = 15 * time.Second
+	"wfarchive/sink"
 )
 
 // catchUp waits until the archive holds everything that the source has
@@ -23,34 +16,24 @@ func (v *Verifier) catchUp(ctx context.Context, wholeBackfill bool) (time.Time, 
 	if err != nil || v.summary.Stalled {
 		return now, err
 	}
-	var last archive.Progress
-	for moved := time.Now(); ; {
-		progress, err := v.Archive.Progress(ctx)
-		if err != nil {
-			return now, err
+	var percentLeft float64
+	arrived, err := sink.Await(ctx, v.Archive, now, func(partitions []archive.Progress, arrived bool) bool {
+		if wholeBackfill {
+			percentLeft = 100 * archive.Slowest(partitions).CopyLeft
 		}
-		slowest := archive.Slowest(progress)
-		behind := slowest.ReadThrough <= now.UnixMilli()
-		copying := wholeBackfill && slowest.CopyLeft > 0
-		if behind && (slowest.ReadThrough != last.ReadThrough || slowest.NextOffset != last.NextOffset) || slowest.CopyLeft != last.CopyLeft {
-			moved = time.Now()
+		if percentLeft > 0 {
+			v.Progress.Count("backfill", int64(100-percentLeft), 100, "waiting for the backfill, %.0f%% left", percentLeft)
+		} else if !arrived {
+			v.Progress.Step("catch_up", "waiting for the archive to catch up")
 		}
-		last = slowest
-		switch {
-		case !behind && !copying:
-			return now, nil
-		case time.Since(moved) > patience && copying:
-			return now, fmt.Errorf("the backfill has %.0f%% left and is not running: let it finish, or add --repair to copy the rest now", 100*slowest.CopyLeft)
-		case time.Since(moved) > patience:
-			v.summary.Stalled = true
-			return now, nil
-		case copying:
-			v.Status("waiting for the backfill, %.0f%% left", 100*slowest.CopyLeft)
-		default:
-			v.Status("waiting for the archive to catch up")
-		}
-		if !stage.Sleep(ctx, progressPoll) {
-			return now, ctx.Err()
-		}
+		return arrived && percentLeft == 0
+	})
+	if err != nil {
+		return now, err
 	}
+	if percentLeft > 0 {
+		return now, fmt.Errorf("the backfill has %.0f%% left and is not running: let it finish, or add --repair to copy the rest now", percentLeft)
+	}
+	v.summary.Stalled = !arrived
+	return now, nil
 }

@@ -69,10 +69,10 @@ func (m *message) stores(body *schema.Body) bool {
 // comparer judges messages as readers would see them.
 type comparer struct {
 	ledger *schema.Ledger
-	// floor is a version that every later change in the source exceeds.
-	floor   uint64
-	summary *Summary
-	differ  func(Difference)
+	// minVersion is a version that every later change in the source exceeds.
+	minVersion uint64
+	summary    *Summary
+	differ     func(Difference)
 
 	stored rowSet
 }
@@ -97,7 +97,7 @@ func (c *comparer) compare(m *message) {
 func (c *comparer) compareBody(m *message) {
 	want, _ := c.ledger.Current(m.bodies)
 	home := want.Conversation().Hash()
-	version := c.floor
+	version := c.minVersion
 	var reachable []*schema.Body
 	for _, stored := range m.storedBodies {
 		version = max(version, stored.Version)
@@ -136,7 +136,8 @@ func (c *comparer) compareBody(m *message) {
 	}
 	want.Version = version + 1
 	for _, body := range slices.Backward(difference.earlier) {
-		body.Version, version = version, max(version, 1)-1
+		body.Version = version
+		version = max(version, 1) - 1
 	}
 	c.differ(difference)
 }
@@ -174,7 +175,8 @@ func (c *comparer) compareRows(m *message) {
 			difference.Detail = c.rowMismatch(want, got.TimelineFingerprint, refs)
 		}
 		if difference.Missing || difference.Detail != "" {
-			difference.Row, want.Version = describe(want), max(c.floor, got.GetVersion())+1
+			difference.Row = describe(want)
+			want.Version = max(c.minVersion, got.GetVersion()) + 1
 			c.differ(difference)
 		}
 	}

@@ -17,7 +17,7 @@ func TestEachSourceRowMeetsItsOwnStoredRow(t *testing.T) {
 		row.Version, row.DeletedAt = version, deletedAt
 		return TimelineFingerprint{Delivery: row, Conv: row.Conversation().Hash()}
 	}
-	bob, recall, elsewhere, unplaced := row("bob", "team", 1), row("bob", "team", schema.RecallType), row("bob", "club", 1), row("bob", "", 1)
+	bob, recall, elsewhere, pending := row("bob", "team", 1), row("bob", "team", schema.RecallType), row("bob", "club", 1), row("bob", "", 1)
 	type (
 		source   = []*schema.Delivery
 		archived = []TimelineFingerprint
@@ -36,12 +36,12 @@ func TestEachSourceRowMeetsItsOwnStoredRow(t *testing.T) {
 		"another user's row is no match":  {source{bob}, archived{stored(row("eve", "team", 1), 1, 0)}, []string{missing}, 1},
 		"nor another conversation's":      {source{bob}, archived{stored(elsewhere, 1, 0)}, []string{missing}, 1},
 		"nor a recall's":                  {source{bob, recall}, archived{stored(recall, 1, 0)}, []string{missing}, 0},
-		"nor one that awaits its place":   {source{bob}, archived{stored(unplaced, 1, 0)}, []string{missing}, 1},
+		"nor one that awaits its place":   {source{bob}, archived{stored(pending, 1, 0)}, []string{missing}, 1},
 		"the newest version hides":        {source{bob}, archived{stored(bob, 2, 5), stored(recall, 3, 0), stored(bob, 1, 0)}, []string{hidden}, 1},
 		"the newest version shows":        {source{bob}, archived{stored(bob, 1, 5), stored(bob, 2, 0)}, nil, 0},
-		"the archive knows a lost place":  {source{unplaced}, archived{stored(bob, 1, 0), stored(recall, 1, 0)}, nil, 1},
-		"a recall does not stand for it":  {source{unplaced}, archived{stored(recall, 1, 0)}, []string{missing}, 1},
-		"neither side knows a lost place": {source{unplaced}, archived{stored(unplaced, 1, 0)}, nil, 0},
+		"the archive knows a lost place":  {source{pending}, archived{stored(bob, 1, 0), stored(recall, 1, 0)}, nil, 1},
+		"a recall does not stand for it":  {source{pending}, archived{stored(recall, 1, 0)}, []string{missing}, 1},
+		"neither side knows a lost place": {source{pending}, archived{stored(pending, 1, 0)}, nil, 0},
 	} {
 		found, c.summary = nil, new(Summary)
 		c.compareRows(&message{rows: test.source, storedRows: test.stored})

@@ -17,8 +17,8 @@ import (
 func openCounts(t *testing.T, v *Verifier) [2]int64 {
 	record, err := Load(t.Context(), v.Archive)
 	require.NoError(t, err)
-	mendable, lost := record.Open(schema.AllMids)
-	return [2]int64{mendable.Count, lost.Count}
+	repairable, lost := record.Open(schema.AllMids)
+	return [2]int64{repairable.Count, lost.Count}
 }
 
 func lastHour() schema.MidRange {
@@ -32,13 +32,13 @@ func TestDifferencesThatAnEarlierReleaseStoredStayOpenUntilAllDatesVerify(t *tes
 	require.NoError(t, v.Archive.SetState(t.Context(), "last_verify", []byte(stored)))
 	require.Equal(t, [2]int64{100, 0}, openCounts(t, v))
 
-	summary, err := v.Run(t.Context(), lastHour())
+	summary, err := v.run(t.Context(), lastHour())
 	require.NoError(t, err)
 	require.EqualValues(t, 100, summary.Elsewhere)
 	require.Equal(t, [2]int64{100, 0}, openCounts(t, v))
 
-	v.Mend = v.Archive.Write
-	_, err = v.Run(t.Context(), schema.AllMids)
+	v.write = v.Archive.Write
+	_, err = v.run(t.Context(), schema.AllMids)
 	require.NoError(t, err)
 	require.Zero(t, openCounts(t, v))
 }
@@ -46,11 +46,11 @@ func TestDifferencesThatAnEarlierReleaseStoredStayOpenUntilAllDatesVerify(t *tes
 func TestARunThatIsCutShortKeepsWhatItFound(t *testing.T) {
 	v := newVerifier(t, unarchived(t), testenv.ClickHouse(t))
 	ctx, interrupt := context.WithCancel(t.Context())
-	v.Mend = func(context.Context, *schema.Batch) error {
+	v.write = func(context.Context, *schema.Batch) error {
 		interrupt()
 		return errors.New("interrupted")
 	}
-	_, err := v.Run(ctx, schema.AllMids)
+	_, err := v.run(ctx, schema.AllMids)
 	require.Error(t, err)
 	require.Equal(t, [2]int64{3, 0}, openCounts(t, v))
 	record, err := Load(t.Context(), v.Archive)
@@ -59,8 +59,8 @@ func TestARunThatIsCutShortKeepsWhatItFound(t *testing.T) {
 }
 
 // Runs over random ranges, repairs and purges: a row that was found missing and
-// never mended always lies in an open range.
-func TestNoUnmendedDifferenceIsEverClosed(t *testing.T) {
+// never repaired always lies in an open range.
+func TestNoUnrepairedDifferenceIsEverClosed(t *testing.T) {
 	const mids = 3000
 	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 0))

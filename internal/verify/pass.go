@@ -23,9 +23,9 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 		return err
 	}
 	span := schema.MidRange{From: ranges[0].From, To: ranges[len(ranges)-1].To}
-	// In this order, a row that is settled meanwhile is seen at least once.
-	unplaced := pull(ctx, span, Read(v.Archive).PendingRows)
-	defer unplaced.stop()
+	// In this order, a row that is resolved meanwhile is seen at least once.
+	pending := pull(ctx, span, Read(v.Archive).PendingRows)
+	defer pending.stop()
 	rows := pull(ctx, span, Read(v.Archive).TimelineRows)
 	defer rows.stop()
 	bodies := pull(ctx, span, Read(v.Archive).Bodies)
@@ -43,7 +43,7 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 	}
 
 	var differences []Difference
-	c := comparer{ledger: ledger, floor: archive.Slowest(progress).Version, summary: summary,
+	c := comparer{ledger: ledger, minVersion: archive.Slowest(progress).Version, summary: summary,
 		differ: func(d Difference) { differences = append(differences, d) }}
 	removed := newRemover(ledger.Removals(now), summary)
 	var m message
@@ -63,20 +63,20 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 		slices.SortFunc(chunk.Deliveries, func(a, b *schema.Delivery) int { return cmp.Compare(a.Mid, b.Mid) })
 		sourceBodies, sourceRows := chunk.Bodies, chunk.Deliveries
 		for {
-			mid := min(firstMid(sourceBodies), firstMid(sourceRows), bodies.mid(), rows.mid(), unplaced.mid(), notes.mid())
+			mid := min(firstMid(sourceBodies), firstMid(sourceRows), bodies.mid(), rows.mid(), pending.mid(), notes.mid())
 			if mid >= chunk.Mids.To {
 				break
 			}
 			m.bodies, sourceBodies = cutMid(sourceBodies, mid)
 			m.rows, sourceRows = cutMid(sourceRows, mid)
 			m.storedBodies = bodies.take(m.storedBodies[:0], mid)
-			m.storedRows = unplaced.take(rows.take(m.storedRows[:0], mid), mid)
+			m.storedRows = pending.take(rows.take(m.storedRows[:0], mid), mid)
 			m.notes = notes.take(m.notes[:0], mid)
 			if mid >= chunk.Mids.From {
 				compareMessage(mid)
 			}
 		}
-		if err := errors.Join(bodies.err, rows.err, unplaced.err, notes.err); err != nil {
+		if err := errors.Join(bodies.err, rows.err, pending.err, notes.err); err != nil {
 			return fmt.Errorf("read the archive: %w", err)
 		}
 		return chunkDone(chunk.Mids, differences)

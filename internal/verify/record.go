@@ -38,8 +38,8 @@ func Load(ctx context.Context, a *archive.Archive) (Record, error) {
 	if err := json.Unmarshal(state, &stored); err != nil {
 		return Record{}, fmt.Errorf("read the last verify: %w", err)
 	}
-	if stored.Open == nil && stored.Summary != nil && stored.Unmended() > 0 {
-		stored.Open = []openRange{{From: schema.AllMids.From, To: schema.AllMids.To, Count: stored.Unmended()}}
+	if stored.Open == nil && stored.Summary != nil && stored.Unrepaired() > 0 {
+		stored.Open = []openRange{{From: schema.AllMids.From, To: schema.AllMids.To, Count: stored.Unrepaired()}}
 	}
 	return Record{Last: stored.Summary, open: stored.Open}, nil
 }
@@ -59,13 +59,13 @@ type Tally struct {
 }
 
 // Open tallies the open differences that touch a range: those that a repair may
-// mend, and those whose rows the source no longer has.
-func (r Record) Open(mids schema.MidRange) (mendable, lost Tally) {
+// close, and those whose rows the source no longer has.
+func (r Record) Open(mids schema.MidRange) (repairable, lost Tally) {
 	for _, open := range r.open {
 		if open.mids().Overlap(mids).Empty() {
 			continue
 		}
-		tally := &mendable
+		tally := &repairable
 		if open.Gone {
 			tally = &lost
 		}
@@ -75,15 +75,20 @@ func (r Record) Open(mids schema.MidRange) (mendable, lost Tally) {
 		tally.Count += open.Count
 		tally.Mids = tally.Mids.Join(open.mids())
 	}
-	return mendable, lost
+	return repairable, lost
 }
 
-// AcceptLoss closes the differences that Open tallies as lost.
-func AcceptLoss(ctx context.Context, a *archive.Archive, mids schema.MidRange) error {
-	record, err := Load(ctx, a)
+// AcceptLoss closes the differences that a run found lost. The audit log keeps what was given up.
+func (v *Verifier) AcceptLoss(ctx context.Context, of *Summary) error {
+	detail := rangeDetail(of.Lost.Mids)
+	detail["rows"] = of.Lost.Count
+	if err := v.Audit(ctx, "verify --accept-loss", detail); err != nil {
+		return err
+	}
+	record, err := Load(ctx, v.Archive)
 	if err != nil {
 		return err
 	}
-	record.open = slices.DeleteFunc(record.open, func(r openRange) bool { return r.Gone && !r.mids().Overlap(mids).Empty() })
-	return record.save(ctx, a)
+	record.open = slices.DeleteFunc(record.open, func(r openRange) bool { return r.Gone && !r.mids().Overlap(of.Mids).Empty() })
+	return record.save(ctx, v.Archive)
 }

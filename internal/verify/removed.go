@@ -23,27 +23,27 @@ func (r remover) setAside(mid int64, m *message) {
 	if mid >= r.horizon || r.horizon == 0 {
 		return
 	}
-	trace := schema.Trace{Mid: mid}
+	facts := schema.Trace{Mid: mid}
 	for _, body := range m.bodies {
-		trace.Learn(body)
+		facts.Learn(body)
 	}
 	for _, body := range m.storedBodies {
-		trace.Learn(body.Body)
+		facts.Learn(body.Body)
 	}
 	for _, note := range m.notes {
-		note.Tell(&trace)
+		note.Tell(&facts)
 	}
 	for _, row := range m.rows {
-		trace.LearnRow(row)
+		facts.LearnRow(row)
 	}
 	for _, row := range m.storedRows {
-		trace.LearnStoredRow(row.Delivery, row.Conv)
+		facts.LearnStoredRow(row.Delivery, row.Conv)
 	}
 	inSource := len(m.bodies) + len(m.rows)
-	if r.MessageLapsed(trace) {
+	if r.MessageLapsed(facts) {
 		m.bodies, m.storedBodies = nil, m.storedBodies[:0]
 	}
-	m.rows = slices.DeleteFunc(m.rows, func(row *schema.Delivery) bool { return r.RowLapsed(row, trace) })
-	m.storedRows = slices.DeleteFunc(m.storedRows, func(row TimelineFingerprint) bool { return r.RowLapsed(row.Delivery, trace) })
+	m.rows = slices.DeleteFunc(m.rows, func(row *schema.Delivery) bool { return r.RowLapsed(row, facts) })
+	m.storedRows = slices.DeleteFunc(m.storedRows, func(row TimelineFingerprint) bool { return r.RowLapsed(row.Delivery, facts) })
 	r.summary.Removed += int64(inSource - len(m.bodies) - len(m.rows))
 }

@@ -41,8 +41,8 @@ func (s *rowSet) reset(stored []TimelineFingerprint) {
 	clear(s.lastOf)
 	s.rows = s.rows[:0]
 	for _, row := range stored {
-		if held := s.at(row.User, keyOf(row.Delivery)); held.Delivery == nil || row.Version > held.Version {
-			held.TimelineFingerprint = row
+		if newest := s.at(row.User, keyOf(row.Delivery)); newest.Delivery == nil || row.Version > newest.Version {
+			newest.TimelineFingerprint = row
 		}
 	}
 }
@@ -51,7 +51,7 @@ func (s *rowSet) reset(stored []TimelineFingerprint) {
 func (s *rowSet) counterpart(want *schema.Delivery) *storedRow {
 	key := keyOf(want)
 	if !want.Resolved() {
-		// The source has lost the body that would place it. The archive may not have.
+		// The source has lost the body that would resolve it. The archive may not have.
 		for n := s.lastOf[want.User]; n > 0; n = s.rows[n-1].earlier {
 			if row := &s.rows[n-1]; row.key.placeholder == key.placeholder && row.key.shown.Target != "" {
 				return row

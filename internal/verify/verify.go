@@ -1,5 +1,5 @@
 // Package verify compares a source with its archive by content, while both are
-// being written, and mends what differs.
+// being written, repairs what differs, and releases what is safe to purge.
 package verify
 
 import (
@@ -10,6 +10,10 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/auditlog"
+	"wfarchive/internal/progress"
+	"wfarchive/internal/site"
+	"wfarchive/internal/stream"
 	"wfarchive/schema"
 )
 
@@ -59,36 +63,52 @@ type Summary struct {
 	Lost      Tally `json:"-"`
 }
 
-// Unmended counts the differences that are still there.
-func (s *Summary) Unmended() int64 { return s.Missing + s.Differing - s.Repaired }
+// Unrepaired counts the differences that are still there.
+func (s *Summary) Unrepaired() int64 { return s.Missing + s.Differing - s.Repaired }
 
 func (s *Summary) noteBodiless(mid int64) {
-	if s.Bodiless++; len(s.BodilessMids) < bodilessSamples {
+	s.Bodiless++
+	if len(s.BodilessMids) < bodilessSamples {
 		s.BodilessMids = append(s.BodilessMids, mid)
 	}
 }
 
-// Verifier holds what a run needs.
+// Verifier makes one run at a time.
 type Verifier struct {
-	Source  ingest.Reader
+	Source  ingest.Source
 	Archive *archive.Archive
+	// Stream is nil if none is set. A plain comparison can do without it.
+	Stream  Stream
 	Workers int
-	// Mend, if set, makes this a repair. It stores events durably.
-	Mend func(context.Context, *schema.Batch) error
-	// Stalled spares the wait for a pipeline that is known to be halted.
-	Stalled bool
+	Audit   auditlog.Func
 	// Found is told each confirmed difference.
-	Found func(Difference)
-	// Status is told what the run is doing, often.
-	Status func(format string, args ...any)
+	Found    func(Difference)
+	Progress progress.Func
 
+	// write, if set, makes this a repair. It stores events durably.
+	write func(context.Context, *schema.Batch) error
+	// stalled spares the wait for a pipeline that is known to be halted.
+	stalled  bool
 	summary  Summary
 	findings *findings
 }
 
-// Run compares a range of mids. The summary says how far it came, also after an error.
-func (v *Verifier) Run(ctx context.Context, mids schema.MidRange) (*Summary, error) {
-	v.summary = Summary{Mids: mids, Reached: mids.From, Stalled: v.Stalled}
+// Stream is both ends of one.
+type Stream interface {
+	stream.Reader
+	stream.Writer
+}
+
+// Compare checks a range of mids. The summary, if there is one, says how far it came, also after an error.
+func (v *Verifier) Compare(ctx context.Context, mids schema.MidRange) (*Summary, error) {
+	if err := site.Check(ctx, v.Source, v.Stream, v.Archive); err != nil {
+		return nil, err
+	}
+	return v.run(ctx, mids)
+}
+
+func (v *Verifier) run(ctx context.Context, mids schema.MidRange) (*Summary, error) {
+	v.summary = Summary{Mids: mids, Reached: mids.From, Stalled: v.stalled}
 	before, err := Load(ctx, v.Archive)
 	if err != nil {
 		return &v.summary, err
@@ -118,14 +138,14 @@ func (v *Verifier) record(ctx context.Context) error {
 		record.Last = s
 	}
 	_, s.Lost = record.Open(s.Mids)
-	mendable, lost := record.Open(schema.AllMids)
-	s.Elsewhere = mendable.Count + lost.Count - s.Lost.Count - s.Unmended()
+	repairable, lost := record.Open(schema.AllMids)
+	s.Elsewhere = repairable.Count + lost.Count - s.Lost.Count - s.Unrepaired()
 	return record.save(ctx, v.Archive)
 }
 
 func (v *Verifier) compareAll(ctx context.Context, mids schema.MidRange) error {
 	asked := time.Now()
-	began, err := v.catchUp(ctx, v.Mend == nil)
+	began, err := v.catchUp(ctx, v.write == nil)
 	if err != nil {
 		return err
 	}
@@ -156,17 +176,18 @@ func (v *Verifier) compare(ctx context.Context, mids schema.MidRange) error {
 	if !exact {
 		v.summary.RoughlyCounted += purged
 	}
-	if v.summary.OnlyArchived += purged; err != nil || !found {
+	v.summary.OnlyArchived += purged
+	if err != nil || !found {
 		return err
 	}
 	estimate, err := v.Source.EstimateRows(ctx, nil)
 	if err != nil {
 		return err
 	}
-	v.Status("reading the archive")
+	v.Progress.Step("read_archive", "reading the archive")
 	doubts := newSuspects()
 	err = v.pass(ctx, []schema.MidRange{{From: oldest, To: mids.To}}, estimate, &v.summary, func(chunk schema.MidRange, differences []Difference) error {
-		v.Status("compared %d of about %d rows, up to %s", v.summary.Rows, max(estimate, v.summary.Rows),
+		v.Progress.Count("compare", v.summary.Rows, max(estimate, v.summary.Rows), "compared %d of about %d rows, up to %s", v.summary.Rows, max(estimate, v.summary.Rows),
 			schema.MidTime(min(chunk.To, schema.FirstMid(time.Now()))).Format(time.DateOnly))
 		doubts.add(differences)
 		if len(doubts.identities) >= maxSuspects || chunk.To == mids.To {
@@ -215,7 +236,7 @@ func (v *Verifier) confirm(ctx context.Context, doubts *suspects) error {
 		if _, err := v.catchUp(ctx, false); err != nil {
 			return err
 		}
-		v.Status("looking again at %d rows", len(doubts.identities))
+		v.Progress.Step("look_again", "looking again at %d rows", len(doubts.identities))
 		next := newSuspects()
 		err := v.pass(ctx, doubts.ranges, 0, new(Summary), func(_ schema.MidRange, differences []Difference) error {
 			var real, doubtful []Difference
@@ -223,7 +244,8 @@ func (v *Verifier) confirm(ctx context.Context, doubts *suspects) error {
 				switch identity := difference.identity(identitySeed); {
 				case confirmed[identity]:
 				case doubts.identities[identity]:
-					real, confirmed[identity] = append(real, difference), true
+					real = append(real, difference)
+					confirmed[identity] = true
 				default:
 					doubtful = append(doubtful, difference)
 				}
@@ -248,15 +270,15 @@ func (v *Verifier) report(ctx context.Context, differences []Difference) error {
 			v.summary.Differing++
 		}
 	}
-	left, err := v.mend(ctx, differences)
+	left, err := v.repair(ctx, differences)
 	v.summary.Repaired += int64(len(differences) - len(left))
 	v.findings.leave(left)
 	return err
 }
 
-// mend returns the differences that are still there.
-func (v *Verifier) mend(ctx context.Context, differences []Difference) (left []Difference, err error) {
-	if v.Mend == nil {
+// repair returns the differences that are still there.
+func (v *Verifier) repair(ctx context.Context, differences []Difference) (left []Difference, err error) {
+	if v.write == nil {
 		return differences, nil
 	}
 	repairs := new(schema.Batch)
@@ -282,7 +304,7 @@ func (v *Verifier) mend(ctx context.Context, differences []Difference) (left []D
 	if repairs.Empty() {
 		return left, nil
 	}
-	if err := v.Mend(ctx, repairs); err != nil {
+	if err := v.write(ctx, repairs); err != nil {
 		return differences, err
 	}
 	if err := Read(v.Archive).RemoveSuperseded(ctx, damaged); err != nil {

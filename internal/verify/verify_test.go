@@ -13,14 +13,15 @@ import (
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/progress"
 	"wfarchive/schema"
 )
 
 // slowClock is a database whose local time was set as if it were UTC+8.
-type slowClock struct{ ingest.Reader }
+type slowClock struct{ ingest.Source }
 
 func (s slowClock) Now(ctx context.Context) (time.Time, error) {
-	now, err := s.Reader.Now(ctx)
+	now, err := s.Source.Now(ctx)
 	return now.Add(-8 * time.Hour), err
 }
 
@@ -42,13 +43,13 @@ func newVerifier(t *testing.T, sourceURL, archiveURL string) *Verifier {
 	empty, err := migrate.Open(t.Context(), archiveURL)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = empty.Close() })
-	return &Verifier{Source: source, Archive: empty, Stalled: true, Found: func(Difference) {}, Status: func(string, ...any) {}}
+	return &Verifier{Source: source, Archive: empty, stalled: true, Found: func(Difference) {}, Progress: func(progress.Event) {}}
 }
 
 func TestASlowClockInTheSourceLeavesNoRowOut(t *testing.T) {
 	v := newVerifier(t, unarchived(t), testenv.ClickHouse(t))
 	v.Source = slowClock{v.Source}
-	summary, err := v.Run(t.Context(), schema.MidRange{To: schema.FirstMid(time.Now().Add(-time.Hour))})
+	summary, err := v.run(t.Context(), schema.MidRange{To: schema.FirstMid(time.Now().Add(-time.Hour))})
 	require.NoError(t, err)
 	require.EqualValues(t, 3, summary.Missing)
 }
@@ -60,7 +61,7 @@ func TestAFastClockOnTheNodeExcusesNoRow(t *testing.T) {
 		v := newVerifier(t, sourceURL, archiveURL)
 		month := &schema.Decision{Id: "a", Kind: schema.Decision_RETAIN, At: now.UnixMilli(), Period: 30 * 24 * time.Hour.Milliseconds()}
 		require.NoError(t, v.Archive.Record(t.Context(), month))
-		summary, err := v.Run(t.Context(), schema.AllMids)
+		summary, err := v.run(t.Context(), schema.AllMids)
 		require.NoError(t, err)
 		require.EqualValues(t, 3, summary.Missing)
 	})

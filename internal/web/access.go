@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
-
-	"wfarchive/internal/auditlog"
 )
 
 // The roles. An operator runs the archive, and an auditor reads what is in it.
@@ -36,7 +34,7 @@ type holder struct {
 
 type keyring []*holder
 
-// newKeyring names a bad entry by its place alone, as any part of it may be the secret.
+// newKeyring names a bad entry by its number alone, as any part of it may be the secret.
 func newKeyring(adminToken string, named []string) (keyring, error) {
 	var keys keyring
 	if adminToken != "" {
@@ -105,12 +103,12 @@ func (a *App) mountGuards() error {
 		return err
 	}
 	a.fiber.Get("/api/whoami", keys.identify, func(c *fiber.Ctx) error { return Reply(c, caller(c)) })
-	a.Admin = a.fiber.Group("/api/admin", keys.identify, a.admit(operator))
-	a.Audit = a.fiber.Group("/api/audit", keys.identify, a.admit(auditor))
+	a.Admin = a.fiber.Group("/api/admin", keys.identify, a.requireRole(operator))
+	a.Audit = a.fiber.Group("/api/audit", keys.identify, a.requireRole(auditor))
 	return nil
 }
 
-func (a *App) admit(role string) fiber.Handler {
+func (a *App) requireRole(role string) fiber.Handler {
 	return func(c *fiber.Ctx) error {
 		if !slices.Contains(caller(c).Roles, role) {
 			return Fail(fiber.StatusForbidden, "this needs a token with the %s role", role)
@@ -132,7 +130,7 @@ func (a *App) admit(role string) fiber.Handler {
 }
 
 func (a *App) record(c *fiber.Ctx) error {
-	if a.options.Archive == nil {
+	if a.options.Record == nil {
 		return Fail(fiber.StatusNotImplemented, "this node has no ClickHouse for the audit log: ask a query node")
 	}
 	// No handler reads it, so the log would show a filter that was not applied.
@@ -148,8 +146,7 @@ func (a *App) record(c *fiber.Ctx) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), recordTimeout)
 	defer cancel()
-	entry := auditlog.Entry{Actor: Caller(c), Origin: c.IP(), Action: c.Method() + " " + c.OriginalURL(), Detail: fields}
-	if err := auditlog.Record(ctx, a.options.Archive, entry); err != nil {
+	if err := a.options.Record(ctx, Caller(c), c.IP(), c.Method()+" "+c.OriginalURL(), fields); err != nil {
 		return Unavailable("refused, because the audit log cannot be written", err)
 	}
 	return nil

@@ -21,7 +21,7 @@ func TestRolesAndTheAuditLog(t *testing.T) {
 	defer store.Close()
 	acts := 0
 	s := serve(t, web.Options{
-		Archive: store, AdminToken: "root",
+		Record: auditlog.Requests(store), AdminToken: "root",
 		AdminTokens: []string{"olga:operator:o:1", " 安娜 : Auditor : a1 ", "both:operator:b1", "both:auditor:b1", ""},
 	}, func(app *web.App) {
 		act := func(c *fiber.Ctx) error { acts++; return web.Reply(c, web.Caller(c)) }

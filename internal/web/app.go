@@ -15,7 +15,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/rs/zerolog"
 
-	"wfarchive/internal/archive"
 	"wfarchive/internal/serverurl"
 	"wfarchive/internal/stage"
 )
@@ -44,8 +43,9 @@ type Options struct {
 	AdminTokens []string
 	// Stages are the pipeline stages that run in this process.
 	Stages []*stage.Stage
-	// Archive is nil on a node that does not use ClickHouse.
-	Archive *archive.Archive
+	// Ping asks ClickHouse, and Record writes to the audit log. Both are nil on a node with no ClickHouse.
+	Ping   func(context.Context) error
+	Record func(ctx context.Context, actor, origin, action string, detail any) error
 }
 
 // App is a bound HTTP server. Add routes before Serve.

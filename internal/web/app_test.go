@@ -167,7 +167,7 @@ func TestProbesFollowClickHouse(t *testing.T) {
 	store, err := archive.Connect(url)
 	require.NoError(t, err)
 	defer store.Close()
-	s := serve(t, web.Options{Archive: store})
+	s := serve(t, web.Options{Ping: store.Ping})
 	// The database does not exist yet.
 	s.expect("/api/health/ready", 503, `"ready":false`, "ClickHouse")
 	s.expect("/api/health/check", 503, `"clickhouse":"DOWN"`)
@@ -186,7 +186,7 @@ func TestProbesDoNotWaitForAHandshake(t *testing.T) {
 	store, err := archive.Connect("clickhouse://" + silent.Addr().String() + "/archive?dial_timeout=1h")
 	require.NoError(t, err)
 	defer store.Close()
-	s := serve(t, web.Options{Archive: store})
+	s := serve(t, web.Options{Ping: store.Ping})
 	s.client.Timeout = time.Minute
 	s.expect("/api/health/ready", 503, "ClickHouse")
 }

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/gofiber/fiber/v2"
-	"go.yaml.in/yaml/v3"
 )
 
 type envelope struct {
@@ -43,15 +42,6 @@ func Unavailable(message string, cause error) *Error {
 
 // Encode wraps data in the envelope of a success.
 func Encode(data any) ([]byte, error) { return json.Marshal(envelope{Message: "success", Data: data}) }
-
-// YAMLToJSON converts a description of the API.
-func YAMLToJSON(text []byte) ([]byte, error) {
-	var value any
-	if err := yaml.Unmarshal(text, &value); err != nil {
-		return nil, err
-	}
-	return json.Marshal(value)
-}
 
 // Send replies with JSON that nobody changes afterwards.
 func Send(c *fiber.Ctx, encoded []byte) error {

@@ -122,12 +122,12 @@ func (a *App) ready(c *fiber.Ctx) error {
 }
 
 func (a *App) check() (report fiber.Map, up bool) {
-	status := "UP"
-	if up = a.storeAnswers(); !up {
+	status, up := "UP", a.storeAnswers()
+	if !up {
 		status = "DOWN"
 	}
 	report = fiber.Map{"status": status, "nodeType": a.NodeType()}
-	if a.options.Archive != nil {
+	if a.options.Ping != nil {
 		report["clickhouse"] = status
 	}
 	return report, up
@@ -154,14 +154,14 @@ func (a *App) detail(c *fiber.Ctx) error {
 }
 
 func (a *App) storeAnswers() bool {
-	if a.options.Archive == nil {
+	if a.options.Ping == nil {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
 	// The driver's handshake does not heed ctx.
 	answered := make(chan bool, 1)
-	go func() { answered <- a.options.Archive.Ping(ctx) == nil }()
+	go func() { answered <- a.options.Ping(ctx) == nil }()
 	select {
 	case up := <-answered:
 		return up

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/archive/migrate"
+	"wfarchive/internal/conversation"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/query/auditor"
@@ -254,7 +255,7 @@ func TestWrongQueriesAreRefused(t *testing.T) {
 	for want, q := range map[string]auditor.Query{
 		"words is blank": {Words: " "}, "at most 256": {User: strings.Repeat("长", 257)}, "UTF-8": {Words: "\xff"},
 		"needs a user": {Direction: auditor.Sent}, "sent or received": {User: "a", Direction: "both"},
-		"not several": {Group: "g", Channel: "c"}, "two users": {Chat: "alice"}, "the next day": {From: began, To: began},
+		"not several": {Name: conversation.Name{Group: "g", Channel: "c"}}, "two users": {Name: conversation.Name{Chat: "alice"}}, "the next day": {From: began, To: began},
 		"year 10000": {To: time.Date(9999, 12, 31, 23, 0, 0, 0, time.FixedZone("", -2*60*60))},
 	} {
 		var refusal *fault.Refusal

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"wfarchive/internal/conversation"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -35,11 +36,7 @@ type Query struct {
 	User  string `json:"user,omitempty"`
 	// Direction is Sent, Received, or empty for both.
 	Direction string `json:"direction,omitempty"`
-	// At most one of these names a conversation, on all its lines. Chat is "alice,bob".
-	Chat     string `json:"chat,omitempty"`
-	Group    string `json:"group,omitempty"`
-	Channel  string `json:"channel,omitempty"`
-	Chatroom string `json:"chatroom,omitempty"`
+	conversation.Name
 	// From is included, and To is not.
 	From time.Time `json:"from,omitzero"`
 	To   time.Time `json:"to,omitzero"`
@@ -69,39 +66,8 @@ func (q Query) Check() error {
 	case !q.To.IsZero() && !q.From.Before(q.To):
 		return fault.Refusef("from must be before to, which is not included: for one day, give the next day as to")
 	}
-	_, err := q.conversation()
+	_, err := q.Parse()
 	return err
-}
-
-func (q Query) conversation() (named schema.Conversation, err error) {
-	for convType, target := range map[int32]string{schema.Private: q.Chat, schema.Group: q.Group, schema.Chatroom: q.Chatroom, schema.Channel: q.Channel} {
-		if target == "" {
-			continue
-		}
-		if named.Target != "" {
-			return named, fault.Refusef("name one chat, group, channel or chatroom, not several")
-		}
-		named = schema.Conversation{Type: convType, Target: strings.TrimSpace(target)}
-	}
-	if q.Chat != "" {
-		users := strings.Split(strings.ReplaceAll(q.Chat, "|", ","), ",")
-		if len(users) != 2 || strings.TrimSpace(users[0]) == "" || strings.TrimSpace(users[1]) == "" {
-			return named, fault.Refusef("name a chat by its two users, as alice,bob")
-		}
-		named.Target = schema.PairTarget(strings.TrimSpace(users[0]), strings.TrimSpace(users[1]))
-	}
-	return named, nil
-}
-
-func (q Query) mids() schema.MidRange {
-	mids := schema.AllMids
-	if !q.From.IsZero() {
-		mids.From = schema.FirstMid(q.From)
-	}
-	if !q.To.IsZero() {
-		mids.To = schema.FirstMid(q.To)
-	}
-	return mids
 }
 
 // Mid is text in JSON, because JavaScript would round the number. It reads either.
@@ -122,4 +88,15 @@ func (m *Mid) UnmarshalJSON(text []byte) error {
 	}
 	*m = Mid(mid)
 	return nil
+}
+
+func (q Query) mids() schema.MidRange {
+	mids := schema.AllMids
+	if !q.From.IsZero() {
+		mids.From = schema.FirstMid(q.From)
+	}
+	if !q.To.IsZero() {
+		mids.To = schema.FirstMid(q.To)
+	}
+	return mids
 }

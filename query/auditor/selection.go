@@ -39,7 +39,7 @@ func (r *Reader) Select(ctx context.Context, q Query) (*Selection, error) {
 	if err := q.Check(); err != nil {
 		return nil, err
 	}
-	conversation, _ := q.conversation()
+	conversation, _ := q.Parse()
 	return r.selectIn(ctx, q, conversation)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,14 +20,16 @@ import (
 // A body is stamped with stored_at before it is visible. So each second of
 // arrivals is read twice: at once, and again when no insert can still be under way.
 const (
-	pause = 2 * time.Second
+	scanInterval = 2 * time.Second
 	// usualDelay covers nearly all inserts, and longestDelay is twice their time limit. Both are in seconds.
 	usualDelay   = 3
 	longestDelay = 120
-	// settleEvery spaces the second readings, each of which saves the position.
-	settleEvery = 30
+	// rereadInterval spaces the second readings, each of which saves the position.
+	rereadInterval = 30
 
-	stateKey       = "watch_words"
+	stateKey = "watch_words"
+	// offKey holds something while the active sink has no list.
+	offKey         = "watch_words_off"
 	flagsPerInsert = 50_000
 	wordsPerDelete = 100
 )
@@ -49,10 +52,33 @@ type watcher struct {
 }
 
 // Job flags messages. It only reads what the sink has written, so it cannot
-// delay the archive. Several may run at once with the same list.
+// delay the archive. With no list, it only leaves word of that for SettingJob.
 func Job(store *archive.Archive, list *List) stage.Job {
-	w := &watcher{store: store, list: list}
-	return stage.Job{Name: "watch_words", Every: pause, Harm: "new messages wait to be flagged", Run: w.step}
+	job := stage.Job{Name: "watch_words", Every: scanInterval, Harm: "new messages wait to be flagged", Run: (&watcher{store: store, list: list}).step}
+	if list == nil {
+		job.Every = time.Hour
+		job.Run = func(ctx context.Context) error { return noteOff(ctx, store, "off") }
+	}
+	return job
+}
+
+func noteOff(ctx context.Context, store *archive.Archive, value string) error {
+	noted, err := store.State(ctx, offKey)
+	if err != nil || string(noted) == value {
+		return err
+	}
+	return store.SetState(ctx, offKey, []byte(value))
+}
+
+// SettingJob is for a node that has a list. It fails while the active sink, which alone reads one, has none.
+func SettingJob(store *archive.Archive) stage.Job {
+	return stage.Job{Name: "check_watch_words", Every: 10 * time.Second, Harm: "no message is flagged", Run: func(ctx context.Context) error {
+		off, err := store.State(ctx, offKey)
+		if len(off) > 0 {
+			return errors.New("the active sink has no watch_words: give that setting to every sink")
+		}
+		return err
+	}}
 }
 
 func (w *watcher) step(ctx context.Context) error {
@@ -65,7 +91,7 @@ func (w *watcher) step(ctx context.Context) error {
 	if err := w.store.QueryRow(ctx, "SELECT toInt64(now())").Scan(&now); err != nil {
 		return err
 	}
-	if settled := now - longestDelay; settled >= w.Settled+settleEvery {
+	if settled := now - longestDelay; settled >= w.Settled+rereadInterval {
 		if err := w.scan(ctx, w.Settled, settled); err != nil {
 			return err
 		}
@@ -84,6 +110,9 @@ func (w *watcher) step(ctx context.Context) error {
 
 // resume goes on from the saved position, or from the beginning if the list has changed.
 func (w *watcher) resume(ctx context.Context) error {
+	if err := noteOff(ctx, w.store, ""); err != nil {
+		return err
+	}
 	id, err := w.store.ID(ctx)
 	if err != nil {
 		return err
@@ -158,7 +187,8 @@ func (w *watcher) scan(ctx context.Context, from, until int64) error {
 			f.word = strings.Clone(word)
 			flags = append(flags, f)
 		}
-		if read++; read%10_000_000 == 0 {
+		read++
+		if read%10_000_000 == 0 {
 			zerolog.Ctx(ctx).Info().Int("messages", read).Msg("still looking for watch words")
 		}
 		if len(flags) < flagsPerInsert {

@@ -3,14 +3,11 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"io"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -18,7 +15,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"wfarchive/internal/auditlog"
-	"wfarchive/internal/fault"
 	"wfarchive/internal/im"
 	"wfarchive/internal/web"
 	"wfarchive/query/auditor"
@@ -28,10 +24,11 @@ import (
 const (
 	// An auditor's read may scan everything, and must leave ClickHouse to the apps.
 	maxReads, maxDownloads = 4, 2
-	timeout                = 50 * time.Second
 	// stalled is how long a download may take no bytes.
 	stalled = time.Minute
 )
+
+var policy = web.Policy{Timeout: 50 * time.Second, Explain: explain}
 
 //go:embed openapi.yaml
 var openAPI []byte
@@ -45,73 +42,31 @@ type service struct {
 
 // Mount adds the routes.
 func Mount(ctx context.Context, server *web.App, reader *auditor.Reader) error {
-	description, err := web.YAMLToJSON(openAPI)
-	if err != nil {
-		return err
-	}
-	server.Router.Get("/api/openapi-audit.json", func(c *fiber.Ctx) error { return web.Send(c, description) })
-
 	s := &service{ctx, reader, semaphore.NewWeighted(maxReads), semaphore.NewWeighted(maxDownloads)}
-	server.Audit.Post("/search", replying(s, reader.Search))
-	server.Audit.Post("/context", replying(s, reader.Around))
-	server.Audit.Post("/versions", replying(s, reader.Versions))
-	server.Audit.Post("/log", replying(s, func(ctx context.Context, filter auditlog.Filter) (auditlog.Page, error) {
+	server.Audit.Post("/search", web.Handle(ctx, policy, reading(s, reader.Search)))
+	server.Audit.Post("/context", web.Handle(ctx, policy, reading(s, reader.Around)))
+	server.Audit.Post("/versions", web.Handle(ctx, policy, reading(s, reader.Versions)))
+	server.Audit.Post("/log", web.Handle(ctx, policy, reading(s, func(ctx context.Context, filter auditlog.Filter) (auditlog.Page, error) {
 		return auditlog.Read(ctx, reader.Archive, filter)
-	}))
+	})))
 	server.Audit.Post("/export", s.download)
-	return nil
+	return server.Describe("/api/openapi-audit.json", openAPI)
 }
 
-func replying[In, Out any](s *service, answer func(context.Context, In) (Out, error)) fiber.Handler {
-	return func(c *fiber.Ctx) error {
-		out, err := read(s, c, answer)
-		if err != nil {
-			return err
+// reading makes an answer wait for its turn.
+func reading[In, Out any](s *service, answer func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
+	return func(ctx context.Context, in In) (out Out, err error) {
+		if err := s.reads.Acquire(ctx, 1); err != nil {
+			return out, web.Unavailable("the server is busy with other auditors: try again", nil)
 		}
-		return web.Reply(c, out)
+		defer s.reads.Release(1)
+		return answer(ctx, in)
 	}
-}
-
-func read[In, Out any](s *service, c *fiber.Ctx, answer func(context.Context, In) (Out, error)) (out Out, err error) {
-	var in In
-	if err := decode(c.Body(), &in); err != nil {
-		return out, err
-	}
-	ctx, cancel := context.WithTimeout(s.ctx, timeout)
-	defer cancel()
-	if err := s.reads.Acquire(ctx, 1); err != nil {
-		return out, web.Unavailable("the server is busy with other auditors: try again", nil)
-	}
-	defer s.reads.Release(1)
-	if out, err = answer(ctx, in); err != nil {
-		return out, explain(ctx, err)
-	}
-	return out, nil
-}
-
-// decode refuses an unknown field: a misspelt filter would select everything.
-func decode(body []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if err == nil || errors.Is(err, io.EOF) {
-		return nil
-	}
-	reason := strings.TrimPrefix(err.Error(), "json: ")
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		reason = wrong.Field[strings.LastIndex(wrong.Field, ".")+1:] + " has the wrong type"
-	} else if _, ok := errors.AsType[*time.ParseError](err); ok {
-		reason = "write a time with its zone, such as 2025-03-15T12:00:00+08:00"
-	}
-	return web.Fail(fiber.StatusBadRequest, "%s", reason)
 }
 
 func explain(ctx context.Context, err error) error {
-	_, refused := errors.AsType[*fault.Refusal](err)
 	_, fromIM := errors.AsType[*im.Error](err)
 	switch {
-	case refused || errors.Is(err, auditlog.ErrFilter):
-		return web.Fail(fiber.StatusBadRequest, "%s", err)
 	case fromIM:
 		return web.Unavailable("the IM server, which knows who is in a super group, does not answer", err)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
@@ -123,9 +78,9 @@ func explain(ctx context.Context, err error) error {
 
 // download breaks the connection on a late failure, so that no client takes part of a zip for all of it.
 func (s *service) download(c *fiber.Ctx) error {
-	job, err := read(s, c, func(ctx context.Context, request export.Request) (*export.Export, error) {
+	job, err := web.Call(s.ctx, c, policy, reading(s, func(ctx context.Context, request export.Request) (*export.Export, error) {
 		return export.New(ctx, s.reader, request)
-	})
+	}))
 	if err != nil {
 		return err
 	}
@@ -133,7 +88,7 @@ func (s *service) download(c *fiber.Ctx) error {
 		return web.Unavailable("other exports are under way: try again when one ends", nil)
 	}
 	body, sender := io.Pipe()
-	to := patient{sender, c.Context().Conn()}
+	to := flowing{sender, c.Context().Conn()}
 	go func() {
 		defer s.downloads.Release(1)
 		err := job.ToZip(s.ctx, to)
@@ -147,13 +102,13 @@ func (s *service) download(c *fiber.Ctx) error {
 	return c.SendStream(body)
 }
 
-// patient lifts the server's time limit on a reply for as long as bytes flow.
-type patient struct {
+// flowing lifts the server's time limit on a reply for as long as bytes flow.
+type flowing struct {
 	io.Writer
 	conn net.Conn
 }
 
-func (p patient) Write(data []byte) (int, error) {
+func (p flowing) Write(data []byte) (int, error) {
 	if err := p.conn.SetWriteDeadline(time.Now().Add(stalled)); err != nil {
 		return 0, err
 	}

@@ -1,0 +1,45 @@
+// Package conversation reads how people name a conversation, in a search, an export or a decision.
+package conversation
+
+import (
+	"strings"
+
+	"wfarchive/internal/fault"
+	"wfarchive/schema"
+)
+
+// Name names a conversation, on all its lines, by at most one of its fields.
+type Name struct {
+	// Chat is "alice,bob" or "alice|bob".
+	Chat     string `json:"chat,omitempty"`
+	Group    string `json:"group,omitempty"`
+	Channel  string `json:"channel,omitempty"`
+	Chatroom string `json:"chatroom,omitempty"`
+}
+
+// Kinds has the word for each type of conversation.
+var Kinds = map[int32]string{schema.Private: "chat", schema.Group: "group", schema.Chatroom: "chatroom", schema.Channel: "channel"}
+
+// Parse returns the conversation, which has no target if none is named, or a *fault.Refusal.
+func (n Name) Parse() (named schema.Conversation, err error) {
+	for convType, target := range map[int32]string{schema.Private: n.Chat, schema.Group: n.Group, schema.Chatroom: n.Chatroom, schema.Channel: n.Channel} {
+		switch {
+		case target == "":
+			continue
+		case named.Target != "":
+			return named, fault.Refusef("name one chat, group, channel or chatroom, not several")
+		case strings.TrimSpace(target) == "":
+			return named, fault.Refusef("the %s's id is blank", Kinds[convType])
+		}
+		named = schema.Conversation{Type: convType, Target: strings.TrimSpace(target)}
+	}
+	if n.Chat != "" {
+		a, b, _ := strings.Cut(strings.ReplaceAll(n.Chat, "|", ","), ",")
+		a, b = strings.TrimSpace(a), strings.TrimSpace(b)
+		if a == "" || b == "" || strings.Contains(b, ",") {
+			return named, fault.Refusef("name a chat by its two users, as alice,bob")
+		}
+		named.Target = schema.PairTarget(a, b)
+	}
+	return named, nil
+}

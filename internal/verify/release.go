@@ -1,0 +1,73 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"wfarchive/internal/disk"
+	"wfarchive/internal/fault"
+	"wfarchive/internal/ledger"
+	"wfarchive/internal/stage"
+	"wfarchive/schema"
+)
+
+// ErrDiffers is the outcome of a verify that found, and left, differences.
+var ErrDiffers = errors.New("the archive differs from the source")
+
+// youngRelease is the age under which a release must be confirmed.
+const youngRelease = 7 * 24 * time.Hour
+
+// Release verifies everything sent before a time, and records it as free to
+// purge. It returns the script that purges it.
+func (v *Verifier) Release(ctx context.Context, decisions ledger.Service, before time.Time, confirmed bool) (summary *Summary, script string, err error) {
+	if before.After(time.Now()) {
+		return nil, "", fault.Refusef("--before is in the future: messages that are not yet sent cannot be verified")
+	}
+	// An hour less allows for a week in which the clocks changed.
+	if time.Since(before) < youngRelease-time.Hour && !confirmed {
+		return nil, "", fault.Refusef("--before is %s, under a week ago, so this would free nearly every message to be purged: add --yes if that is meant",
+			before.Format(time.DateTime))
+	}
+	below := schema.FirstMid(before)
+	if summary, err = v.Compare(ctx, schema.MidRange{From: schema.AllMids.From, To: below}); err != nil {
+		return summary, "", err
+	}
+	if summary.Unrepaired()+summary.Changing > 0 {
+		return summary, "", fmt.Errorf("nothing was released: %w; run `wfarchive verify --repair`, then release again", ErrDiffers)
+	}
+	// Asked afterwards, since a part may break while the rows are compared.
+	if err := disk.RefuseIfDamaged(ctx, v.Archive); err != nil {
+		return summary, "", fmt.Errorf("nothing was released: %w", err)
+	}
+	if script, err = v.Source.PurgeScript(ctx, below); err != nil {
+		return summary, "", err
+	}
+	if err := v.decideRelease(ctx, decisions, before); err != nil {
+		return summary, "", err
+	}
+	return summary, script, nil
+}
+
+func (v *Verifier) decideRelease(ctx context.Context, decisions ledger.Service, before time.Time) error {
+	if err := v.Audit(ctx, "release", map[string]any{"before": before}); err != nil {
+		return err
+	}
+	// Deletes are dated by the source's clock, and earlier ones must stay deliberate.
+	now, err := v.Source.Now(ctx)
+	if err != nil {
+		return err
+	}
+	// Some logs give only whole seconds, so the release begins with one.
+	at := now.Truncate(time.Second).Add(time.Second)
+	if !stage.Sleep(ctx, at.Sub(now)) {
+		return ctx.Err()
+	}
+	decision := &schema.Decision{Kind: schema.Decision_RELEASE, At: at.UnixMilli(), Until: before.UnixMilli()}
+	if err := decisions.Decide(ctx, decision); err != nil {
+		return err
+	}
+	v.Progress.Note("released", "To take the release back: wfarchive revoke %s", decision.Id)
+	return nil
+}

@@ -1,0 +1,104 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+	"go.yaml.in/yaml/v3"
+
+	"wfarchive/internal/fault"
+)
+
+// Policy says how long a request may take, and what its caller is told of a failure.
+type Policy struct {
+	Timeout time.Duration
+	// Explain words an error that is neither an *Error nor a *fault.Refusal.
+	Explain func(ctx context.Context, err error) error
+}
+
+// Outage explains every failure with one message.
+func Outage(message string) func(context.Context, error) error {
+	return func(_ context.Context, err error) error { return Unavailable(message, err) }
+}
+
+// ArchiveOutage tells a read that ran out of time from one that failed.
+func ArchiveOutage(ctx context.Context, err error) error {
+	if deadline, bounded := ctx.Deadline(); bounded && time.Now().After(deadline) {
+		return Unavailable("the query took too long: try again, or narrow it", err)
+	}
+	return Unavailable("the archive does not answer", err)
+}
+
+// None is the input of a GET.
+type None = struct{}
+
+// Handle makes a route of a function, with JSON in and out. Work in flight ends with ctx.
+func Handle[In, Out any](ctx context.Context, policy Policy, answer func(context.Context, In) (Out, error)) fiber.Handler {
+	return func(c *fiber.Ctx) error {
+		out, err := Call(ctx, c, policy, answer)
+		if err != nil {
+			return err
+		}
+		return Reply(c, out)
+	}
+}
+
+// Call is Handle for a route that writes its own reply.
+func Call[In, Out any](ctx context.Context, c *fiber.Ctx, policy Policy, answer func(context.Context, In) (Out, error)) (out Out, err error) {
+	var in In
+	if c.Method() == fiber.MethodPost {
+		if in, err = Decode[In](c.Body()); err != nil {
+			return out, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, policy.Timeout)
+	defer cancel()
+	out, err = answer(ctx, in)
+	if _, worded := errors.AsType[*Error](err); worded || err == nil {
+		return out, err
+	}
+	if _, refused := errors.AsType[*fault.Refusal](err); refused {
+		return out, Fail(fiber.StatusBadRequest, "%s", err)
+	}
+	return out, policy.Explain(ctx, err)
+}
+
+// Decode refuses an unknown field, since a misspelt filter would select everything.
+// An input with a CheckJSON method may refuse the body first.
+func Decode[In any](body []byte) (in In, err error) {
+	if checker, ok := any(in).(interface{ CheckJSON([]byte) error }); ok {
+		if err := checker.CheckJSON(body); err != nil {
+			return in, Fail(fiber.StatusBadRequest, "the request body is wrong: %v", err)
+		}
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(&in)
+	if err == nil || errors.Is(err, io.EOF) {
+		return in, nil
+	}
+	reason := strings.TrimPrefix(err.Error(), "json: ")
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		reason = wrong.Field[strings.LastIndex(wrong.Field, ".")+1:] + " has the wrong type"
+	} else if _, ok := errors.AsType[*time.ParseError](err); ok {
+		reason = "write a time with its zone, such as 2025-03-15T12:00:00+08:00"
+	}
+	return in, Fail(fiber.StatusBadRequest, "%s", reason)
+}
+
+// Describe serves an OpenAPI description, which is written in YAML, as JSON.
+func (a *App) Describe(path string, description []byte) error {
+	var parsed any
+	if err := yaml.Unmarshal(description, &parsed); err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(parsed)
+	a.Router.Get(path, func(c *fiber.Ctx) error { return Send(c, encoded) })
+	return err
+}
