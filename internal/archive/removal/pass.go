@@ -6,11 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/pending"
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/disk"
+	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
 
@@ -81,10 +84,17 @@ func Run(ctx context.Context, a *archive.Archive, asked Pass) (finished bool, er
 // run takes each thing out only after all that was learned from it is stored.
 func (e *execution) run(ctx context.Context) error {
 	e.status("searching the tables for rows to remove")
+	if err := e.refuseIfDamaged(ctx); err != nil {
+		return err
+	}
 	if err := pending.ResolveAll(ctx, e.Archive); err != nil {
 		return err
 	}
 	if err := e.plan.make(ctx); err != nil {
+		return err
+	}
+	// A server may have restarted while the plan was made.
+	if err := e.refuseIfDamaged(ctx); err != nil {
 		return err
 	}
 	if err := e.pinPlan(ctx); err != nil {
@@ -99,6 +109,23 @@ func (e *execution) run(ctx context.Context) error {
 		}
 	}
 	return e.checkValid(ctx)
+}
+
+// refuseIfDamaged halts while rows may be missing from a table that says what must stay.
+func (e *execution) refuseIfDamaged(ctx context.Context) error {
+	keeping := []string{"ledger", "spared_notes"}
+	if len(e.plan.Readers) > 0 {
+		// A held person's row keeps another's message.
+		keeping = append(keeping, "timelines", "unplaced")
+	}
+	damage, err := disk.FindDamage(ctx, e.Archive)
+	for _, d := range damage {
+		if slices.Contains(keeping, d.Table) {
+			return fault.DamagedParts.Haltf("restore a backup, or check `wfarchive hold list` and `wfarchive retention list`, repair what is missing and run `wfarchive damage accept --yes`",
+				"nothing is removed while a part of %s is set aside as broken, since it may hold what keeps messages", d.Table)
+		}
+	}
+	return err
 }
 
 // announce tells the caches, after any rewrite and after any new decision.
