@@ -35,7 +35,7 @@ lint: $(DEVSTACK) ## Run the linters and check formatting
 	go vet ./...
 
 generate: ## Regenerate the protobuf code
-	go generate ./schema
+	go generate ./schema/...
 
 up: $(DEVSTACK) ## Start local servers and write their URLs to .stack/env
 	@$(DEVSTACK) up

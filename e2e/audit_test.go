@@ -27,7 +27,7 @@ import (
 	"wfarchive/internal/fault"
 	"wfarchive/query/auditor"
 	"wfarchive/query/auditor/export"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -56,16 +56,16 @@ func newInquiry(t *testing.T, sourceURL string, options sim.Options) *inquiry {
 	s.sim.Join("all", yesterday, "alice", "dave")
 	s.sim.Join("all", yesterday.Add(2*time.Hour), "bob")
 	chat := sim.Message{From: "alice", Target: "bob"}
-	send("early", "合同 before bob joined", sim.Message{From: "dave", Type: schema.Group, Target: "all", At: yesterday.Add(time.Hour)})
+	send("early", "合同 before bob joined", sim.Message{From: "dave", Type: wildfire.Group, Target: "all", At: yesterday.Add(time.Hour)})
 	send("expired", "合同 for a second", sim.Message{From: "bob", Target: "alice", At: yesterday.Add(3 * time.Hour), Content: sim.Content{Expire: time.Second}})
 	for _, name := range []string{"edited", "recalled", "hidden", "cleared"} {
 		send(name, "ＤＲＡＦＴ 合同 "+name, chat)
 	}
 	send("multicast", "合同 to many", sim.Message{From: "alice", To: []string{"bob", "erin"}})
-	send("group", hostileText, sim.Message{From: "dave", Type: schema.Group, Target: "team", Line: 3})
-	send("super", "合同 for all", sim.Message{From: "dave", Type: schema.Group, Target: "all"})
-	send("directed", "合同 for alice", sim.Message{From: "dave", Type: schema.Group, Target: "all", To: []string{"alice"}})
-	send("room", "合同 in a room", sim.Message{From: "erin", Type: schema.Chatroom, Target: "lobby"})
+	send("group", hostileText, sim.Message{From: "dave", Type: wildfire.Group, Target: "team", Line: 3})
+	send("super", "合同 for all", sim.Message{From: "dave", Type: wildfire.Group, Target: "all"})
+	send("directed", "合同 for alice", sim.Message{From: "dave", Type: wildfire.Group, Target: "all", To: []string{"alice"}})
+	send("room", "合同 in a room", sim.Message{From: "erin", Type: wildfire.Chatroom, Target: "lobby"})
 	q.node = s.start("run")
 	s.awaitCaughtUp()
 	require.NoError(t, s.sim.Edit(ctx, q.mids["edited"], sim.Content{Text: "final"}, sim.Change{}))

@@ -13,7 +13,7 @@ import (
 	"wfarchive/internal/dev/stack"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func execMySQL(t *testing.T, url, format string, args ...any) {
@@ -81,7 +81,7 @@ func TestAStatementFormatWriteStopsIngestUntilARepair(t *testing.T) {
 	s.awaitCaughtUp()
 	byStatement := func() {
 		execMySQL(t, server.URL(), "SET SESSION binlog_format = STATEMENT; INSERT INTO %s (_mid, _uid, _seq, _type, _target) VALUES (%d, 'bob', 1, %d, 'alice|bob')",
-			userTable("bob"), mid, schema.Private)
+			userTable("bob"), mid, wildfire.Private)
 	}
 	byStatement()
 	s.say("alice", "bob", "behind it")

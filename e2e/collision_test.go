@@ -12,7 +12,7 @@ import (
 
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // collidingPayloads returns two messages with one xxHash. That hash takes 32 bytes
@@ -21,7 +21,7 @@ func collidingPayloads(t *testing.T) (yes, no []byte) {
 	t.Helper()
 	var prime1, prime2 uint64 = 11400714785074694791, 14029467366897019727
 	payload := func(text string) []byte {
-		data, err := (&schema.MessageContent{Type: 1, SearchableContent: text, Data: make([]byte, 64)}).MarshalVT()
+		data, err := (&wildfire.MessageContent{Type: 1, SearchableContent: text, Data: make([]byte, 64)}).MarshalVT()
 		require.NoError(t, err)
 		return data
 	}

@@ -13,9 +13,10 @@ import (
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
-func userTable(user string) string { return schema.UserTable.Table(schema.TimelineShard(user)) }
+func userTable(user string) string { return wildfire.UserTable.Table(wildfire.TimelineShard(user)) }
 
 // texts returns what a user reads in a private chat, newest first.
 func (s *site) texts(node rig.Node, user, peer string) (texts []string, err error) {

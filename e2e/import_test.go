@@ -18,7 +18,7 @@ import (
 	"wfarchive/internal/dev/rig"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // pollAsTheOriginal joins each timeline row of the source with its present body.
@@ -34,27 +34,27 @@ func pollAsTheOriginal(s *site, into *originaltest.Database) {
 		}
 		require.NoError(s.t, result.Err())
 	}
-	selects := map[schema.TableKind][]string{}
+	selects := map[wildfire.TableKind][]string{}
 	each("SHOW TABLES", func(result *sql.Rows) error {
 		var table string
 		err := result.Scan(&table)
-		kind := schema.KindOf(table)
-		selects[kind] = append(selects[kind], "SELECT "+map[schema.TableKind]string{
-			schema.BodyTable:  "_mid, _from, _data, _searchable_key",
-			schema.UserTable:  "_mid, 0 AS super, _uid, _type, _target, _line, _cont_type",
-			schema.GroupTable: "_mid, 1, '', 1, _gid, _line, _cont_type",
+		kind := wildfire.KindOf(table)
+		selects[kind] = append(selects[kind], "SELECT "+map[wildfire.TableKind]string{
+			wildfire.BodyTable:  "_mid, _from, _data, _searchable_key",
+			wildfire.UserTable:  "_mid, 0 AS super, _uid, _type, _target, _line, _cont_type",
+			wildfire.GroupTable: "_mid, 1, '', 1, _gid, _line, _cont_type",
 		}[kind]+" FROM "+table)
 		return err
 	})
 	bodies := map[int64]originaltest.Row{}
-	each(strings.Join(selects[schema.BodyTable], " UNION ALL "), func(result *sql.Rows) error {
+	each(strings.Join(selects[wildfire.BodyTable], " UNION ALL "), func(result *sql.Rows) error {
 		var r originaltest.Row
 		err := result.Scan(&r.Mid, &r.Sender, &r.Data, &r.Key)
 		bodies[r.Mid] = r
 		return err
 	})
 	var rows []originaltest.Row
-	for _, query := range slices.Concat(selects[schema.UserTable], selects[schema.GroupTable]) {
+	for _, query := range slices.Concat(selects[wildfire.UserTable], selects[wildfire.GroupTable]) {
 		each(query, func(result *sql.Rows) error {
 			var r originaltest.Row
 			err := result.Scan(&r.Mid, &r.Super, &r.User, &r.Type, &r.Target, &r.Line, &r.ContentType)
@@ -86,20 +86,20 @@ func TestAnImportedArchiveAnswersTheApps(t *testing.T) {
 	var private, team, crowd, news []int64
 	for i := range 25 {
 		private = append(private, send("100 percent", sim.Message{From: "bob", Target: "alice", Era: sim.Era(i % 2)}))
-		team = append(team, send("hello", sim.Message{From: "carol", Type: schema.Group, Target: "team"}))
-		crowd = append(crowd, send("hello", sim.Message{From: "carol", Type: schema.Group, Target: "crowd"}))
-		news = append(news, send("hello", sim.Message{From: "carol", Type: schema.Channel, Target: "news", Line: 1}))
+		team = append(team, send("hello", sim.Message{From: "carol", Type: wildfire.Group, Target: "team"}))
+		crowd = append(crowd, send("hello", sim.Message{From: "carol", Type: wildfire.Group, Target: "crowd"}))
+		news = append(news, send("hello", sim.Message{From: "carol", Type: wildfire.Channel, Target: "news", Line: 1}))
 	}
 	private = append(private, send("项目 is 100% done", sim.Message{From: "alice", Target: "bob"}))
 	send("to several", sim.Message{From: "dave", To: []string{"alice", "bob"}})
 	send("beep", sim.Message{From: "robot", Target: "bob", InChatWith: "carol"})
-	send("another line", sim.Message{From: "carol", Type: schema.Channel, Target: "news"})
+	send("another line", sim.Message{From: "carol", Type: wildfire.Channel, Target: "news"})
 	recalledEarly := send("regretted", sim.Message{From: "dave", Target: "alice"})
 
 	// The source still holds the rest.
 	at = now.AddDate(0, -1, 0)
 	send("names no chat", sim.Message{From: "erin", Target: "alice", Era: sim.NoConversation})
-	send("for bob alone", sim.Message{From: "carol", Type: schema.Group, Target: "crowd", Line: 1, To: []string{"bob"}})
+	send("for bob alone", sim.Message{From: "carol", Type: wildfire.Group, Target: "crowd", Line: 1, To: []string{"bob"}})
 	edited, deleted := send("draft", sim.Message{From: "erin", Target: "alice"}), send("unwanted", sim.Message{From: "erin", Target: "alice"})
 	recalledLate := send("regretted", sim.Message{From: "erin", Target: "alice"})
 	pollAsTheOriginal(s, old)

@@ -18,7 +18,7 @@ import (
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/ledger"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // tablesWith names the tables in which any column of any row holds a text.
@@ -129,16 +129,16 @@ func TestAnErasedUserIsFoundNowhereAndNeverComesBack(t *testing.T) {
 		s.start("ingest")
 		sink, query := s.start("sink"), s.start("query")
 		s.awaitCaughtUp()
-		s.send(sim.Message{From: "mallory", Type: schema.Group, Target: "hall", Content: secret, RowsFirst: true})
-		s.send(sim.Message{From: "mallory", Type: schema.Chatroom, Target: "lobby", Content: secret})
+		s.send(sim.Message{From: "mallory", Type: wildfire.Group, Target: "hall", Content: secret, RowsFirst: true})
+		s.send(sim.Message{From: "mallory", Type: wildfire.Chatroom, Target: "lobby", Content: secret})
 		s.send(sim.Message{From: "mallory", To: []string{"bob", "carol"}, Content: secret})
 		s.send(sim.Message{From: "mallory", Target: "bob", InChatWith: "carol", Content: secret})
 		s.send(sim.Message{From: "bob", Target: "mallory", Content: sim.Content{Text: "lost"}, LoseBody: true, Era: sim.NoConversation})
-		recalled := s.send(sim.Message{From: "mallory", Type: schema.Group, Target: "team", Content: secret})
+		recalled := s.send(sim.Message{From: "mallory", Type: wildfire.Group, Target: "team", Content: secret})
 		require.NoError(t, s.sim.Recall(ctx, recalled, sim.Change{By: "bob"}))
 		require.NoError(t, s.sim.Edit(ctx, s.say("mallory", "bob", "SECRET"), sim.Content{Text: "SECRET, edited"}, sim.Change{}))
 		require.NoError(t, s.sim.DeleteBody(ctx, s.say("mallory", "carol", "SECRET")))
-		s.send(sim.Message{From: "bob", Type: schema.Group, Target: "team", Content: sim.Content{Text: "hello"}})
+		s.send(sim.Message{From: "bob", Type: wildfire.Group, Target: "team", Content: sim.Content{Text: "hello"}})
 		producer, topic := s.kafka()
 		require.NoError(t, producer.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte("\xff from mallory: SECRET")}).FirstErr())
 		s.awaitJudged()
@@ -193,7 +193,7 @@ func TestAHoldOutranksRetentionAndErasureThroughARebuild(t *testing.T) {
 		s := newSite(t, sourceURL, options)
 		old := time.Now().AddDate(0, -3, 0)
 		inGroup := func(from, group, text string, at time.Time) {
-			s.send(sim.Message{From: from, Type: schema.Group, Target: group, Content: sim.Content{Text: text}, At: at})
+			s.send(sim.Message{From: from, Type: wildfire.Group, Target: group, Content: sim.Content{Text: text}, At: at})
 		}
 		s.sim.Join("team", old, "mallory", "bob", "carol")
 		s.sim.Join("board", old, "carol", "dave")
@@ -207,7 +207,7 @@ func TestAHoldOutranksRetentionAndErasureThroughARebuild(t *testing.T) {
 		query := s.start("query")
 		s.awaitCaughtUp()
 		// The body reaches the stream well before the row that will protect it.
-		s.send(sim.Message{From: "mallory", Type: schema.Group, Target: "team", Content: sim.Content{Text: "EVIDENCE"}, Between: s.awaitCaughtUp})
+		s.send(sim.Message{From: "mallory", Type: wildfire.Group, Target: "team", Content: sim.Content{Text: "EVIDENCE"}, Between: s.awaitCaughtUp})
 		s.say("mallory", "carol", "SECRET")
 		s.say("carol", "dave", "recent")
 		s.awaitViews(query)

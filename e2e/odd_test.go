@@ -9,7 +9,7 @@ import (
 
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func TestOddRowsAreKeptForAuditorsAndFailNothing(t *testing.T) {
@@ -24,20 +24,20 @@ func TestOddRowsAreKeptForAuditorsAndFailNothing(t *testing.T) {
 			"VALUES (?, 'alice', ?, ?, 0, x'0801', ?, NOW())", mid, convType, target, fmt.Sprintf("odd %d.", mid))
 		require.NoError(t, err)
 		for _, user := range users {
-			_, err := source.ExecContext(t.Context(), "INSERT INTO "+schema.UserTable.Table(schema.TimelineShard("alice"))+
+			_, err := source.ExecContext(t.Context(), "INSERT INTO "+wildfire.UserTable.Table(wildfire.TimelineShard("alice"))+
 				" (_mid, _uid, _seq, _type, _target, _line) VALUES (?, ?, ?, ?, ?, 0)", mid, user, mid, convType, rowTarget)
 			require.NoError(t, err)
 		}
 	}
 	// Some are copied, and some come by the log.
-	write(-5, schema.Private, "bob", "alice|bob", "alice", "bob")
-	write(mid+1, schema.Private, "", "|alice", "alice", "")
+	write(-5, wildfire.Private, "bob", "alice|bob", "alice", "bob")
+	write(mid+1, wildfire.Private, "", "|alice", "alice", "")
 	node := s.start("run")
 	s.awaitCaughtUp()
-	write(0, schema.Private, "bob", "bob", "alice", "bob")
-	write(-6, schema.Private, "", "", "alice", "")
-	write(mid+2, schema.Private, "", "|alice", "alice", "")
-	write(mid+3, schema.Group, "team", "team", "")
+	write(0, wildfire.Private, "bob", "bob", "alice", "bob")
+	write(-6, wildfire.Private, "", "", "alice", "")
+	write(mid+2, wildfire.Private, "", "|alice", "alice", "")
+	write(mid+3, wildfire.Group, "team", "team", "")
 	s.awaitCaughtUp()
 
 	require.Contains(t, s.run(0, "verify").Stdout, "6 messages have an empty id or an impossible mid")

@@ -16,7 +16,9 @@ import (
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 var decisionID = regexp.MustCompile(`\d{8}-\d{6}-[a-z0-9]{6}`)
@@ -106,7 +108,7 @@ func alone(t *testing.T, sourceURL string, options sim.Options, settings ...stri
 // tableMates returns users who share one table, as on any large site.
 func tableMates(count int) (users []string) {
 	for i := 0; len(users) < count; i++ {
-		if user := fmt.Sprint("mate", i); schema.TimelineShard(user) == 0 {
+		if user := fmt.Sprint("mate", i); wildfire.TimelineShard(user) == 0 {
 			users = append(users, user)
 		}
 	}
@@ -169,7 +171,7 @@ func TestAnEvidentPurgeChangesNothingAndDrawsInNoOtherDelete(t *testing.T) {
 	s.awaitCaughtUp()
 	tick := func() {
 		s.sourceExec(fmt.Sprintf("DELETE FROM %s WHERE _mid < %d AND _target != '%s' LIMIT 12",
-			userTable(mates[0]), schema.FirstMid(daysAgo(365)), schema.PairTarget(mates[0], mates[2])))
+			userTable(mates[0]), schema.FirstMid(daysAgo(365)), wildfire.PairTarget(mates[0], mates[2])))
 	}
 
 	tick()
@@ -285,7 +287,7 @@ func TestDeletingAllButTheNewestRowOfABodyHidesNothing(t *testing.T) {
 	}
 	require.NoError(t, s.sim.DeleteBody(ctx, deleted))
 	s.sourceExec(fmt.Sprintf("DELETE a FROM %[1]s a JOIN %[1]s b ON a._mid = b._mid AND a.id < b.id",
-		store.Table{Kind: store.Bodies, Shard: schema.BodyShard(edited, time.FixedZone("", 8*3600))}))
+		store.Table{Kind: store.Bodies, Shard: wildfiretest.BodyShard(edited, time.FixedZone("", 8*3600))}))
 	s.awaitJudged()
 	s.awaitTexts(node, "bob", "alice", "same", "final")
 	s.run(0, "verify")
@@ -332,7 +334,7 @@ func TestAClearReachesPurgedHistory(t *testing.T) {
 		s.sayAt("dave", "bob", "purged whole", 300)
 		node := s.start("run")
 		s.awaitCaughtUp()
-		require.NoError(t, s.sim.Truncate(ctx, store.Table{Kind: store.UserRows, Shard: schema.TimelineShard("erin")}))
+		require.NoError(t, s.sim.Truncate(ctx, store.Table{Kind: store.UserRows, Shard: wildfire.TimelineShard("erin")}))
 		s.say("bob", "erin", "hello")
 		s.say("bob", "erin", "hello")
 		s.release("90d")
@@ -369,14 +371,14 @@ func TestTheSitesOldestOrOnlyConversationStaysCleared(t *testing.T) {
 	s.sim.Join("all", daysAgo(100), "carol", "dave")
 	for days := 40; days > 30; days-- {
 		s.sayAt("alice", "bob", "first chat", days)
-		s.send(sim.Message{From: "carol", Type: schema.Group, Target: "all", At: daysAgo(days - 25)})
+		s.send(sim.Message{From: "carol", Type: wildfire.Group, Target: "all", At: daysAgo(days - 25)})
 	}
 	s.say("carol", "dave", "kept")
 	node := s.start("run")
 	s.awaitCaughtUp()
 	require.NoError(t, errors.Join(
 		s.sim.ClearConversation(ctx, "alice", sim.Conversation{Target: "bob"}), s.sim.ClearConversation(ctx, "bob", sim.Conversation{Target: "alice"})))
-	s.sourceExec("DELETE FROM " + schema.GroupTable.Table(schema.TimelineShard("all")) + " WHERE _gid = 'all'")
+	s.sourceExec("DELETE FROM " + wildfire.GroupTable.Table(wildfire.TimelineShard("all")) + " WHERE _gid = 'all'")
 	s.awaitJudged()
 	for user, want := range map[string]int{"alice": 0, "bob": 0, "dave": 1} {
 		s.eventually(func() error {
@@ -387,7 +389,7 @@ func TestTheSitesOldestOrOnlyConversationStaysCleared(t *testing.T) {
 			return err
 		})
 	}
-	page, err := node.Fetch(ctx, s.im.AuthCode("dave"), rig.Request{ConvType: new(int32(schema.Group)), ConvTarget: "all"})
+	page, err := node.Fetch(ctx, s.im.AuthCode("dave"), rig.Request{ConvType: new(int32(wildfire.Group)), ConvTarget: "all"})
 	require.NoError(t, err)
 	require.Empty(t, page.Messages)
 	require.Empty(t, s.purges())

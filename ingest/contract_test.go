@@ -18,6 +18,7 @@ import (
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 var contract = map[string]func(*testing.T, *sim.Sim, ingest.Reader){
@@ -216,7 +217,7 @@ func ranges(t *testing.T, site *sim.Sim, source ingest.Reader) {
 	require.NoError(t, err)
 	_, err = source.Read(t.Context(), nil, between, batch.Footprint()-1)
 	require.ErrorIs(t, err, ingest.ErrTooLarge)
-	bodies, err := source.Read(t.Context(), ingest.Tables(schema.BodyTable), schema.AllMids, 1<<20)
+	bodies, err := source.Read(t.Context(), ingest.Tables(wildfire.BodyTable), schema.AllMids, 1<<20)
 	require.NoError(t, err)
 	require.Equal(t, []int{3, 0}, []int{len(bodies.Bodies), len(bodies.Deliveries)})
 }

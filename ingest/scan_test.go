@@ -12,6 +12,7 @@ import (
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 func openSite(t *testing.T, options sim.Options) (*sim.Sim, ingest.Source) {
@@ -74,7 +75,7 @@ func TestTheLatestOfManyDuplicateBodiesRanksHighest(t *testing.T) {
 		bodies = append(bodies, chunk.Bodies...)
 		return nil
 	}))
-	current, _ := schema.NewLedger(nil, nil).Current(bodies)
+	current, _ := rules.New(nil, nil).Current(bodies)
 	require.Equal(t, "whole", current.SearchableKey)
 	require.EqualValues(t, schema.CopyVersions-1, current.Version)
 }

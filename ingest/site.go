@@ -10,6 +10,7 @@ import (
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // The source is only read, so nothing can be written there to mark it as ours.
@@ -23,7 +24,7 @@ const (
 	maxSampleInterval = time.Hour
 )
 
-var bodyTables = Tables(schema.BodyTable)
+var bodyTables = Tables(wildfire.BodyTable)
 
 // DescribeSite gives the source a new id, and samples it by ages counted back
 // from how far it has been read, in Unix milliseconds, or from now for 0.

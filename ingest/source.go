@@ -9,6 +9,7 @@ import (
 
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Source is a Wildfire database, which is only ever read. Its methods are safe
@@ -63,7 +64,7 @@ type Copier interface {
 }
 
 // Tables names every table of some kinds that Wildfire may create.
-func Tables(kinds ...schema.TableKind) (tables []string) {
+func Tables(kinds ...wildfire.TableKind) (tables []string) {
 	for _, kind := range kinds {
 		for shard := range kind.Shards() {
 			tables = append(tables, kind.Table(shard))

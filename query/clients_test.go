@@ -11,7 +11,7 @@ import (
 	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/query"
 	"wfarchive/query/wire"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // The requests that the Android, iOS and Harmony apps send, field for field.
@@ -38,16 +38,16 @@ func TestShippedClients(t *testing.T) {
 		if n == 4 {
 			text = "项目 is 100% done"
 		}
-		s.send(chat{mid: step(n, team), kind: schema.Group, from: "carol", to: "team", text: "hi", readers: []string{"alice", "carol"}},
-			chat{mid: step(n, crowd), kind: schema.Group, from: "carol", to: "crowd", text: "hi", super: true},
+		s.send(chat{mid: step(n, team), kind: wildfire.Group, from: "carol", to: "team", text: "hi", readers: []string{"alice", "carol"}},
+			chat{mid: step(n, crowd), kind: wildfire.Group, from: "carol", to: "crowd", text: "hi", super: true},
 			chat{mid: step(n, private), from: pair[0], to: pair[1], text: text},
-			chat{mid: step(n, news), kind: schema.Channel, line: int32(n % 2), from: "carol", to: "news", text: "hi", readers: []string{"alice"}})
+			chat{mid: step(n, news), kind: wildfire.Channel, line: int32(n % 2), from: "carol", to: "news", text: "hi", readers: []string{"alice"}})
 	}
-	picture := chat{mid: cursor, kind: schema.Group, from: "carol", to: "team"}
-	s.putBody(picture, &schema.MessageContent{Type: 3, Data: []byte{0xff, 0xd8, 0, 1}, MediaType: 1, RemoteMediaUrl: "media/1"}, 0)
+	picture := chat{mid: cursor, kind: wildfire.Group, from: "carol", to: "team"}
+	s.putBody(picture, &wildfire.MessageContent{Type: 3, Data: []byte{0xff, 0xd8, 0, 1}, MediaType: 1, RemoteMediaUrl: "media/1"}, 0)
 	s.putRows(picture, 3, 0, "alice")
-	s.send(chat{mid: cursor + 55, kind: schema.Group, from: "carol", to: "team", text: "hi", readers: []string{"alice"}},
-		chat{mid: cursor + 1<<31, kind: schema.Group, line: 2, from: "carol", to: "team", text: "新项目", readers: []string{"alice"}})
+	s.send(chat{mid: cursor + 55, kind: wildfire.Group, from: "carol", to: "team", text: "hi", readers: []string{"alice"}},
+		chat{mid: cursor + 1<<31, kind: wildfire.Group, line: 2, from: "carol", to: "team", text: "新项目", readers: []string{"alice"}})
 	s.flush()
 
 	scroll := func(kind int, target string, line, limit int, start any) string {

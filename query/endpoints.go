@@ -9,7 +9,7 @@ import (
 	"wfarchive/internal/web"
 	"wfarchive/query/history"
 	"wfarchive/query/wire"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // The original answers a non-member with HTTP 200, and callers read the code.
@@ -34,7 +34,7 @@ type messages struct{ search, group bool }
 
 func (m messages) answer(reading *history.Reading, user string, request *fields) (any, error) {
 	if m.group {
-		request.values["convType"] = []byte{'0' + schema.Group}
+		request.values["convType"] = []byte{'0' + wildfire.Group}
 		if !m.search && request.text("convTarget") == "" {
 			request.reject("convTarget is required")
 		}

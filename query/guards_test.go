@@ -13,7 +13,7 @@ import (
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/query"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func TestBadRequests(t *testing.T) {
@@ -41,7 +41,7 @@ func TestBadRequests(t *testing.T) {
 func TestIdentity(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.send(chat{mid: nth(1), kind: schema.Group, from: "bob", to: "crowd", text: "hi", super: true})
+	s.send(chat{mid: nth(1), kind: wildfire.Group, from: "bob", to: "crowd", text: "hi", super: true})
 	s.flush()
 	n := s.node(query.Options{})
 	require.Equal(t, "authCode is required", n.do(http.MethodPost, fetch, "{}").Message)

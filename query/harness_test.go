@@ -22,6 +22,7 @@ import (
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/monitor"
 	"wfarchive/internal/web"
@@ -29,6 +30,7 @@ import (
 	"wfarchive/query/admin"
 	"wfarchive/query/wire"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -45,7 +47,7 @@ type object = map[string]any
 var spring = time.Date(2025, 3, 15, 4, 0, 0, 0, time.UTC)
 
 // nth returns the mid of a message sent n seconds into the tests' history.
-func nth(n int) int64 { return schema.NewMid(spring.Add(time.Duration(n)*time.Second), 1, 1) }
+func nth(n int) int64 { return wildfiretest.NewMid(spring.Add(time.Duration(n)*time.Second), 1, 1) }
 
 // site is an archive and its IM server. Events collect in pending until flush.
 type site struct {
@@ -90,7 +92,7 @@ func (c chat) owners() []string {
 	switch {
 	case c.super:
 		return []string{""}
-	case c.readers == nil && c.kind == schema.Private:
+	case c.readers == nil && c.kind == wildfire.Private:
 		return []string{c.from, c.to}
 	default:
 		return c.readers
@@ -99,7 +101,7 @@ func (c chat) owners() []string {
 
 func (s *site) next() uint64 { s.version++; return s.version }
 
-func (s *site) putBody(c chat, content *schema.MessageContent, deletedAt int64) {
+func (s *site) putBody(c chat, content *wildfire.MessageContent, deletedAt int64) {
 	body := &schema.Body{
 		Mid: c.mid, Version: s.next(), ConvType: c.kind, ConvTarget: c.to, ConvLine: c.line,
 		Sender: c.from, Recipient: c.recipient, DeletedAt: deletedAt,
@@ -117,7 +119,7 @@ func (s *site) putBody(c chat, content *schema.MessageContent, deletedAt int64) 
 }
 
 func (s *site) putText(c chat) {
-	s.putBody(c, &schema.MessageContent{Type: max(c.contentType, 1), SearchableContent: c.text, ExpireDuration: c.expire}, 0)
+	s.putBody(c, &wildfire.MessageContent{Type: max(c.contentType, 1), SearchableContent: c.text, ExpireDuration: c.expire}, 0)
 }
 
 func (s *site) putRows(c chat, contentType int32, deletedAt int64, owners ...string) {
@@ -142,12 +144,12 @@ func (s *site) putPlaceholder(c chat) {
 	extra, err := json.Marshal(object{"s": c.from, "ts": 1, "t": 1, "sc": c.text})
 	require.NoError(s.t, err)
 	s.putBody(c, nil, 1)
-	s.putBody(c, &schema.MessageContent{Type: schema.RecallType, Content: c.from, Extra: string(extra)}, 0)
+	s.putBody(c, &wildfire.MessageContent{Type: wildfire.RecallType, Content: c.from, Extra: string(extra)}, 0)
 }
 
 func (s *site) recall(c chat) {
 	s.putPlaceholder(c)
-	s.putRows(c, schema.RecallType, 0, c.owners()...)
+	s.putRows(c, wildfire.RecallType, 0, c.owners()...)
 }
 
 // flush writes rows and bodies apart, so that homeless bodies stay so.

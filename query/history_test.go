@@ -10,6 +10,7 @@ import (
 	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/query"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func withBob(more ...any) object {
@@ -147,10 +148,10 @@ func TestGroupPaths(t *testing.T) {
 	s.im.SetGroup("crowd", imapi.Group{Super: true})
 	s.im.SetMember("crowd", "alice", imapi.Member{Joined: schema.MidTime(nth(3))})
 	s.im.SetMember("crowd", "bob", imapi.Member{Removed: true})
-	s.send(chat{mid: nth(1), kind: schema.Group, from: "carol", to: "crowd", text: "early", readers: []string{"alice", "bob"}},
-		chat{mid: nth(2), kind: schema.Group, from: "carol", to: "crowd", text: "while away", super: true},
-		chat{mid: nth(3), kind: schema.Group, from: "carol", to: "crowd", text: "welcome", super: true},
-		chat{mid: nth(4), kind: schema.Group, from: "carol", to: "team", text: "hi", readers: []string{"alice"}})
+	s.send(chat{mid: nth(1), kind: wildfire.Group, from: "carol", to: "crowd", text: "early", readers: []string{"alice", "bob"}},
+		chat{mid: nth(2), kind: wildfire.Group, from: "carol", to: "crowd", text: "while away", super: true},
+		chat{mid: nth(3), kind: wildfire.Group, from: "carol", to: "crowd", text: "welcome", super: true},
+		chat{mid: nth(4), kind: wildfire.Group, from: "carol", to: "team", text: "hi", readers: []string{"alice"}})
 	s.flush()
 	n := s.node(query.Options{LocalCache: true})
 
@@ -178,7 +179,7 @@ func TestChatrooms(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	room := func(n int) chat {
-		return chat{mid: nth(n), kind: schema.Chatroom, from: "bob", to: "lobby", text: "hi"}
+		return chat{mid: nth(n), kind: wildfire.Chatroom, from: "bob", to: "lobby", text: "hi"}
 	}
 	whisper := room(4)
 	whisper.recipient = "carol"

@@ -16,6 +16,7 @@ import (
 	"wfarchive/query/cache"
 	"wfarchive/query/history"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // edit sends a message and edits it, so that its last text is "draft <times> " and padding.
@@ -88,7 +89,7 @@ func checkManyEdits(t *testing.T, s *site) {
 	moved := bot(4)
 	moved.homeless, moved.text = true, "draft at large"
 	s.putText(moved)
-	room := chat{mid: nth(5), kind: schema.Chatroom, from: "bot", to: "room", recipient: "bob"}
+	room := chat{mid: nth(5), kind: wildfire.Chatroom, from: "bot", to: "room", recipient: "bob"}
 	s.putText(room)
 	room.recipient = ""
 	s.edit(room, 200, 1)
@@ -98,11 +99,11 @@ func checkManyEdits(t *testing.T, s *site) {
 	page := n.page("alice", fetch, object{"convType": 0, "convTarget": "bot"})
 	require.Equal(t, []int64{nth(4), nth(2), nth(1)}, page.mids())
 	require.Equal(t, "draft at large", page.Data.Messages[0].SearchableKey)
-	require.EqualValues(t, schema.RecallType, page.Data.Messages[1].ContentType)
+	require.EqualValues(t, wildfire.RecallType, page.Data.Messages[1].ContentType)
 	require.Regexp(t, "^draft 400 ", page.Data.Messages[2].SearchableKey)
 	require.Equal(t, []int64{nth(4), nth(1)}, n.page("alice", search, object{"keyword": "draft"}).mids())
 	require.Empty(t, n.page("alice", search, object{"keyword": "draft 399"}).mids())
-	inRoom := object{"convType": schema.Chatroom, "convTarget": "room"}
+	inRoom := object{"convType": wildfire.Chatroom, "convTarget": "room"}
 	require.Empty(t, n.page("alice", fetch, inRoom).mids(), "only its first version says that it is directed")
 	require.Len(t, n.page("bob", fetch, inRoom).mids(), 1)
 }
@@ -112,7 +113,7 @@ func TestHugeBodiesGiveShorterPages(t *testing.T) {
 	s := newSite(t)
 	var huge []int64
 	for n := 1; n <= 12; n++ {
-		content := &schema.MessageContent{Type: 1, SearchableContent: "hello"}
+		content := &wildfire.MessageContent{Type: 1, SearchableContent: "hello"}
 		if n%4 != 0 {
 			// Two do not fit on a page, and the newest is larger than any page.
 			content.Data = make([]byte, 2_200_000+7_000_000*(n/11))

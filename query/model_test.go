@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // The model keeps plain facts about each message, and works out pages by brute
@@ -94,9 +95,9 @@ func (m *model) add() {
 	case 3:
 		f.to, f.readers = f.from, m.some() // a multicast
 	case 4, 5:
-		f.kind, f.to, f.readers = pick[int32](m, schema.Group, schema.Group, schema.Channel), "plain", m.some()
+		f.kind, f.to, f.readers = pick[int32](m, wildfire.Group, wildfire.Group, wildfire.Channel), "plain", m.some()
 	default:
-		f.kind, f.to = schema.Group, pick(m, "open", "closed")
+		f.kind, f.to = wildfire.Group, pick(m, "open", "closed")
 		// Both groups began as ordinary ones.
 		if f.super = m.clock > 400; !f.super {
 			f.readers = m.some()
@@ -128,7 +129,7 @@ func (m *model) change(f *fact) {
 		m.recall(f.chat)
 	case action == 1:
 		f.recallRow = true
-		m.putRows(f.chat, schema.RecallType, 0, f.owners()...)
+		m.putRows(f.chat, wildfire.RecallType, 0, f.owners()...)
 	case action == 2:
 		f.word, f.text = m.write(3)
 		m.putText(f.chat)
@@ -150,7 +151,7 @@ func (m *model) hide(f *fact, owner string) {
 	f.holders = holders
 	m.putRows(f.chat, 1, deleteTime, owner)
 	if f.recallRow {
-		m.putRows(f.chat, schema.RecallType, deleteTime, owner)
+		m.putRows(f.chat, wildfire.RecallType, deleteTime, owner)
 	}
 }
 
@@ -169,7 +170,7 @@ func (f fact) seenBy(user string) (seen, bool) {
 		holds = member && f.mid>>21 >= hourly(since)>>21 && (!f.directed || user == f.from || user == f.recipient)
 	}
 	s := seen{f.mid, f.kind, f.line, f.contentType, f.to, f.from, f.text}
-	if f.kind == schema.Private && user != f.from {
+	if f.kind == wildfire.Private && user != f.from {
 		s.Target = f.from
 	}
 	if f.recalled {

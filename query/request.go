@@ -6,6 +6,7 @@ import (
 
 	"wfarchive/query/history"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -19,7 +20,7 @@ func (f *fields) scope(user string) history.Scope {
 		scope.Line = new(int32(0))
 	}
 	// A private chat may be named as Wildfire stores it, by both its users.
-	if first, second, paired := strings.Cut(scope.Target, "|"); paired && scope.Type != nil && *scope.Type == schema.Private {
+	if first, second, paired := strings.Cut(scope.Target, "|"); paired && scope.Type != nil && *scope.Type == wildfire.Private {
 		switch {
 		case first == user && second != "":
 			scope.Target = second

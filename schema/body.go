@@ -1,47 +1,24 @@
 package schema
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"github.com/cespare/xxhash/v2"
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
-)
 
-// The content types that stand in for a withdrawn message.
-const (
-	RecallType = 80
-	DeleteType = 81
-)
-
-// IsPlaceholder reports whether a content type stands in for a withdrawn message.
-func IsPlaceholder(contentType int32) bool {
-	return contentType == RecallType || contentType == DeleteType
-}
-
-const (
-	// XORMask is what message.encrypt_message_content applies to each byte.
-	XORMask = 0xBD
-	// Every payload starts with the tag of its required type field.
-	payloadStart = 0x08
+	"wfarchive/schema/wildfire"
 )
 
 // Normalize turns a body's columns, as the source stores them, into the event's
 // form. ConvTarget must hold the row's _target. Data is changed in place.
 func (b *Body) Normalize() {
 	b.ConvTarget = ConversationOf(b.Sender, b.ConvType, b.ConvTarget, b.ConvLine).Target
-	if len(b.Data) > 0 && b.Data[0] == payloadStart^XORMask {
-		for i := range b.Data {
-			b.Data[i] ^= XORMask
-		}
-	}
+	wildfire.Unmask(b.Data)
 	// The payload knows best: old rows have no content type, and MongoDB none at all.
-	var content MessageContent
+	var content wildfire.MessageContent
 	if len(b.Data) > 0 && content.UnmarshalVTUnsafe(b.Data) == nil {
 		b.ContentType, b.ExpireSeconds = content.Type, content.ExpireDuration
 	}
@@ -52,12 +29,6 @@ type Hash = [sha256.Size]byte
 
 // ContentHash tells the versions of one message apart, as their Data does.
 func (b *Body) ContentHash() Hash { return sha256.Sum256(b.Data) }
-
-// winsTie orders two contents of one version, as imported ones are. Readers of stored
-// archives have seen the order of xxHash, which the views in SQL also use.
-func (b *Body) winsTie(other *Body) bool {
-	return cmp.Or(cmp.Compare(xxhash.Sum64(b.Data)|1, xxhash.Sum64(other.Data)|1), bytes.Compare(b.Data, other.Data)) > 0
-}
 
 // Expired reports whether the message's own lifetime has run out.
 func (b *Body) Expired(now time.Time) bool {

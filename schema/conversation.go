@@ -1,24 +1,13 @@
 package schema
 
 import (
-	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
-)
 
-// Wildfire's conversation types.
-const (
-	Private  = 0
-	Group    = 1
-	Chatroom = 2
-	Channel  = 3
+	"wfarchive/schema/wildfire"
 )
-
-const pairSeparator = "|"
 
 // Conversation is where a body is kept. A private chat's Target is the
 // PairTarget of its two users. An empty Target means unknown.
@@ -30,28 +19,10 @@ type Conversation struct {
 
 // ConversationOf returns the conversation that user calls target.
 func ConversationOf(user string, convType int32, target string, line int32) Conversation {
-	if convType == Private && target != "" {
-		target = PairTarget(user, target)
+	if convType == wildfire.Private && target != "" {
+		target = wildfire.PairTarget(user, target)
 	}
 	return Conversation{Type: convType, Line: line, Target: target}
-}
-
-// PairTarget joins two ids in Java's string order, as Wildfire does.
-func PairTarget(a, b string) string {
-	if javaCompare(a, b) > 0 {
-		a, b = b, a
-	}
-	return a + pairSeparator + b
-}
-
-func javaCompare(a, b string) int {
-	// Up to the first byte beyond ASCII, UTF-8 and UTF-16 sort alike.
-	for i := 0; i < len(a) && i < len(b) && a[i]|b[i] < utf8.RuneSelf; i++ {
-		if a[i] != b[i] {
-			return int(a[i]) - int(b[i])
-		}
-	}
-	return slices.Compare(utf16.Encode([]rune(a)), utf16.Encode([]rune(b)))
 }
 
 // AppendKey appends the conversation's Kafka key, "type:line:target".
@@ -87,11 +58,32 @@ func otherOf(pair, id string) (other string, found bool) {
 	if len(pair) <= len(id) {
 		return "", false
 	}
-	if rest, ok := strings.CutPrefix(pair, id); ok && strings.HasPrefix(rest, pairSeparator) {
-		return rest[len(pairSeparator):], true
+	if rest, ok := strings.CutPrefix(pair, id); ok && strings.HasPrefix(rest, wildfire.PairSeparator) {
+		return rest[len(wildfire.PairSeparator):], true
 	}
-	if rest, ok := strings.CutSuffix(pair, id); ok && strings.HasSuffix(rest, pairSeparator) {
-		return strings.TrimSuffix(rest, pairSeparator), true
+	if rest, ok := strings.CutSuffix(pair, id); ok && strings.HasSuffix(rest, wildfire.PairSeparator) {
+		return strings.TrimSuffix(rest, wildfire.PairSeparator), true
 	}
 	return "", false
+}
+
+// Name is "type:target", which is how the ledger names a conversation on all
+// its lines. It is empty for an unknown conversation.
+func (c Conversation) Name() string {
+	if c.Target == "" {
+		return ""
+	}
+	return strconv.Itoa(int(c.Type)) + ":" + c.Target
+}
+
+// ChatUsers returns the two users of a private chat's Name.
+func ChatUsers(name string) (a, b string, isChat bool) {
+	pair, private := strings.CutPrefix(name, "0:")
+	a, b, _ = strings.Cut(pair, wildfire.PairSeparator)
+	return a, b, private
+}
+
+// Seen returns the conversation that a resolved row is shown in.
+func (d *Delivery) Seen() Conversation {
+	return ConversationOf(d.User, d.ConvType, d.ShownTarget, d.ConvLine)
 }

@@ -1,6 +1,5 @@
-// Package schema is the vocabulary that all stages share: Wildfire's ids and
-// payloads, the event format, what events mean to a reader, and the ClickHouse
-// migrations.
+// Package schema is the vocabulary that all stages share: the events, their mids
+// and versions, and the ClickHouse migrations.
 package schema
 
 import "embed"

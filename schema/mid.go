@@ -10,13 +10,7 @@ import (
 const (
 	midEpochMillis = 1514736000000
 	midTimeShift   = 21
-	midNodeShift   = 15
 )
-
-// NewMid builds a message id as a Wildfire node does.
-func NewMid(sent time.Time, node, counter int) int64 {
-	return FirstMid(sent) | int64(node)<<midNodeShift | int64(counter)
-}
 
 // FirstMid returns the lowest mid of t's millisecond. Times that no mid can
 // hold give 0 or the largest int64, so any date works as a bound.

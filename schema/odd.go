@@ -3,6 +3,8 @@ package schema
 import (
 	"cmp"
 	"strings"
+
+	"wfarchive/schema/wildfire"
 )
 
 // Wildfire accepts a message to the target "", and a bad import can leave a mid
@@ -26,5 +28,5 @@ func (d *Delivery) keepOdd() {
 
 // Odd reports whether the row has an impossible mid or an empty id.
 func (d *Delivery) Odd() bool {
-	return d.Mid <= 0 || d.User == Nobody || d.ConvType == Private && strings.HasPrefix(d.ConvTarget, pairSeparator)
+	return d.Mid <= 0 || d.User == Nobody || d.ConvType == wildfire.Private && strings.HasPrefix(d.ConvTarget, wildfire.PairSeparator)
 }

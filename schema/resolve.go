@@ -1,22 +1,26 @@
 package schema
 
-import "strings"
+import (
+	"strings"
+
+	"wfarchive/schema/wildfire"
+)
 
 // Normalize fills ShownTarget where the timeline row alone settles it.
 // ConvTarget must hold the row's _target, or its _gid in a super group.
 func (d *Delivery) Normalize() {
-	d.placeAlone()
+	d.resolveAlone()
 	d.keepOdd()
 }
 
-func (d *Delivery) placeAlone() {
-	if d.ConvType != Private {
+func (d *Delivery) resolveAlone() {
+	if d.ConvType != wildfire.Private {
 		d.ShownTarget = d.ConvTarget
 		return
 	}
-	first, second, paired := strings.Cut(d.ConvTarget, pairSeparator)
+	first, second, paired := strings.Cut(d.ConvTarget, wildfire.PairSeparator)
 	switch {
-	case !paired || strings.Contains(second, pairSeparator):
+	case !paired || strings.Contains(second, wildfire.PairSeparator):
 		// A row from before 2023-02, or a robot's reply: only the body can tell.
 	case d.User == first:
 		d.ShownTarget = second
@@ -32,25 +36,25 @@ func (d *Delivery) Resolved() bool { return d.ShownTarget != "" }
 // ResolveBy completes a row from its body. The row stays as it is if neither
 // knows the conversation.
 func (d *Delivery) ResolveBy(body *Body) {
-	home := body.Conversation()
+	conv := body.Conversation()
 	switch {
-	case home.Target != "":
-	case strings.Contains(d.ConvTarget, pairSeparator):
-		home = d.Conversation()
+	case conv.Target != "":
+	case strings.Contains(d.ConvTarget, wildfire.PairSeparator):
+		conv = d.Conversation()
 	case d.ConvTarget != "":
-		home = ConversationOf(body.Sender, d.ConvType, d.ConvTarget, d.ConvLine)
+		conv = ConversationOf(body.Sender, d.ConvType, d.ConvTarget, d.ConvLine)
 	default:
 		return
 	}
-	d.ConvType, d.ConvLine, d.ConvTarget = home.Type, home.Line, home.Target
-	d.ShownTarget = shownTarget(d.User, body.Sender, home)
+	d.ConvType, d.ConvLine, d.ConvTarget = conv.Type, conv.Line, conv.Target
+	d.ShownTarget = shownTarget(d.User, body.Sender, conv)
 }
 
-func shownTarget(user, sender string, home Conversation) string {
-	if home.Type != Private {
-		return home.Target
+func shownTarget(user, sender string, conv Conversation) string {
+	if conv.Type != wildfire.Private {
+		return conv.Target
 	}
-	addressed, _ := otherOf(home.Target, sender)
+	addressed, _ := otherOf(conv.Target, sender)
 	if user == sender {
 		return addressed
 	}
@@ -75,10 +79,10 @@ func (b *Batch) Resolve() {
 		}
 		return bodies[mid]
 	}
-	homes := map[int64]*Delivery{}
+	naming := map[int64]*Delivery{}
 	for _, body := range b.Bodies {
 		if body.ConvTarget == "" {
-			homes[body.Mid] = nil
+			naming[body.Mid] = nil
 		}
 	}
 	for _, row := range b.Deliveries {
@@ -87,33 +91,33 @@ func (b *Batch) Resolve() {
 				row.ResolveBy(body)
 			}
 		}
-		if _, wanted := homes[row.Mid]; wanted && row.Resolved() {
-			homes[row.Mid] = row
+		if _, wanted := naming[row.Mid]; wanted && row.Resolved() {
+			naming[row.Mid] = row
 		}
 	}
 	for _, body := range b.Bodies {
-		if row := homes[body.Mid]; row != nil && body.ConvTarget == "" {
+		if row := naming[body.Mid]; row != nil && body.ConvTarget == "" {
 			body.ConvType, body.ConvLine, body.ConvTarget = row.ConvType, row.ConvLine, row.ConvTarget
 		}
 	}
 }
 
-// HomeWithHash finds the conversation of a stored row's body, of which the
+// ConversationWithHash finds the conversation of a stored row's body, of which the
 // archive keeps only the hash.
-func (d *Delivery) HomeWithHash(hash uint64, sender string) (home Conversation, found bool) {
+func (d *Delivery) ConversationWithHash(hash uint64, sender string) (conv Conversation, found bool) {
 	seen := ConversationOf(d.User, d.ConvType, d.ShownTarget, d.ConvLine)
 	multicast := ConversationOf(d.ShownTarget, d.ConvType, d.ShownTarget, d.ConvLine)
 	robotReply := ConversationOf(sender, d.ConvType, seen.Target, d.ConvLine)
 	reversedReply := ConversationOf(sender, d.ConvType, reversePair(seen.Target), d.ConvLine)
-	for _, home := range []Conversation{seen, multicast, robotReply, reversedReply} {
-		if home.Hash() == hash {
-			return home, true
+	for _, conv := range []Conversation{seen, multicast, robotReply, reversedReply} {
+		if conv.Hash() == hash {
+			return conv, true
 		}
 	}
 	return Conversation{}, false
 }
 
 func reversePair(pair string) string {
-	first, second, _ := strings.Cut(pair, pairSeparator)
-	return second + pairSeparator + first
+	first, second, _ := strings.Cut(pair, wildfire.PairSeparator)
+	return second + wildfire.PairSeparator + first
 }

@@ -3,6 +3,8 @@ package schema
 import (
 	"errors"
 	"slices"
+
+	"wfarchive/schema/wildfire"
 )
 
 // Encoder writes the values of records. It is not safe for concurrent use.
@@ -42,7 +44,7 @@ func (e *Encoder) Encode(batch *Batch) ([]byte, error) {
 
 // ordinary reports whether a roster can say all there is to say of the row.
 func (d *Delivery) ordinary() bool {
-	return d.ConvType != Private && d.ShownTarget == d.ConvTarget && !d.SuperGroup && !d.Directed && d.DeletedAt == 0 && d.Summary == nil
+	return d.ConvType != wildfire.Private && d.ShownTarget == d.ConvTarget && !d.SuperGroup && !d.Directed && d.DeletedAt == 0 && d.Summary == nil
 }
 
 func (b *Batch) addRoster(r *Roster) error {

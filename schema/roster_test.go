@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"wfarchive/schema/wildfire"
 )
 
 // randomRows are mostly a group's ordinary rows. Now and then each field departs from that.
@@ -12,7 +14,7 @@ func randomRows(random *rand.Rand, count int) (rows []*Delivery) {
 	for range count {
 		row := &Delivery{
 			Mid: random.Int64() >> random.IntN(64), Version: random.Uint64() >> random.IntN(64), User: []string{"alice", "张三"}[random.IntN(2)],
-			ConvType: Group, ConvTarget: "team", ShownTarget: "team", ContentType: []int32{1, RecallType, -1}[random.IntN(3)],
+			ConvType: wildfire.Group, ConvTarget: "team", ShownTarget: "team", ContentType: []int32{1, wildfire.RecallType, -1}[random.IntN(3)],
 		}
 		departures := []func(){
 			func() { row.Mid = -row.Mid },

@@ -7,41 +7,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"wfarchive/schema/wildfire"
 )
-
-var beijing = time.FixedZone("+08", 8*60*60)
-
-func TestMidsAndShardsMatchWildfire(t *testing.T) {
-	march := time.Date(2025, 3, 15, 12, 0, 0, 0, beijing)
-	require.EqualValues(t, 476630640230432769, NewMid(march, 1, 1))
-	require.True(t, march.Equal(MidTime(476630640230432769)))
-	require.Equal(t, 2, BodyShard(476630640230432769, beijing))
-	require.Equal(t, 12, BodyShard(529452446515232769, beijing))
-	require.Equal(t, 11, BodyShard(529452446515232769, time.UTC))
-	for id, shard := range map[string]int{"userId1": 85, "张三": 105, "a😀": 4, "polygenelubricants": 0} {
-		require.Equal(t, shard, TimelineShard(id), id)
-	}
-	require.Zero(t, FirstMid(time.Unix(0, 0)))
-	require.EqualValues(t, math.MaxInt64, FirstMid(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)))
-}
-
-func TestOnlyShardTablesAreRead(t *testing.T) {
-	for table, kind := range map[string]TableKind{
-		"t_messages_0": BodyTable, "T_Messages_35": BodyTable, "t_user_messages_127": UserTable, "t_group_messages_5": GroupTable,
-		"t_messages": OtherTable, "t_messages_36": OtherTable, "t_messages_07": OtherTable, "t_messages_-1": OtherTable,
-		"_t_messages_1_gho": OtherTable, "t_messages_1_old": OtherTable, "7": OtherTable,
-	} {
-		require.Equal(t, kind, KindOf(table), table)
-	}
-}
-
-func TestPairsAreInJavaOrder(t *testing.T) {
-	require.Equal(t, "alice|bob", PairTarget("bob", "alice"))
-	// A surrogate pair sorts below U+FF21 in UTF-16, and above it in UTF-8.
-	require.Equal(t, "😀|Ａ", PairTarget("Ａ", "😀"))
-	require.Equal(t, "a😀|aＡ", PairTarget("aＡ", "a😀"))
-	require.Equal(t, "al|alice", PairTarget("alice", "al"))
-}
 
 func TestRowsAreShownUnderThePeer(t *testing.T) {
 	for _, c := range []struct {
@@ -71,10 +39,10 @@ func TestRowsAreShownUnderThePeer(t *testing.T) {
 				require.Equal(t, c.needsBody, !row.Resolved())
 				(&Batch{Bodies: []*Body{body}, Deliveries: []*Delivery{row}}).Resolve()
 				require.Equal(t, c.shown, row.ShownTarget)
-				require.Equal(t, PairTarget(c.sender, c.bodyTarget), body.ConvTarget)
+				require.Equal(t, wildfire.PairTarget(c.sender, c.bodyTarget), body.ConvTarget)
 				require.Equal(t, body.Conversation(), row.Conversation())
 
-				home, found := row.HomeWithHash(body.Conversation().Hash(), c.sender)
+				home, found := row.ConversationWithHash(body.Conversation().Hash(), c.sender)
 				require.True(t, found)
 				require.Equal(t, body.Conversation(), home)
 			}
@@ -86,7 +54,7 @@ func TestBodiesAreDecodedWithOrWithoutXOR(t *testing.T) {
 	hi := []byte{0x08, 0x01, 0x12, 0x02, 'h', 'i', 0x40, 0x03}
 	masked := make([]byte, len(hi))
 	for i := range hi {
-		masked[i] = hi[i] ^ XORMask
+		masked[i] = hi[i] ^ wildfire.XORMask
 	}
 	for _, data := range [][]byte{hi, masked} {
 		body := &Body{Data: data}

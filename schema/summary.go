@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -13,8 +15,6 @@ const (
 	MinPurgeAge = 3 * 24 * time.Hour
 	// MaxPurgePause is the longest pause within one purge.
 	MaxPurgePause = 10 * time.Minute
-	// WildfireKeepsMonths is how long Wildfire keeps messages in MySQL.
-	WildfireKeepsMonths = 35
 )
 
 // AgeAt returns how old a message was at a time in Unix milliseconds.
@@ -55,7 +55,7 @@ func (s *DeleteSummary) SeveralMessages() bool { return s.Oldest.GetMid() < s.Ne
 // Wide reports whether the transaction spans several messages, conversations and people, as none of Wildfire's own does.
 func (s *DeleteSummary) Wide() bool {
 	// Format 1 summed up MongoDB's bodies too, whose deletes name no person or conversation.
-	unnamed := KindOf(s.Table) == BodyTable && s.Oldest.GetRow() == s.Oldest.GetMid()
+	unnamed := wildfire.KindOf(s.Table) == wildfire.BodyTable && s.Oldest.GetRow() == s.Oldest.GetMid()
 	return s.Rows > 1 && s.SeveralMessages() && s.Conversation == 0 && s.Person == 0 && !unnamed
 }
 

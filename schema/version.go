@@ -33,3 +33,6 @@ func NextEpoch(last uint64, sourceClock time.Time) uint64 {
 func SavedVersion(age *Age) uint64 {
 	return 1 + (uint64(uint32(age.Written))<<savedRowBits | uint64(age.Row)&(1<<savedRowBits-1))
 }
+
+// VersionRange holds the versions from First to Last, both included.
+type VersionRange struct{ First, Last uint64 }

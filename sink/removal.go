@@ -11,7 +11,7 @@ import (
 	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/progress"
 	"wfarchive/internal/stage"
-	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 const (
@@ -69,10 +69,10 @@ func removeByNow(ctx context.Context, store *archive.Archive, pass removal.Pass)
 }
 
 // removedByNow reads the clock before the ledger, so a decision that it misses is later than all that falls due.
-func removedByNow(ctx context.Context, store *archive.Archive) (schema.Removals, error) {
+func removedByNow(ctx context.Context, store *archive.Archive) (rules.Removals, error) {
 	now, err := store.EarlierNow(ctx)
 	if err != nil {
-		return schema.Removals{}, err
+		return rules.Removals{}, err
 	}
 	policy, err := store.Policy(ctx)
 	return policy.At(now), err
@@ -159,6 +159,6 @@ func removeIfTriggered(ctx context.Context, store *archive.Archive, done *trigge
 
 // retentionStep is how far the files may lag behind retention. Something falls due every
 // moment, and each removal pass that finds any of it rewrites whole parts.
-func retentionStep(policy *schema.Policy) time.Duration {
+func retentionStep(policy *rules.Policy) time.Duration {
 	return min(cmp.Or(policy.Shortest()/10, longestStep), longestStep)
 }

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -34,7 +34,7 @@ func (s *Source) collections(ctx context.Context, only []string) ([]collection, 
 	slices.Sort(names)
 	var found []collection
 	for _, name := range names {
-		if c := collectionNamed(name); c.kind != schema.OtherTable && (len(only) == 0 || slices.Contains(only, name)) {
+		if c := collectionNamed(name); c.kind != wildfire.OtherTable && (len(only) == 0 || slices.Contains(only, name)) {
 			found = append(found, c)
 		}
 	}
@@ -126,7 +126,7 @@ func sum(counts []int64, err error) (total int64, _ error) {
 // unindexedRows counts the timeline rows that a range read has to scan.
 func (s *Source) unindexedRows(ctx context.Context, all []collection) (int64, error) {
 	return sum(inEach(ctx, all, func(ctx context.Context, c collection) (int64, error) {
-		if c.kind == schema.BodyTable {
+		if c.kind == wildfire.BodyTable {
 			return 0, nil
 		}
 		indexes, err := s.indexes(ctx, c)

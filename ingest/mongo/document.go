@@ -10,18 +10,19 @@ import (
 
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // collection is one of Wildfire's shards.
 type collection struct {
 	name string
-	kind schema.TableKind
+	kind wildfire.TableKind
 }
 
-func collectionNamed(name string) collection { return collection{name, schema.KindOf(name)} }
+func collectionNamed(name string) collection { return collection{name, wildfire.KindOf(name)} }
 
 func (c collection) midField() string {
-	if c.kind == schema.BodyTable {
+	if c.kind == wildfire.BodyTable {
 		return "_id"
 	}
 	return "_mid"
@@ -107,11 +108,11 @@ func (c collection) decodeDelivery(document []byte) (*schema.Delivery, error) {
 		return nil, f.err
 	case !hasMid || row.RowRef == 0:
 		return nil, errors.New("it lacks _id or _mid")
-	case c.kind == schema.GroupTable:
+	case c.kind == wildfire.GroupTable:
 		if !hasGroup {
 			return nil, errors.New("it lacks _gid")
 		}
-		row.User, row.SuperGroup, row.ConvType, row.ConvTarget = "", true, schema.Group, group
+		row.User, row.SuperGroup, row.ConvType, row.ConvTarget = "", true, wildfire.Group, group
 		row.Directed = row.Directed || listsRecipients
 	case !hasUser:
 		return nil, errors.New("it lacks _uid")
@@ -132,10 +133,10 @@ func (c collection) rowRef(id bsoncore.Value) uint64 {
 
 // age tells what a document's _id gives away of its age.
 func (c collection) age(id bsoncore.Value) *schema.Age {
-	if mid, ok := wholeNumber(id); ok && c.kind == schema.BodyTable {
+	if mid, ok := wholeNumber(id); ok && c.kind == wildfire.BodyTable {
 		return &schema.Age{Mid: mid, Written: schema.MidTime(mid).Unix(), Row: mid}
 	}
-	if object, ok := id.ObjectIDOK(); ok && c.kind != schema.BodyTable {
+	if object, ok := id.ObjectIDOK(); ok && c.kind != wildfire.BodyTable {
 		return &schema.Age{Written: bson.ObjectID(object).Timestamp().Unix()}
 	}
 	return new(schema.Age)

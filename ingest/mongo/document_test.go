@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func encode(t testing.TB, document any) []byte {
@@ -21,7 +22,7 @@ func encode(t testing.TB, document any) []byte {
 func TestDecodeBody(t *testing.T) {
 	masked := bytes.Clone(textHi)
 	for i := range masked {
-		masked[i] ^= schema.XORMask
+		masked[i] ^= wildfire.XORMask
 	}
 	for _, test := range []struct {
 		fields bson.M
@@ -50,7 +51,7 @@ func TestDecodeBody(t *testing.T) {
 
 func TestDecodeDelivery(t *testing.T) {
 	superGroup := func(directed bool) *schema.Delivery {
-		return &schema.Delivery{SuperGroup: true, ConvType: schema.Group, ConvTarget: "g", ShownTarget: "g", Directed: directed}
+		return &schema.Delivery{SuperGroup: true, ConvType: wildfire.Group, ConvTarget: "g", ShownTarget: "g", Directed: directed}
 	}
 	for _, test := range []struct {
 		in     string
@@ -63,7 +64,7 @@ func TestDecodeDelivery(t *testing.T) {
 			&schema.Delivery{User: "alice", ConvTarget: "alice|bob", ShownTarget: "bob", ConvLine: 3, ContentType: 80, Directed: true},
 		},
 		{timeline, bson.M{"_uid": ""}, &schema.Delivery{User: schema.Nobody}},
-		{groups, bson.M{"_gid": ""}, &schema.Delivery{User: schema.Nobody, ConvType: schema.Group}},
+		{groups, bson.M{"_gid": ""}, &schema.Delivery{User: schema.Nobody, ConvType: wildfire.Group}},
 		{groups, bson.M{"_gid": "g"}, superGroup(false)},
 		{groups, bson.M{"_gid": "g", "_to": nil}, superGroup(false)},
 		{groups, bson.M{"_gid": "g", "_to": ""}, superGroup(false)},

@@ -21,6 +21,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/freeport"
 	"wfarchive/schema"
@@ -90,7 +91,7 @@ func TestTTLDeletesArePastRetention(t *testing.T) {
 	}
 	f.index(groups, "_dt", options.Index().SetExpireAfterSeconds(1).SetPartialFilterExpression(bson.M{"_gid": "other"}))
 	r := f.follow(f.head())
-	mid := schema.NewMid(time.Now(), 1, 0)
+	mid := wildfiretest.NewMid(time.Now(), 1, 0)
 	row := func(mid int64) bson.M {
 		return with(with(rowDoc(mid, "alice"), "_id", bson.NewObjectIDFromTimestamp(schema.MidTime(mid))), "_gid", "g")
 	}

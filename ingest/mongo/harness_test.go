@@ -14,6 +14,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"wfarchive/ingest"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
 )
@@ -27,7 +28,7 @@ const (
 	poll       = 10 * time.Millisecond
 )
 
-var firstMid = schema.NewMid(time.Date(2025, 3, 15, 4, 0, 0, 0, time.UTC), 1, 0)
+var firstMid = wildfiretest.NewMid(time.Date(2025, 3, 15, 4, 0, 0, 0, time.UTC), 1, 0)
 
 // textHi is the MessageContent of the text "hi".
 var textHi = []byte{0x08, 0x01, 0x12, 0x02, 'h', 'i', 0x40, 0x03}

@@ -13,7 +13,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // clusterTime orders the oplog: seconds, then a counter of 32 bits.
@@ -102,7 +102,7 @@ func (s *Source) Head(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	err = s.readAfter(ctx, *head.After.timestamp(), func(ctx context.Context) error {
-		_, err := s.lowest(ctx, collectionNamed(schema.BodyTable.Table(0)), "_id", bson.D{})
+		_, err := s.lowest(ctx, collectionNamed(wildfire.BodyTable.Table(0)), "_id", bson.D{})
 		return err
 	})
 	if err != nil {

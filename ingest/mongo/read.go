@@ -14,6 +14,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // readBatch is the most documents in one answer to a range read.
@@ -42,7 +43,7 @@ func query[T any](ctx context.Context, s *Source, tables []string, visit func(co
 // queryRange is a query that gives visit the filter for a range of mids.
 func queryRange[T any](ctx context.Context, s *Source, tables []string, mids schema.MidRange, visit func(context.Context, collection, bson.M) (T, error)) ([]T, error) {
 	// Bodies are read by _id, which always has an index.
-	if len(tables) == 0 || slices.ContainsFunc(tables, func(table string) bool { return schema.KindOf(table) != schema.BodyTable }) {
+	if len(tables) == 0 || slices.ContainsFunc(tables, func(table string) bool { return wildfire.KindOf(table) != wildfire.BodyTable }) {
 		if err := s.requireIndexes(ctx); err != nil {
 			return nil, err
 		}
@@ -131,7 +132,7 @@ func (s *Source) Read(ctx context.Context, tables []string, mids schema.MidRange
 }
 
 func (c collection) decodeInto(batch *schema.Batch, document []byte) (footprint int, _ error) {
-	if c.kind == schema.BodyTable {
+	if c.kind == wildfire.BodyTable {
 		body, err := decodeBody(document)
 		if err != nil {
 			return 0, err

@@ -9,6 +9,7 @@ import (
 	"wfarchive/ingest"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -46,7 +47,7 @@ func (w witness) ref() uint64 { return w.in.rowRef(w.id) }
 
 func newTranslator(source *Source, version uint64, log ingest.Changes) *translator {
 	t := &translator{source: source, log: log, version: version, known: map[string]collection{}, expiries: map[string]expiry{}}
-	for _, name := range ingest.Tables(schema.TableKinds...) {
+	for _, name := range ingest.Tables(wildfire.TableKinds...) {
 		t.known[name] = collectionNamed(name)
 	}
 	return t
@@ -69,7 +70,7 @@ func (t *translator) translate(ctx context.Context, c *change) error {
 		return nil
 	}
 	// A dropDatabase names no collection, and follows a drop of each.
-	if in.kind == schema.OtherTable {
+	if in.kind == wildfire.OtherTable {
 		return nil
 	}
 	t.witness = witness{c.time, in, c.id}
@@ -90,11 +91,11 @@ func (t *translator) translate(ctx context.Context, c *change) error {
 }
 
 func (t *translator) rename(c *change, from collection) {
-	if from.kind != schema.OtherTable {
+	if from.kind != wildfire.OtherTable {
 		t.log.Emptied(from.name, t.take(c, versionStep), c.at)
 	}
 	to := collectionNamed(string(textOf(lookup(c.renamedTo, "coll"))))
-	if to.kind != schema.OtherTable && string(textOf(lookup(c.renamedTo, "db"))) == t.source.db.Name() {
+	if to.kind != wildfire.OtherTable && string(textOf(lookup(c.renamedTo, "db"))) == t.source.db.Name() {
 		// The event does not say whether the rename dropped a collection of that name.
 		t.log.Emptied(to.name, t.take(c, versionStep), c.at)
 		t.log.Filled(to.name, t.take(c, schema.CopyVersions))
@@ -112,7 +113,7 @@ func (t *translator) rewrite(c *change, in collection) (err error) {
 }
 
 func (t *translator) put(c *change, in collection, rewritten bool) error {
-	if in.kind == schema.BodyTable {
+	if in.kind == wildfire.BodyTable {
 		body, err := decodeBody(c.document)
 		if err != nil {
 			return t.unreadable(c, in, err)
@@ -143,7 +144,7 @@ func (t *translator) unreadable(c *change, in collection, reason error) error {
 
 func (t *translator) delete(ctx context.Context, c *change, in collection) error {
 	age := in.age(c.id)
-	if in.kind == schema.BodyTable && age.Mid == 0 {
+	if in.kind == wildfire.BodyTable && age.Mid == 0 {
 		// Without a mid it was never archived, and removing it is the remedy.
 		return nil
 	}
@@ -153,7 +154,7 @@ func (t *translator) delete(ctx context.Context, c *change, in collection) error
 	}
 	t.deleting = true
 	deletion := ingest.Deletion{Table: in.name, At: c.at, Age: age, KeptFrom: keptFrom}
-	if in.kind == schema.BodyTable {
+	if in.kind == wildfire.BodyTable {
 		return t.log.DeleteBody(&schema.Body{Mid: age.Mid, Version: t.take(c, versionStep)}, deletion)
 	}
 	return t.log.DeleteDelivery(&schema.Delivery{RowRef: in.rowRef(c.id), Version: t.take(c, versionStep)}, deletion)

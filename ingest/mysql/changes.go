@@ -9,6 +9,7 @@ import (
 	"wfarchive/ingest"
 	"wfarchive/ingest/mysql/binlog"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 type mappedTable struct {
@@ -64,7 +65,7 @@ func (f *follower) apply(rows rowsEvent) error {
 		f.tx.gave = true
 		oldVersion := f.takeVersion(&f.old)
 		newVersion := f.takeVersion(&f.new)
-		if l.kind == schema.BodyTable {
+		if l.kind == wildfire.BodyTable {
 			return f.giveBody(l, oldVersion, newVersion)
 		}
 		return f.giveDelivery(l, oldVersion, newVersion)
@@ -113,7 +114,7 @@ func (f *follower) giveDelivery(l *layout, oldVersion, newVersion uint64) error 
 	if oldVersion != 0 {
 		old := f.events.delivery(l.kind, f.old.Values, oldVersion)
 		if delivery == nil || delivery.Mid != old.Mid || delivery.User != old.User || delivery.Conversation() != old.Conversation() ||
-			schema.IsPlaceholder(delivery.ContentType) != schema.IsPlaceholder(old.ContentType) {
+			wildfire.IsPlaceholder(delivery.ContentType) != wildfire.IsPlaceholder(old.ContentType) {
 			if err := f.log.DeleteDelivery(old, f.deletion(l)); err != nil || delivery == nil {
 				return err
 			}
@@ -126,5 +127,5 @@ func (f *follower) giveDelivery(l *layout, oldVersion, newVersion uint64) error 
 func (f *follower) deletion(l *layout) ingest.Deletion {
 	f.tx.deleted = true
 	at, age := time.UnixMilli(f.tx.millis).UTC(), new(row(f.old.Values).age(l.kind))
-	return ingest.Deletion{Table: l.table, At: at, Age: age, KeptFrom: at.AddDate(0, -schema.WildfireKeepsMonths, 0)}
+	return ingest.Deletion{Table: l.table, At: at, Age: age, KeptFrom: at.AddDate(0, -wildfire.KeepsMonths, 0)}
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // liveColumn is a column as the server has it now.
@@ -56,7 +56,7 @@ func ordersOf(live map[string][]liveColumn) columnOrders {
 }
 
 func wildfireOrder(table string) (names []string) {
-	for _, col := range wildfireColumns[schema.KindOf(table)] {
+	for _, col := range wildfireColumns[wildfire.KindOf(table)] {
 		names = append(names, col.name)
 	}
 	return names

@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // With many more mids in one statement the server's planner may give up and scan the table.
@@ -40,7 +41,7 @@ func (s *Source) readBodies(ctx context.Context, table string, mids []int64, ski
 			return "SELECT " + sh.columns + s.fromByMid(table, sh, schema.AllMids) + " AND _mid IN (" + strings.Join(listed, ",") + ")"
 		}, func(_ string, r row) {
 			if !skippedIDs[r[idField].Number] {
-				events.add(&found, schema.BodyTable, r)
+				events.add(&found, wildfire.BodyTable, r)
 			}
 		})
 		if err != nil {

@@ -13,8 +13,10 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // testbed is a server that the cases take turns on.
@@ -125,7 +127,7 @@ func characterSets(s *site, _ testbed) {
 	from := s.head()
 	charsets := []string{"latin1", "gbk", "ucs2", "utf16", "utf16le", "utf32", "utf8mb3"}
 	for i, charset := range charsets {
-		table := schema.BodyTable.Table(i + 1)
+		table := wildfire.BodyTable.Table(i + 1)
 		s.exec("CREATE TABLE "+table+strings.Replace(bodyColumns, "TEXT", "MEDIUMTEXT CHARSET "+charset, 1),
 			fmt.Sprintf("INSERT INTO %s (_mid, _data, _searchable_key) VALUES (%d, '', CONVERT(_utf8mb4 x'%x' USING %s))", table, i, all.String()+"😀", charset))
 	}
@@ -142,7 +144,7 @@ func characterSets(s *site, _ testbed) {
 }
 
 func updatesAndDeletes(s *site, bed testbed) {
-	recent := schema.NewMid(time.Now().AddDate(0, -34, 0), 1, 1)
+	recent := wildfiretest.NewMid(time.Now().AddDate(0, -34, 0), 1, 1)
 	s.exec(deliver(1), "INSERT INTO t_messages_0 (_mid, _data) VALUES (1, "+hi+")",
 		fmt.Sprintf("INSERT INTO t_group_messages_0 (_mid, _dt) VALUES (%d, 1742040000999)", recent))
 	from := s.head()

@@ -11,7 +11,7 @@ import (
 	"wfarchive/ingest/mysql/binlog"
 	"wfarchive/ingest/mysql/sqltext"
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Table maps of other databases could otherwise fill the cache.
@@ -21,7 +21,7 @@ const maxLayouts = 4096
 type layout struct {
 	// Empty for a table that the archive does not read.
 	table   string
-	kind    schema.TableKind
+	kind    wildfire.TableKind
 	columns []binlog.Column
 	// Why the table's rows cannot be read.
 	problem *fault.Halt
@@ -53,7 +53,7 @@ func (f *follower) layoutOf(e *binlog.Event) (*layout, error) {
 	database, table, description := e.TableName()
 	l := &layout{table: f.srv.Captured(database, table)}
 	if l.table != "" {
-		l.kind = schema.KindOf(l.table)
+		l.kind = wildfire.KindOf(l.table)
 		m, err := binlog.ParseTableMap(description, f.srv.mariaDB)
 		if err != nil {
 			l.problem = unreadablef(upgrade, "the log's description of %s cannot be read: %v", l.table, err)
@@ -121,7 +121,7 @@ func (f *follower) bind(l *layout, m *binlog.TableMap) error {
 }
 
 // loggedFields gives the meaning of the logged columns, if their types agree with the names.
-func loggedFields(m *binlog.TableMap, kind schema.TableKind, names []string) ([]field, error) {
+func loggedFields(m *binlog.TableMap, kind wildfire.TableKind, names []string) ([]field, error) {
 	fields, err := fieldsOf(kind, names[:min(len(names), len(m.Columns))])
 	for i, meaning := range fields {
 		if !meaning.fits(&m.Columns[i]) {
@@ -173,7 +173,7 @@ func (f *follower) orderOf(table string, m *binlog.TableMap, live []string) ([]s
 	if err != nil {
 		return nil, err
 	}
-	_, misfit := loggedFields(m, schema.KindOf(table), known)
+	_, misfit := loggedFields(m, wildfire.KindOf(table), known)
 	switch {
 	case reordered && covered:
 		return known, nil

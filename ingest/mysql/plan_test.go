@@ -14,6 +14,7 @@ import (
 
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // idOrders give the id of the nth oldest of a table's rows.
@@ -44,7 +45,7 @@ func anyOrderOfIDs(s *site, _ testbed) {
 	table := 0
 	fill := func(order, oddity string) {
 		table++
-		name := schema.UserTable.Table(table)
+		name := wildfire.UserTable.Table(table)
 		var values []string
 		for n := range rows {
 			user, mid := fmt.Sprintf("%s %d in %d", order, n, table), int64(n*mids/rows+random.IntN(3))

@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -42,7 +43,7 @@ func (s *Source) listIDs(ctx context.Context, tables []string, mids schema.MidRa
 	room := maxBytes / new(schema.Delivery).Footprint()
 	var selections []selection
 	for _, table := range tables {
-		if !s.shapes.of(table).listsIDs(schema.KindOf(table)) {
+		if !s.shapes.of(table).listsIDs(wildfire.KindOf(table)) {
 			continue
 		}
 		found := new([]int64)
@@ -78,7 +79,7 @@ func (s *Source) fetch(ctx context.Context, tables []string, mids schema.MidRang
 		awaited = make([]int, len(tables))
 	)
 	for i, table := range tables {
-		kind, runs := schema.KindOf(table), ""
+		kind, runs := wildfire.KindOf(table), ""
 		if found := ids[table]; found != nil {
 			if len(*found) == 0 {
 				continue
@@ -116,8 +117,8 @@ func (s *Source) fetch(ctx context.Context, tables []string, mids schema.MidRang
 }
 
 // add appends a copied row to a batch, and returns its footprint.
-func (b *builder) add(batch *schema.Batch, kind schema.TableKind, r row) int {
-	if kind == schema.BodyTable {
+func (b *builder) add(batch *schema.Batch, kind wildfire.TableKind, r row) int {
+	if kind == wildfire.BodyTable {
 		age := r.age(kind)
 		body := b.body(r, schema.SavedVersion(&age))
 		batch.Bodies = append(batch.Bodies, body)

@@ -10,6 +10,7 @@ import (
 
 	"wfarchive/ingest/mysql/binlog"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // field is what a column means to the archive.
@@ -60,18 +61,18 @@ type wildfireColumn struct {
 
 // wildfireColumns are in the order that Wildfire's migrations leave.
 var wildfireColumns = [...][]wildfireColumn{
-	schema.BodyTable: {
+	wildfire.BodyTable: {
 		{"id", idField, false}, {"_mid", midField, false}, {"_from", ownerField, false}, {"_type", convTypeField, false},
 		{"_target", targetField, false}, {"_line", lineField, false}, {"_data", dataField, false},
 		{"_searchable_key", keyField, false}, {"_dt", writtenField, false},
 		{"_content_type", contentTypeField, true}, {"_to", toField, true},
 	},
-	schema.UserTable: {
+	wildfire.UserTable: {
 		{"id", idField, false}, {"_mid", midField, false}, {"_uid", ownerField, false}, {"_seq", unused, true},
 		{"_dt", writtenField, true}, {"_line", lineField, true}, {"_type", convTypeField, true},
 		{"_target", targetField, true}, {"_directing", directingField, true}, {"_cont_type", contentTypeField, true},
 	},
-	schema.GroupTable: {
+	wildfire.GroupTable: {
 		{"_mid", midField, false}, {"_sender", unused, true}, {"_gid", targetField, false}, {"_line", lineField, false},
 		{"_client_id", unused, true}, {"_seq", unused, true}, {"_persist_flag", unused, true},
 		{"_mentioned_type", unused, true}, {"_mentioned_targets", unused, true}, {"_to", toField, false},
@@ -80,7 +81,7 @@ var wildfireColumns = [...][]wildfireColumn{
 }
 
 // fieldsOf gives the meaning of each column. The error names a required one that is missing.
-func fieldsOf(kind schema.TableKind, names []string) (fields []field, missing error) {
+func fieldsOf(kind wildfire.TableKind, names []string) (fields []field, missing error) {
 	fields = make([]field, len(names))
 	for _, known := range wildfireColumns[kind] {
 		found := false
@@ -99,8 +100,8 @@ func fieldsOf(kind schema.TableKind, names []string) (fields []field, missing er
 // row holds one source row by field, from the log or from a query. Its texts are UTF-8.
 type row []binlog.Value
 
-func (r row) age(kind schema.TableKind) schema.Age {
-	if kind == schema.GroupTable {
+func (r row) age(kind wildfire.TableKind) schema.Age {
+	if kind == wildfire.GroupTable {
 		return schema.Age{Mid: r[midField].Number, Written: r[writtenField].Number / 1000, Row: r[midField].Number}
 	}
 	return schema.Age{Mid: r[midField].Number, Written: r[writtenField].Number, Row: r[idField].Number}
@@ -161,13 +162,13 @@ func (b *builder) body(r row, version uint64) *schema.Body {
 	return body
 }
 
-func (b *builder) delivery(kind schema.TableKind, r row, version uint64) *schema.Delivery {
+func (b *builder) delivery(kind wildfire.TableKind, r row, version uint64) *schema.Delivery {
 	delivery := next(&b.deliveries, deliverySlab)
 	delivery.Mid, delivery.Version = r[midField].Number, version
 	delivery.ConvTarget, delivery.ConvLine = b.keepString(r[targetField].Text), int32(r[lineField].Number)
 	delivery.ContentType = int32(r[contentTypeField].Number)
-	if kind == schema.GroupTable {
-		delivery.SuperGroup, delivery.ConvType, delivery.Directed = true, schema.Group, len(r[toField].Text) > 0
+	if kind == wildfire.GroupTable {
+		delivery.SuperGroup, delivery.ConvType, delivery.Directed = true, wildfire.Group, len(r[toField].Text) > 0
 	} else {
 		delivery.User, delivery.ConvType = b.keepString(r[ownerField].Text), int32(r[convTypeField].Number)
 		delivery.Directed = r[directingField].Number != 0

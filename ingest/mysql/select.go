@@ -16,7 +16,7 @@ import (
 	"wfarchive/ingest"
 	"wfarchive/ingest/mysql/binlog"
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const restoreColumns = "give the table Wildfire's columns again, or rename it"
@@ -38,7 +38,7 @@ type selection struct {
 func (s *Source) selectAll(ctx context.Context, selections []selection) error {
 	for _, db := range []*sql.DB{s.db, s.timelineDB} {
 		share := slices.DeleteFunc(slices.Clone(selections), func(sel selection) bool {
-			return (schema.KindOf(sel.table) == schema.UserTable) != (db == s.timelineDB)
+			return (wildfire.KindOf(sel.table) == wildfire.UserTable) != (db == s.timelineDB)
 		})
 		if err := s.selectOn(ctx, db, share); err != nil {
 			return err
@@ -107,7 +107,7 @@ func roundTrip(ctx context.Context, db *sql.DB, texts []string, selections []sel
 func selectsAll(text string) bool { return strings.HasPrefix(text, "SELECT *") }
 
 func (sel selection) scan(result driver.Rows, allColumns bool) error {
-	fields, missing := fieldsOf(schema.KindOf(sel.table), result.Columns())
+	fields, missing := fieldsOf(wildfire.KindOf(sel.table), result.Columns())
 	if !allColumns {
 		// The server has checked that the named ones exist.
 		missing = nil

@@ -12,12 +12,13 @@ import (
 	"wfarchive/ingest"
 	"wfarchive/ingest/mysql/sqltext"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // errOtherServer is an outage: the next Resume decides how to go on.
 var errOtherServer = errors.New("another server now answers at the source's address")
 
-var allTables = ingest.Tables(schema.TableKinds...)
+var allTables = ingest.Tables(wildfire.TableKinds...)
 
 // server is whichever machine answered one connection. Behind one address
 // that can change at any time, so facts that belong together are read through conn.

@@ -11,7 +11,7 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -39,16 +39,16 @@ type shape struct {
 // listsIDs reports whether a table's index tells the ids in a range cheaply. Asked
 // for ids alone, MySQL may read the whole index if it believes the table to be empty,
 // or if the index is unique, as that of the bodies is.
-func (sh shape) listsIDs(kind schema.TableKind) bool {
-	return kind == schema.UserTable && sh.keyedByID && sh.midIndex != "" && sh.rows >= fewRows
+func (sh shape) listsIDs(kind wildfire.TableKind) bool {
+	return kind == wildfire.UserTable && sh.keyedByID && sh.midIndex != "" && sh.rows >= fewRows
 }
 
 // copiedColumns lists what a copy uses of each kind of table. Only a body is ranked by its age.
 var copiedColumns = func() (lists [len(wildfireColumns)]string) {
-	for _, kind := range schema.TableKinds {
+	for _, kind := range wildfire.TableKinds {
 		var names []string
 		for _, col := range wildfireColumns[kind] {
-			if col.field != unused && (kind == schema.BodyTable || col.field != writtenField && col.field != idField) {
+			if col.field != unused && (kind == wildfire.BodyTable || col.field != writtenField && col.field != idField) {
 				names = append(names, col.name)
 			}
 		}
@@ -140,7 +140,7 @@ func (s *Source) rangeTables(ctx context.Context, wanted []string) ([]string, er
 func (c *shapeCache) of(table string) shape {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	sh, kind := c.tables[table], schema.KindOf(table)
+	sh, kind := c.tables[table], wildfire.KindOf(table)
 	sh.columns = copiedColumns[kind]
 	if c.short[kind] {
 		sh.columns = "*"
@@ -153,7 +153,7 @@ func (c *shapeCache) correct(table string, err error) shape {
 	c.mu.Lock()
 	switch {
 	case hasCode(err, gomysql.ER_BAD_FIELD_ERROR):
-		c.short[schema.KindOf(table)] = true
+		c.short[wildfire.KindOf(table)] = true
 	case hasCode(err, gomysql.ER_KEY_DOES_NOT_EXITS):
 		// The index was dropped, or is invisible.
 		c.tables[table] = shape{unindexed: true}

@@ -11,6 +11,7 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // tables lists those of the wanted message tables that exist now. None wanted means all.
@@ -25,7 +26,7 @@ func (s *Source) tables(ctx context.Context, wanted []string) ([]string, error) 
 	var tables []string
 	for _, row := range rows {
 		isWanted := len(wanted) == 0 || slices.ContainsFunc(wanted, func(name string) bool { return strings.EqualFold(name, row[0]) })
-		if isWanted && schema.KindOf(row[0]) != schema.OtherTable {
+		if isWanted && wildfire.KindOf(row[0]) != wildfire.OtherTable {
 			tables = append(tables, row[0])
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Two features make the log an untrue account of a table. With MariaDB's system
@@ -26,7 +26,7 @@ func (s *Source) checkVersioning(ctx context.Context, db querier, table string) 
 	}
 	var fixes []string
 	for _, row := range tables {
-		if schema.KindOf(row[0]) != schema.OtherTable {
+		if wildfire.KindOf(row[0]) != wildfire.OtherTable {
 			fixes = append(fixes, fmt.Sprintf("ALTER TABLE %s DROP SYSTEM VERSIONING;", s.qualified(row[0])))
 		}
 	}
@@ -49,7 +49,7 @@ func (s *Source) checkCascades(ctx context.Context, srv *server) error {
 	}
 	var fixes []string
 	for _, row := range tables {
-		if schema.KindOf(row[0]) == schema.OtherTable {
+		if wildfire.KindOf(row[0]) == wildfire.OtherTable {
 			continue
 		}
 		definition, err := query(ctx, srv.conn, "SHOW CREATE TABLE "+s.qualified(row[0]))

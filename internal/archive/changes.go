@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -59,7 +60,7 @@ func (t *touched) add(bodies []*schema.Body, rows []*schema.Delivery) {
 	var last *schema.Delivery
 	for _, row := range rows {
 		// All members of a group see one conversation.
-		if last == nil || row.ConvType == schema.Private ||
+		if last == nil || row.ConvType == wildfire.Private ||
 			row.Mid != last.Mid || row.ConvType != last.ConvType || row.ConvLine != last.ConvLine || row.ShownTarget != last.ShownTarget {
 			t.touch(schema.ConversationOf(row.User, row.ConvType, row.ShownTarget, row.ConvLine).Hash(), row.Mid)
 		}

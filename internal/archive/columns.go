@@ -3,6 +3,7 @@ package archive
 import (
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // The columns that ScanBody and ScanTimeline read.
@@ -36,7 +37,7 @@ func ScanTimeline(row clickhouse.Rows) (d *schema.Delivery, conv uint64, err err
 	err = row.Scan(&d.Mid, &d.Version, &d.DeletedAt, &d.User, &d.ConvType, &d.ShownTarget, &d.ConvLine, &placeholder, &d.Directed, &d.RowRef, &conv)
 	d.SuperGroup = d.User == ""
 	if placeholder {
-		d.ContentType = schema.RecallType
+		d.ContentType = wildfire.RecallType
 	}
 	return d, conv, err
 }
@@ -85,7 +86,7 @@ func timelineColumns(conv func(*schema.Delivery) uint64) []clickhouse.Column[*sc
 		clickhouse.Col("conv_target", (*schema.Delivery).GetShownTarget),
 		clickhouse.Col("conv_line", (*schema.Delivery).GetConvLine),
 		clickhouse.Col("mid", (*schema.Delivery).GetMid),
-		clickhouse.Col("placeholder", func(d *schema.Delivery) bool { return schema.IsPlaceholder(d.ContentType) }),
+		clickhouse.Col("placeholder", func(d *schema.Delivery) bool { return wildfire.IsPlaceholder(d.ContentType) }),
 		clickhouse.Col("version", (*schema.Delivery).GetVersion),
 		clickhouse.Col("deleted_at", (*schema.Delivery).GetDeletedAt),
 		clickhouse.Col("conv", conv),

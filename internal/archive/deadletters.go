@@ -11,6 +11,7 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // ImportedLetterHead is the format of the start of an imported row's dead letter.
@@ -110,7 +111,7 @@ func (a *Archive) RemoveDeadLetters(ctx context.Context, ids []string) error {
 }
 
 // Censor returns what may stay of a letter: itself, the rest of its events, or nothing.
-func Censor(removals schema.Removals, letter DeadLetter, judge func(*schema.Batch) (*schema.Batch, error)) (rest []DeadLetter, changed bool, err error) {
+func Censor(removals rules.Removals, letter DeadLetter, judge func(*schema.Batch) (*schema.Batch, error)) (rest []DeadLetter, changed bool, err error) {
 	batch, flaw := schema.DecodeBatch(letter.Value)
 	if flaw != nil {
 		// Nobody can tell what a hold covers in a record that cannot be read.
@@ -133,7 +134,7 @@ func Censor(removals schema.Removals, letter DeadLetter, judge func(*schema.Batc
 
 // namesErased looks for an erased user's id as a whole word, or as a protobuf string.
 // An imported row says whose it is, and the rest of it is not searched.
-func namesErased(removals schema.Removals, letter DeadLetter) bool {
+func namesErased(removals rules.Removals, letter DeadLetter) bool {
 	var mid uint64
 	var owner, sender string
 	if _, err := fmt.Fscanf(bytes.NewReader(letter.Value), ImportedLetterHead, &mid, &owner, &sender); err == nil {

@@ -11,6 +11,7 @@ import (
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // decided is the table ledger as this process last read it. Every reader and
@@ -20,7 +21,7 @@ type decided struct {
 	fingerprint uint64
 	byHash      map[uint64]*schema.Decision
 	decisions   []*schema.Decision
-	policy      *schema.Policy
+	policy      *rules.Policy
 	// onDeletes are the decisions that the policy does not follow.
 	onDeletes []*schema.Decision
 }
@@ -32,14 +33,14 @@ func (a *Archive) Decisions(ctx context.Context) ([]*schema.Decision, error) {
 }
 
 // Policy loads the decisions on retention, holds and erasure.
-func (a *Archive) Policy(ctx context.Context) (*schema.Policy, error) {
+func (a *Archive) Policy(ctx context.Context) (*rules.Policy, error) {
 	read, err := a.readDecided(ctx)
 	return read.policy, err
 }
 
 // readDecided gives an empty ledger beside an error.
 func (a *Archive) readDecided(ctx context.Context) (*decided, error) {
-	empty := &decided{policy: schema.NewPolicy(nil)}
+	empty := &decided{policy: rules.NewPolicy(nil)}
 	last := cmp.Or(a.decided.Load(), empty)
 	// Read first, so that what the rows have beyond it shows as a change next time.
 	fresh := &decided{}
@@ -70,8 +71,8 @@ func (a *Archive) readDecided(ctx context.Context) (*decided, error) {
 	if err != nil {
 		return empty, fmt.Errorf("read the ledger: %w", err)
 	}
-	fresh.policy = schema.NewPolicy(fresh.decisions)
-	fresh.onDeletes = slices.DeleteFunc(slices.Clone(fresh.decisions), (*schema.Decision).InPolicy)
+	fresh.policy = rules.NewPolicy(fresh.decisions)
+	fresh.onDeletes = slices.DeleteFunc(slices.Clone(fresh.decisions), rules.InPolicy)
 	a.decided.Store(fresh)
 	return fresh, nil
 }

@@ -8,17 +8,18 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // Facts holds what is known of some messages, by mid.
-type Facts map[int64]*schema.Trace
+type Facts map[int64]*rules.MessageFacts
 
 // FactsOf gathers what a batch tells of its messages below a horizon.
 func FactsOf(batch *schema.Batch, horizon int64, partial bool) Facts {
 	known := Facts{}
-	of := func(mid int64) *schema.Trace {
+	of := func(mid int64) *rules.MessageFacts {
 		if known[mid] == nil {
-			known[mid] = &schema.Trace{Mid: mid, Partial: partial}
+			known[mid] = &rules.MessageFacts{Mid: mid, Partial: partial}
 		}
 		return known[mid]
 	}
@@ -35,7 +36,7 @@ func FactsOf(batch *schema.Batch, horizon int64, partial bool) Facts {
 	return known
 }
 
-func (known Facts) mids(wanted func(*schema.Trace) bool) (mids []int64) {
+func (known Facts) mids(wanted func(*rules.MessageFacts) bool) (mids []int64) {
 	for mid, facts := range known {
 		if mid != 0 && wanted(facts) {
 			mids = append(mids, mid)
@@ -45,11 +46,11 @@ func (known Facts) mids(wanted func(*schema.Trace) bool) (mids []int64) {
 }
 
 // CompleteFacts adds what the archive knows, as far as it can change a verdict.
-func (a *Archive) CompleteFacts(ctx context.Context, removals schema.Removals, known Facts) error {
+func (a *Archive) CompleteFacts(ctx context.Context, removals rules.Removals, known Facts) error {
 	if err := a.readNotes(ctx, removals, known); err != nil {
 		return err
 	}
-	heads, err := a.BodyHeads(ctx, known.mids(func(t *schema.Trace) bool { return t.Sender == "" }))
+	heads, err := a.BodyHeads(ctx, known.mids(func(t *rules.MessageFacts) bool { return t.Sender == "" }))
 	if err != nil {
 		return err
 	}
@@ -57,11 +58,11 @@ func (a *Archive) CompleteFacts(ctx context.Context, removals schema.Removals, k
 		known[mid].Learn(head)
 	}
 	learn := func(row *schema.Delivery, conv uint64) { known[row.Mid].LearnStoredRow(row, conv) }
-	unnamed := known.mids(func(t *schema.Trace) bool { return t.Conv == "" })
+	unnamed := known.mids(func(t *rules.MessageFacts) bool { return t.Conv == "" })
 	if err := a.EachTimelineRow(ctx, "mid IN wanted", learn, clickhouse.Keys("wanted", unnamed)); err != nil {
 		return err
 	}
-	exposed := known.mids(func(t *schema.Trace) bool { return removals.Exposed(*t) })
+	exposed := known.mids(func(t *rules.MessageFacts) bool { return removals.Exposed(*t) })
 	if len(removals.Readers) == 0 || len(exposed) == 0 {
 		return nil
 	}
@@ -79,8 +80,8 @@ func (a *Archive) CompleteFacts(ctx context.Context, removals schema.Removals, k
 // WithoutRemoved drops the stored bodies that retention or an erasure has
 // removed, and that only wait to leave the files. Each needs its mid, sender and
 // conversation. The archive is asked only about those that may be kept by a hold.
-func (a *Archive) WithoutRemoved(ctx context.Context, ledger *schema.Ledger, bodies []*schema.Body) ([]*schema.Body, error) {
-	removals := ledger.Removals(time.Now())
+func (a *Archive) WithoutRemoved(ctx context.Context, inForce *rules.Rules, bodies []*schema.Body) ([]*schema.Body, error) {
+	removals := inForce.Removals(time.Now())
 	known := FactsOf(&schema.Batch{Bodies: bodies}, removals.Horizon(), false)
 	if err := a.CompleteFacts(ctx, removals, known); err != nil {
 		return nil, fmt.Errorf("look for holds: %w", err)

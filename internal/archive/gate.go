@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // Every write passes this gate, so that no replay, copy or import stores again what
@@ -30,7 +31,7 @@ const (
 
 // gateRules is the ledger as a writer last read it.
 type gateRules struct {
-	schema.Removals
+	rules.Removals
 	horizon int64
 	read    time.Time
 }
@@ -119,7 +120,7 @@ func (a *Archive) dropRemoved(ctx context.Context, r *gateRules, batch *schema.B
 }
 
 // Without returns a copy of the batch that lacks the removed events.
-func (known Facts) Without(removals schema.Removals, batch *schema.Batch) *schema.Batch {
+func (known Facts) Without(removals rules.Removals, batch *schema.Batch) *schema.Batch {
 	gone := map[int64]bool{}
 	for mid, facts := range known {
 		gone[mid] = removals.Message(*facts)

@@ -10,17 +10,18 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
-// combined is a ledger with what it was built from.
+// combined is the rules with what they were built from.
 type combined struct {
 	decided  *decided
-	verdicts *schema.Verdicts
-	ledger   *schema.Ledger
+	verdicts *rules.Verdicts
+	inForce  *rules.Rules
 }
 
-// Ledger loads the operators' decisions and the sink's verdicts.
-func (a *Archive) Ledger(ctx context.Context) (*schema.Ledger, error) {
+// Rules loads the operators' decisions and the sink's verdicts.
+func (a *Archive) Rules(ctx context.Context) (*rules.Rules, error) {
 	var read *decided
 	var reading errgroup.Group
 	reading.Go(func() (err error) {
@@ -35,11 +36,11 @@ func (a *Archive) Ledger(ctx context.Context) (*schema.Ledger, error) {
 		return nil, err
 	}
 	if last := a.combined.Load(); last != nil && last.decided == read && last.verdicts == verdicts {
-		return last.ledger, nil
+		return last.inForce, nil
 	}
-	ledger := schema.NewLedger(read.onDeletes, verdicts).Under(read.policy)
-	a.combined.Store(&combined{read, verdicts, ledger})
-	return ledger, nil
+	inForce := rules.New(read.onDeletes, verdicts).Under(read.policy)
+	a.combined.Store(&combined{read, verdicts, inForce})
+	return inForce, nil
 }
 
 // Record adds decisions to the ledger.

@@ -57,7 +57,7 @@ func (a *Archive) LoggedThrough(ctx context.Context) (int64, error) {
 // CountHidden counts the rows that are hidden by deletes logged in a span of
 // Unix milliseconds. A recall's delete hides nothing, and is not counted.
 func (a *Archive) CountHidden(ctx context.Context, from, until int64) (int64, error) {
-	ledger, err := a.Ledger(ctx)
+	inForce, err := a.Rules(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -79,7 +79,7 @@ func (a *Archive) CountHidden(ctx context.Context, from, until int64) (int64, er
 	columns := []any{&mid, &version, &deletedAt}
 	err = a.Each(ctx, func(row clickhouse.Rows) error {
 		err := row.Scan(columns...)
-		if ledger.Hides(mid, version, deletedAt) {
+		if inForce.Hides(mid, version, deletedAt) {
 			count++
 		}
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // Note is what the events of a due message may need in order to be judged,
@@ -22,7 +23,7 @@ type Note struct {
 func (n Note) GetMid() int64 { return n.Mid }
 
 // Tell adds the note to what is known of its message.
-func (n Note) Tell(t *schema.Trace) {
+func (n Note) Tell(t *rules.MessageFacts) {
 	t.Conv = cmp.Or(t.Conv, n.Conv)
 	t.LearnErasure(n.ErasedAt)
 	t.SparedAt = max(t.SparedAt, n.SparedAt)
@@ -47,8 +48,8 @@ func (a *Archive) Notes(ctx context.Context, mids schema.MidRange, visit func(No
 }
 
 // readNotes asks only about the messages that a note can tell anything of.
-func (a *Archive) readNotes(ctx context.Context, removals schema.Removals, known Facts) error {
-	mids := known.mids(func(t *schema.Trace) bool { return t.Conv == "" || t.Sender == "" || removals.Exposed(*t) })
+func (a *Archive) readNotes(ctx context.Context, removals rules.Removals, known Facts) error {
+	mids := known.mids(func(t *rules.MessageFacts) bool { return t.Conv == "" || t.Sender == "" || removals.Exposed(*t) })
 	return clickhouse.EachWanted(ctx, a, mids, scanNote(func(note Note) error {
 		note.Tell(known[note.Mid])
 		return nil
@@ -56,7 +57,7 @@ func (a *Archive) readNotes(ctx context.Context, removals schema.Removals, known
 }
 
 // Notes returns the notes to store before any event of these messages is dropped.
-func (known Facts) Notes(removals schema.Removals) (notes []Note) {
+func (known Facts) Notes(removals rules.Removals) (notes []Note) {
 	for mid, facts := range known {
 		note := Note{Mid: mid}
 		if mid == 0 || !removals.Exposed(*facts) {

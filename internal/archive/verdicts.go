@@ -8,18 +8,20 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 // judged is the sink's verdicts as this process last read them.
 type judged struct {
 	fingerprint uint64
-	verdicts    *schema.Verdicts
+	verdicts    *rules.Verdicts
 }
 
 // verdicts reads the tables again only if they have changed.
-func (a *Archive) verdicts(ctx context.Context) (*schema.Verdicts, error) {
+func (a *Archive) verdicts(ctx context.Context) (*rules.Verdicts, error) {
 	// Read first, so that what the rows have beyond it shows as a change next time.
-	fresh := &judged{verdicts: new(schema.Verdicts)}
+	fresh := &judged{verdicts: new(rules.Verdicts)}
 	err := a.QueryRow(clickhouse.Polling(ctx), `SELECT sum(hash) FROM (SELECT cityHash64(first_version, last_version) AS hash FROM purges
 		UNION ALL SELECT cityHash64(first_version) FROM old_deletes WHERE several_messages
 		UNION ALL SELECT cityHash64(conv, version, newest_mid, partial) FROM clears)`).Scan(&fresh.fingerprint)
@@ -39,20 +41,20 @@ func (a *Archive) verdicts(ctx context.Context) (*schema.Verdicts, error) {
 	return fresh.verdicts, nil
 }
 
-func (a *Archive) readVerdicts(ctx context.Context, v *schema.Verdicts) (err error) {
+func (a *Archive) readVerdicts(ctx context.Context, v *rules.Verdicts) (err error) {
 	v.Purges, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, r *schema.VersionRange) error { return row.Scan(&r.First, &r.Last) },
 		"SELECT first_version, max(last_version) FROM purges GROUP BY first_version")
 	if err != nil {
 		return err
 	}
-	v.Transactions, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, t *schema.Transaction) error {
+	v.Transactions, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, t *rules.Transaction) error {
 		return row.Scan(&t.First, &t.Last, &t.NewestMid)
 	},
 		"SELECT first_version, last_version, newest_mid FROM old_deletes WHERE several_messages")
 	if err != nil {
 		return err
 	}
-	v.Clears, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, c *schema.Clear) error {
+	v.Clears, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, c *rules.Clear) error {
 		return row.Scan(&c.User, &c.Conv, &c.DeletedAt, &c.Version, &c.NewestMid, &c.Partial)
 	}, "SELECT user_id, conv, deleted_at, version, newest_mid, partial FROM clears FINAL")
 	return err
@@ -67,7 +69,7 @@ func (a *Archive) Judge(ctx context.Context, summaries []*schema.DeleteSummary) 
 	if err != nil {
 		return err
 	}
-	released := schema.NewReleases(decisions)
+	released := rules.NewReleases(decisions)
 	var evident, deliberate []*schema.DeleteSummary
 	for _, summary := range summaries {
 		switch {
@@ -126,7 +128,7 @@ func (a *Archive) AddDeliberate(ctx context.Context, summaries []*schema.DeleteS
 // It is 0 for several, if their rows were old or of several conversations.
 func subjectOf(s *schema.DeleteSummary) uint16 {
 	subject := s.Person
-	if schema.KindOf(s.Table) == schema.BodyTable || subject == 0 {
+	if wildfire.KindOf(s.Table) == wildfire.BodyTable || subject == 0 {
 		if s.SeveralMessages() && s.Old() || s.Wide() {
 			return 0
 		}
@@ -150,7 +152,7 @@ func (a *Archive) addDepartures(ctx context.Context, summaries []*schema.DeleteS
 	for _, s := range summaries {
 		d := departure{day: DayOf(s.At), version: s.LastVersion, newestMid: s.Newest.GetMid()}
 		switch {
-		case schema.KindOf(s.Table) == schema.BodyTable:
+		case wildfire.KindOf(s.Table) == wildfire.BodyTable:
 			continue
 		case s.KeptFrom != 0:
 			d.newestMid = s.KeptFrom - 1
@@ -170,14 +172,14 @@ func (a *Archive) addDepartures(ctx context.Context, summaries []*schema.DeleteS
 }
 
 // AddClears stores clears.
-func (a *Archive) AddClears(ctx context.Context, clears []schema.Clear) error {
+func (a *Archive) AddClears(ctx context.Context, clears []rules.Clear) error {
 	err := clickhouse.Insert(ctx, a, "clears", clears,
-		clickhouse.Col("user_id", func(c schema.Clear) string { return c.User }),
-		clickhouse.Col("conv", func(c schema.Clear) uint64 { return c.Conv }),
-		clickhouse.Col("deleted_at", func(c schema.Clear) int64 { return c.DeletedAt }),
-		clickhouse.Col("version", func(c schema.Clear) uint64 { return c.Version }),
-		clickhouse.Col("newest_mid", func(c schema.Clear) int64 { return c.NewestMid }),
-		clickhouse.Col("partial", func(c schema.Clear) bool { return c.Partial }))
+		clickhouse.Col("user_id", func(c rules.Clear) string { return c.User }),
+		clickhouse.Col("conv", func(c rules.Clear) uint64 { return c.Conv }),
+		clickhouse.Col("deleted_at", func(c rules.Clear) int64 { return c.DeletedAt }),
+		clickhouse.Col("version", func(c rules.Clear) uint64 { return c.Version }),
+		clickhouse.Col("newest_mid", func(c rules.Clear) int64 { return c.NewestMid }),
+		clickhouse.Col("partial", func(c rules.Clear) bool { return c.Partial }))
 	if err != nil || len(clears) == 0 {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func openFresh(t *testing.T) *archive.Archive {
@@ -37,7 +38,7 @@ func randomEvents(random *rand.Rand) (events []*schema.Batch) {
 			body := &schema.Body{Mid: mid, Version: next(), Sender: "alice", ConvTarget: "alice|bob", ContentType: 1, Data: []byte{byte(random.IntN(3))}}
 			switch random.IntN(6) {
 			case 0:
-				body.ContentType, body.Data = schema.RecallType, []byte("recall")
+				body.ContentType, body.Data = wildfire.RecallType, []byte("recall")
 			case 1:
 				body.DeletedAt, body.ContentType, body.Data = 1, 0, nil
 			}

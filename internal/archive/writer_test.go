@@ -15,13 +15,14 @@ import (
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/engine"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func groupRows(firstMid, rows int64) *schema.Batch {
 	batch := new(schema.Batch)
 	for mid := firstMid; mid < firstMid+rows; mid++ {
 		batch.Deliveries = append(batch.Deliveries,
-			&schema.Delivery{Mid: mid, Version: 1, User: "alice", ConvType: schema.Group, ConvTarget: "team", ShownTarget: "team"})
+			&schema.Delivery{Mid: mid, Version: 1, User: "alice", ConvType: wildfire.Group, ConvTarget: "team", ShownTarget: "team"})
 	}
 	return batch
 }

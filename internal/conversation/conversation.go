@@ -6,6 +6,7 @@ import (
 
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Name names a conversation, on all its lines, by at most one of its fields.
@@ -18,11 +19,11 @@ type Name struct {
 }
 
 // Kinds has the word for each type of conversation.
-var Kinds = map[int32]string{schema.Private: "chat", schema.Group: "group", schema.Chatroom: "chatroom", schema.Channel: "channel"}
+var Kinds = map[int32]string{wildfire.Private: "chat", wildfire.Group: "group", wildfire.Chatroom: "chatroom", wildfire.Channel: "channel"}
 
 // Parse returns the conversation, which has no target if none is named, or a *fault.Refusal.
 func (n Name) Parse() (named schema.Conversation, err error) {
-	for convType, target := range map[int32]string{schema.Private: n.Chat, schema.Group: n.Group, schema.Chatroom: n.Chatroom, schema.Channel: n.Channel} {
+	for convType, target := range map[int32]string{wildfire.Private: n.Chat, wildfire.Group: n.Group, wildfire.Chatroom: n.Chatroom, wildfire.Channel: n.Channel} {
 		switch {
 		case target == "":
 			continue
@@ -39,7 +40,7 @@ func (n Name) Parse() (named schema.Conversation, err error) {
 		if a == "" || b == "" || strings.Contains(b, ",") {
 			return named, fault.Refusef("name a chat by its two users, as alice,bob")
 		}
-		named.Target = schema.PairTarget(a, b)
+		named.Target = wildfire.PairTarget(a, b)
 	}
 	return named, nil
 }

@@ -10,6 +10,7 @@ import (
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/stage"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // A clear is found in the archive, since MongoDB's log does not say whose rows a
@@ -89,7 +90,7 @@ func readCandidates(ctx context.Context, store *archive.Archive, before int64) (
 }
 
 func decide(ctx context.Context, store *archive.Archive, candidates archive.ClearCandidates) error {
-	ledger, err := store.Ledger(ctx)
+	ledger, err := store.Rules(ctx)
 	if err != nil {
 		return err
 	}
@@ -99,7 +100,7 @@ func decide(ctx context.Context, store *archive.Archive, candidates archive.Clea
 	if err != nil {
 		return err
 	}
-	var clears []schema.Clear
+	var clears []rules.Clear
 	for _, c := range candidates {
 		// In MySQL, only a deliberate transaction of several messages can be one.
 		if !c.FromMongo && ledger.TransactionIn(c.Versions) == nil {

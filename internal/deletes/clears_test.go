@@ -12,6 +12,8 @@ import (
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 // story writes the events of an imagined source into a real archive.
@@ -37,7 +39,7 @@ func (s *story) next() uint64 {
 func (s *story) row(user, group string, age time.Duration) *schema.Delivery {
 	version := s.next()
 	return &schema.Delivery{
-		Mid: schema.FirstMid(s.now.Add(-age)) + int64(version%(1<<20)), Version: version, User: user, ConvType: schema.Group, ConvTarget: group, ShownTarget: group,
+		Mid: schema.FirstMid(s.now.Add(-age)) + int64(version%(1<<20)), Version: version, User: user, ConvType: wildfire.Group, ConvTarget: group, ShownTarget: group,
 	}
 }
 
@@ -58,16 +60,16 @@ func (s *story) atOnce() *story {
 	return s
 }
 
-func tableOf(user string) string { return schema.UserTable.Table(schema.TimelineShard(user)) }
+func tableOf(user string) string { return wildfire.UserTable.Table(wildfire.TimelineShard(user)) }
 
 func (s *story) write(batch *schema.Batch) { require.NoError(s.t, s.store.Write(s.t.Context(), batch)) }
 
 func (s *story) shown(rows ...*schema.Delivery) (shown []bool) {
 	require.NoError(s.t, FindClears(s.t.Context(), s.store, []archive.Progress{{ReadThrough: s.now.Add(time.Second).UnixMilli()}}))
-	ledger, err := s.store.Ledger(s.t.Context())
+	ledger, err := s.store.Rules(s.t.Context())
 	require.NoError(s.t, err)
 	for _, row := range rows {
-		shown = append(shown, ledger.Grant([]*schema.Delivery{row}, row.Conversation().Hash()) != schema.GrantsNothing)
+		shown = append(shown, ledger.Grant([]*schema.Delivery{row}, row.Conversation().Hash()) != rules.GrantsNothing)
 	}
 	return shown
 }
@@ -98,7 +100,7 @@ func TestClearsAreTheSameInAnyOrderOfArrival(t *testing.T) {
 	}
 	inChat := func(user, home string, age time.Duration) *schema.Delivery {
 		row := s.row(user, home, age)
-		row.ConvType, row.ShownTarget = schema.Private, "zed"
+		row.ConvType, row.ShownTarget = wildfire.Private, "zed"
 		return row
 	}
 
@@ -125,13 +127,13 @@ func TestClearsAreTheSameInAnyOrderOfArrival(t *testing.T) {
 		expect(true, purged(left))
 
 		// The only chat that is left, with multicasts in it, is cleared and no more.
-		pair := schema.PairTarget(user("e"), "zed")
+		pair := wildfire.PairTarget(user("e"), "zed")
 		expect(false, purged(inChat(user("e"), "zed|zed", 300*day)))
 		expect(true, purged(s.row(user("e"), "g", 300*day)))
 		remove(s, put(inChat(user("e"), pair, 2*day), inChat(user("e"), "zed|zed", day))...)
 
 		// A multicast that the clear missed stays.
-		pair = schema.PairTarget(user("f"), "zed")
+		pair = wildfire.PairTarget(user("f"), "zed")
 		expect(false, purged(inChat(user("f"), pair, 300*day)))
 		expect(true, put(inChat(user("f"), "zed|zed", 5*day))[0])
 		remove(s, put(inChat(user("f"), pair, 2*day), inChat(user("f"), pair, day))...)

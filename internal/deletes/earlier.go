@@ -10,6 +10,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 const (
@@ -30,7 +31,7 @@ func adoptEarlier(ctx context.Context, store *archive.Archive) error {
 	if err := adoptEmptiedTables(ctx, store); err != nil {
 		return err
 	}
-	ledger, err := store.Ledger(ctx)
+	ledger, err := store.Rules(ctx)
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ type barePurges struct {
 func readBarePurges(ctx context.Context, store *archive.Archive) (p barePurges, err error) {
 	p.ranges, err = clickhouse.Collect(ctx, store, func(row clickhouse.Rows, r *schema.VersionRange) error { return row.Scan(&r.First, &r.Last) },
 		"SELECT first_version, max(last_version) FROM purges GROUP BY first_version HAVING max(last_at) = 0 ORDER BY first_version")
-	p.ranges = schema.JoinRanges(p.ranges)
+	p.ranges = rules.JoinRanges(p.ranges)
 	p.found = make([]schema.DeleteSummary, len(p.ranges))
 	return p, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // State is what has been said of a purge.
@@ -43,7 +44,7 @@ type Purge struct {
 
 // List returns every purge, oldest first.
 func List(ctx context.Context, store *archive.Archive) ([]Purge, error) {
-	ledger, err := store.Ledger(ctx)
+	ledger, err := store.Rules(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +59,7 @@ func List(ctx context.Context, store *archive.Archive) ([]Purge, error) {
 	return list(ledger, evident, deliberate), nil
 }
 
-func list(ledger *schema.Ledger, evident, deliberate []sum) []Purge {
+func list(ledger *rules.Rules, evident, deliberate []sum) []Purge {
 	purges, evident := answered(ledger), unanswered(ledger, evident)
 	taken := map[string]bool{}
 	known := slices.Clone(evident)
@@ -102,9 +103,9 @@ func (p Purge) deletes() sum {
 }
 
 // answered gives each purge as its last answer has it.
-func answered(ledger *schema.Ledger) []Purge {
+func answered(ledger *rules.Rules) []Purge {
 	purges, seen := []Purge{}, map[string]bool{}
-	for _, d := range schema.OfKind(ledger.Answers(), schema.Decision_ACCEPT, schema.Decision_REJECT) {
+	for _, d := range rules.OfKind(ledger.Answers(), schema.Decision_ACCEPT, schema.Decision_REJECT) {
 		if seen[d.Answers] {
 			continue
 		}
@@ -119,7 +120,7 @@ func answered(ledger *schema.Ledger) []Purge {
 }
 
 // unanswered keeps what is left of evident purges outside the times that were answered for.
-func unanswered(ledger *schema.Ledger, evident []sum) []sum {
+func unanswered(ledger *rules.Rules, evident []sum) []sum {
 	left := slices.Clone(evident)
 	for _, answer := range ledger.Answers() {
 		if !answer.Evident {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 const day = 24 * time.Hour
@@ -63,9 +64,9 @@ func TestAcceptingShowsWhatWasListed(t *testing.T) {
 			after, age := time.Duration(random.IntN(3600_000))*time.Millisecond, time.Duration(3+random.IntN(60))*day
 			all = append(all, deleted(after, age, uint16(random.IntN(12))))
 		}
-		for _, p := range list(schema.NewLedger(nil, nil), nil, all) {
+		for _, p := range list(rules.New(nil, nil), nil, all) {
 			answer := p.Answer(schema.Decision_ACCEPT, time.Time{}, time.Time{}, time.Time{})
-			ledger := schema.NewLedger([]*schema.Decision{answer}, nil)
+			ledger := rules.New([]*schema.Decision{answer}, nil)
 			var shown uint64
 			for _, d := range all {
 				if !ledger.Hides(d.NewestMid, 1, d.FirstAt) {

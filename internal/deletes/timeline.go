@@ -6,6 +6,8 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 // deletes in order, and then every row that the owner has.
 type timeline struct {
 	owner      archive.Owner
-	ledger     *schema.Ledger
+	ledger     *rules.Rules
 	departures []departure
 	bursts     []*burst
 }
@@ -33,7 +35,7 @@ type departure struct {
 
 // burst is the owner's part of a transaction, or in MongoDB of a deleteMany.
 type burst struct {
-	transaction *schema.Transaction
+	transaction *rules.Transaction
 	versions    schema.VersionRange
 	lastAt      int64
 	// convs is by the hash of the conversation that the owner sees.
@@ -48,10 +50,10 @@ type taken struct {
 	left, leftShown bool
 }
 
-func newTimeline(owner archive.Owner, ledger *schema.Ledger, departures []departure) *timeline {
-	table := schema.UserTable.Table(schema.TimelineShard(owner.User))
+func newTimeline(owner archive.Owner, ledger *rules.Rules, departures []departure) *timeline {
+	table := wildfire.UserTable.Table(wildfire.TimelineShard(owner.User))
 	if owner.User == "" {
-		table = schema.GroupTable.Table(schema.TimelineShard(owner.SuperGroup))
+		table = wildfire.GroupTable.Table(wildfire.TimelineShard(owner.SuperGroup))
 	}
 	elsewhere := func(d departure) bool { return d.table != "" && d.table != table }
 	return &timeline{owner: owner, ledger: ledger, departures: slices.DeleteFunc(slices.Clone(departures), elsewhere)}
@@ -74,7 +76,7 @@ func (t *timeline) addDelete(row *schema.Delivery, _ uint64) {
 	b.whole.add(row.Mid)
 }
 
-func (b *burst) goesOn(transaction *schema.Transaction, at int64) bool {
+func (b *burst) goesOn(transaction *rules.Transaction, at int64) bool {
 	return transaction == b.transaction && (transaction != nil || at-b.lastAt <= burstPause.Milliseconds())
 }
 
@@ -115,7 +117,7 @@ func (t *timeline) outlived(row *schema.Delivery, b *burst) bool {
 		return row.Version > b.versions.Last && age > 0
 	case row.Version > b.versions.Last && age < surelyWritten, row.Version == schema.ImportedVersion:
 		return false
-	case row.Mid < schema.FirstMid(time.UnixMilli(b.lastAt).AddDate(0, -schema.WildfireKeepsMonths, 0)):
+	case row.Mid < schema.FirstMid(time.UnixMilli(b.lastAt).AddDate(0, -wildfire.KeepsMonths, 0)):
 		return false
 	case row.RowRef != 0 && t.ledger.Released(row.Mid, b.lastAt):
 		// The deletes of a released purge of MongoDB are not looked up.
@@ -128,7 +130,7 @@ func (t *timeline) outlived(row *schema.Delivery, b *burst) bool {
 	})
 }
 
-func (t *timeline) clears() (clears []schema.Clear) {
+func (t *timeline) clears() (clears []rules.Clear) {
 	for _, b := range t.bursts {
 		parts := b.convs
 		if destroyed := t.owner.User != "" && len(b.convs) > 1 && !b.whole.left; destroyed {
@@ -136,7 +138,7 @@ func (t *timeline) clears() (clears []schema.Clear) {
 		}
 		for conv, part := range parts {
 			if part.several() && !part.left {
-				clears = append(clears, schema.Clear{
+				clears = append(clears, rules.Clear{
 					User: t.owner.User, Conv: conv, NewestMid: part.newest, Version: b.versions.Last, DeletedAt: b.lastAt, Partial: part.leftShown,
 				})
 			}

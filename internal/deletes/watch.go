@@ -13,6 +13,7 @@ import (
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // suspectedKey holds the suspected purges as JSON, so that health need not work them out.
@@ -72,7 +73,7 @@ func enterEvident(ctx context.Context, store *archive.Archive, purges []Purge) e
 		return err
 	}
 	entered := map[string]bool{}
-	for _, d := range schema.OfKind(decisions, schema.Decision_PURGE) {
+	for _, d := range rules.OfKind(decisions, schema.Decision_PURGE) {
 		entered[d.Id] = true
 	}
 	var entries []*schema.Decision

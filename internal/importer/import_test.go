@@ -14,7 +14,9 @@ import (
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/originaltest"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 type fixture struct {
@@ -55,7 +57,7 @@ func lines(t *testing.T, a clickhouse.Reader, columns, from string) (found []str
 }
 
 func payload(contentType int32, text string) []byte {
-	data, _ := (&schema.MessageContent{Type: contentType, SearchableContent: text}).MarshalVT()
+	data, _ := (&wildfire.MessageContent{Type: contentType, SearchableContent: text}).MarshalVT()
 	return data
 }
 
@@ -63,14 +65,14 @@ func TestEveryFormOfTargetInTheFirstSchema(t *testing.T) {
 	f := newFixture(t, true)
 	masked := payload(1, "masked")
 	for i := range masked {
-		masked[i] ^= schema.XORMask
+		masked[i] ^= wildfire.XORMask
 	}
 	for mid, target := range map[int64]string{1: "alice|bob", 2: "bob", 3: "alice|alice", 4: "", 5: ""} {
 		f.old.Insert(
 			originaltest.Row{Mid: mid, User: "alice", Sender: "alice", Target: target, Data: masked},
 			originaltest.Row{Mid: mid, User: "bob", Sender: "alice", Target: target, Data: masked})
 	}
-	fromSource := &schema.Body{Mid: 4, Version: 9, ConvType: schema.Group, ConvTarget: "team", Sender: "alice", ContentType: 1, Data: payload(1, "masked")}
+	fromSource := &schema.Body{Mid: 4, Version: 9, ConvType: wildfire.Group, ConvTarget: "team", Sender: "alice", ContentType: 1, Data: payload(1, "masked")}
 	require.NoError(t, f.Into.Write(t.Context(), &schema.Batch{Bodies: []*schema.Body{fromSource}}))
 
 	require.Equal(t, Summary{Rows: 10, NewBodies: 5, Unplaced: 2}, f.run())
@@ -116,7 +118,7 @@ func TestBadRowsAreKeptOnce(t *testing.T) {
 
 func TestABodyThatASweepMayDeleteIsWrittenAgain(t *testing.T) {
 	f := newFixture(t, false)
-	f.old.Insert(originaltest.Row{Mid: schema.NewMid(time.Now().Add(-time.Hour), 1, 1), User: "bob", Sender: "alice", Target: "alice|bob", Data: payload(1, "held")})
+	f.old.Insert(originaltest.Row{Mid: wildfiretest.NewMid(time.Now().Add(-time.Hour), 1, 1), User: "bob", Sender: "alice", Target: "alice|bob", Data: payload(1, "held")})
 	require.Equal(t, 1, f.run().NewBodies)
 	now := time.Now().UnixMilli()
 	require.NoError(t, f.Into.Record(t.Context(),
@@ -144,13 +146,13 @@ func TestInterruptedImportsEqualTheOriginal(t *testing.T) {
 	for i := range messages {
 		text, from, to := fmt.Sprint("text ", i), users[random.IntN(len(users))], users[random.IntN(len(users))]
 		row := originaltest.Row{
-			Mid: schema.NewMid(time.Now().Add(-time.Duration(i)*1001*time.Second), 1, i), Sender: from, Line: random.Uint32N(2),
-			ContentType: 1, Data: payload(1, text), Key: &text, Type: schema.Group, Target: "群",
+			Mid: wildfiretest.NewMid(time.Now().Add(-time.Duration(i)*1001*time.Second), 1, i), Sender: from, Line: random.Uint32N(2),
+			ContentType: 1, Data: payload(1, text), Key: &text, Type: wildfire.Group, Target: "群",
 		}
 		readers := users
 		switch random.IntN(3) {
 		case 0:
-			row.Type, row.Target, readers = schema.Private, schema.PairTarget(from, to), []string{from, to}
+			row.Type, row.Target, readers = wildfire.Private, wildfire.PairTarget(from, to), []string{from, to}
 		case 1:
 			row.Super, readers = true, []string{""}
 		}

@@ -18,6 +18,7 @@ import (
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/verify"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 var ledgers = flag.Uint64("ledgers", 2, "how many ledgers of 150 random stories to play on ClickHouse")
@@ -30,7 +31,7 @@ func openArchive(t testing.TB, url string) *archive.Archive {
 	return store
 }
 
-func removalsOf(t *testing.T, store *archive.Archive) schema.Removals {
+func removalsOf(t *testing.T, store *archive.Archive) rules.Removals {
 	t.Helper()
 	policy, err := store.Policy(t.Context())
 	require.NoError(t, err)
@@ -121,12 +122,12 @@ func ledgerOfStories(random *rand.Rand, count int) (all story) {
 		s := newStory(random, stage{number: number, now: now, general: number == 0}, 12, storyMoments)
 		all.messages, all.decisions = append(all.messages, s.messages...), append(all.decisions, s.decisions...)
 	}
-	all.decisions = schema.InOrder(all.decisions)
+	all.decisions = rules.InOrder(all.decisions)
 	return all
 }
 
 // staying is what the Go rule leaves of some stored things.
-func (s story) staying(removals schema.Removals, stored []string, noted map[int64]schema.Trace) (keys []string) {
+func (s story) staying(removals rules.Removals, stored []string, noted map[int64]rules.MessageFacts) (keys []string) {
 	has := func(key string) bool {
 		_, found := slices.BinarySearch(stored, key)
 		return found
@@ -191,7 +192,7 @@ func play(t *testing.T, seed uint64, stories int, liveURL, rebuiltURL string) {
 	s := ledgerOfStories(random, stories)
 	events := s.events(random)
 
-	live, noted := openArchive(t, liveURL), map[int64]schema.Trace{}
+	live, noted := openArchive(t, liveURL), map[int64]rules.MessageFacts{}
 	write(t, live, events)
 	want := stored(t, live)
 	for some := range slices.Chunk(s.decisions, len(s.decisions)/3+1) {

@@ -10,6 +10,7 @@ import (
 	"wfarchive/internal/deletes"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // AcceptPurge says that a purge was one, so that its deletes hide nothing.
@@ -134,12 +135,12 @@ func (s Service) Revoke(ctx context.Context, r Request) (*Outcome, error) {
 		return nil, err
 	}
 	decision.Lifts = strings.TrimSpace(r.ID)
-	revocable := schema.OfKind(made, schema.Decision_RELEASE, schema.Decision_UNHIDE, schema.Decision_HIDE)
+	revocable := rules.OfKind(made, schema.Decision_RELEASE, schema.Decision_UNHIDE, schema.Decision_HIDE)
 	i := slices.IndexFunc(revocable, func(d *schema.Decision) bool { return d.Id == decision.Lifts })
 	switch {
 	case i < 0 || decision.User+decision.Conversation != "":
 		return nil, fault.Refusef("name a release, an unhide or a hide by its id, from `wfarchive ledger`; a purge is answered with `wfarchive deletes`")
-	case schema.RevokedAt(made)[decision.Lifts] != 0:
+	case rules.RevokedAt(made)[decision.Lifts] != 0:
 		return nil, fault.Refusef("%s is already revoked", decision.Lifts)
 	}
 	// Deletes are dated by the source's clock.
@@ -155,7 +156,7 @@ func (s Service) Revoke(ctx context.Context, r Request) (*Outcome, error) {
 
 // decideOnDeletes dates a decision after every earlier answer, since the last one counts.
 func (s Service) decideOnDeletes(ctx context.Context, decision *schema.Decision) (*Outcome, error) {
-	ledger, err := s.Archive.Ledger(ctx)
+	ledger, err := s.Archive.Rules(ctx)
 	if err != nil {
 		return nil, err
 	}

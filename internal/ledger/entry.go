@@ -9,6 +9,7 @@ import (
 
 	"wfarchive/internal/conversation"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // Entry is a decision as people read it.
@@ -43,7 +44,7 @@ func entryOf(d *schema.Decision) Entry {
 
 func entriesOf(decisions []*schema.Decision) []Entry {
 	entries := []Entry{}
-	for _, decision := range schema.InOrder(decisions) {
+	for _, decision := range rules.InOrder(decisions) {
 		entries = append(entries, entryOf(decision))
 	}
 	return entries

@@ -16,6 +16,7 @@ import (
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/progress"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 	"wfarchive/sink"
 )
 
@@ -39,12 +40,12 @@ func TestALateHoldKeepsWhatIsStillThereForAuditorsAlone(t *testing.T) {
 	mid := late.Bodies[0].Mid
 	require.Equal(t, []string{bodyKey(mid), rowKey(mid, "bob")}, stored(t, store))
 
-	rules, err := store.Ledger(t.Context())
+	inForce, err := store.Rules(t.Context())
 	require.NoError(t, err)
-	audited, err := store.WithoutRemoved(t.Context(), rules, late.Bodies)
+	audited, err := store.WithoutRemoved(t.Context(), inForce, late.Bodies)
 	require.NoError(t, err)
 	require.Len(t, audited, 1)
-	require.True(t, removalsOf(t, store).RowLapsed(late.Deliveries[1], schema.Trace{}), "bob sees it again")
+	require.True(t, removalsOf(t, store).RowLapsed(late.Deliveries[1], rules.MessageFacts{}), "bob sees it again")
 
 	require.Equal(t, removal.Tally{Messages: 1, TimelineRows: 1}, decide(t, service, ledger.Service.LiftHold, ledger.Request{User: "bob"}).Removes)
 	sweep(t, store, true)

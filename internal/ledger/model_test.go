@@ -10,7 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 const day = 24 * time.Hour
@@ -71,16 +74,16 @@ func newStory(random *rand.Rand, on stage, messages, decisions int) story {
 	}
 	age := func() time.Duration { return time.Duration(random.IntN(8))*day + day/2 }
 	for i := range messages {
-		m := message{mid: schema.NewMid(now.Add(-age()-time.Duration(on.number)*time.Millisecond), 1, i), sender: pick(random, users)}
+		m := message{mid: wildfiretest.NewMid(now.Add(-age()-time.Duration(on.number)*time.Millisecond), 1, i), sender: pick(random, users)}
 		switch peer, line := pick(random, users), random.Int32N(2); random.IntN(6) {
 		case 0:
-			m.home, m.readers = schema.Conversation{Type: schema.Group, Target: name("g2-")}, []string{""}
+			m.home, m.readers = schema.Conversation{Type: wildfire.Group, Target: name("g2-")}, []string{""}
 		case 1, 2:
-			m.home, m.readers = schema.Conversation{Type: schema.Group, Line: line, Target: name("g1-")}, []string{m.sender, peer, pick(random, users)}
+			m.home, m.readers = schema.Conversation{Type: wildfire.Group, Line: line, Target: name("g1-")}, []string{m.sender, peer, pick(random, users)}
 		case 3:
-			m.home, m.readers = schema.ConversationOf(m.sender, schema.Private, m.sender, line), []string{m.sender, peer, pick(random, users)}
+			m.home, m.readers = schema.ConversationOf(m.sender, wildfire.Private, m.sender, line), []string{m.sender, peer, pick(random, users)}
 		default:
-			m.home, m.readers = schema.ConversationOf(m.sender, schema.Private, peer, line), []string{m.sender, peer}
+			m.home, m.readers = schema.ConversationOf(m.sender, wildfire.Private, peer, line), []string{m.sender, peer}
 		}
 		slices.Sort(m.readers)
 		m.readers = slices.Compact(m.readers)
@@ -189,8 +192,8 @@ func (s story) survivors() (shown, kept []string) {
 }
 
 // trace is all that there is to know of a message.
-func (m message) trace() schema.Trace {
-	t := schema.Trace{Mid: m.mid}
+func (m message) trace() rules.MessageFacts {
+	t := rules.MessageFacts{Mid: m.mid}
 	t.Learn(m.body(1, ""))
 	for _, user := range m.readers {
 		t.LearnRow(m.row(user))
@@ -199,7 +202,7 @@ func (m message) trace() schema.Trace {
 }
 
 // passing lists the bodies and rows that two verdicts let stand.
-func (s story) passing(message func(schema.Trace) bool, row func(*schema.Delivery, schema.Trace) bool) (keys []string) {
+func (s story) passing(message func(rules.MessageFacts) bool, row func(*schema.Delivery, rules.MessageFacts) bool) (keys []string) {
 	for _, m := range s.messages {
 		t := m.trace()
 		if !message(t) {
@@ -225,13 +228,13 @@ func TestVerdictsFollowTheStoryHoweverDecisionsAreListed(t *testing.T) {
 	for seed := range uint64(1500) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		s := newStory(random, stage{now: time.Now(), general: true}, 20, 1+random.IntN(storyMoments))
-		removals := schema.NewPolicy(shuffled(random, s.decisions)).At(time.Now())
+		removals := rules.NewPolicy(shuffled(random, s.decisions)).At(time.Now())
 		shown, kept := s.survivors()
 		require.Equal(t, shown, s.passing(removals.MessageLapsed, removals.RowLapsed), "seed %d: %v", seed, s.decisions)
 		require.Equal(t, kept, s.passing(removals.Message, removals.Row), "seed %d: %v", seed, s.decisions)
 		require.Subset(t, kept, shown, "seed %d: something goes that a user may still see", seed)
 		for _, m := range s.messages {
-			early := schema.Trace{Mid: m.mid, Sender: m.sender, Partial: true}
+			early := rules.MessageFacts{Mid: m.mid, Sender: m.sender, Partial: true}
 			if random.IntN(2) == 0 {
 				early.Learn(m.body(1, ""))
 			}

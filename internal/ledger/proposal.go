@@ -8,6 +8,7 @@ import (
 	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // maxSkew is how far the two clocks may differ when they bound an erasure.
@@ -17,7 +18,7 @@ const maxSkew = time.Minute
 type proposal struct {
 	Outcome
 	decision      *schema.Decision
-	before, after *schema.Policy
+	before, after *rules.Policy
 }
 
 func (s Service) propose(ctx context.Context, decision *schema.Decision) (*proposal, error) {
@@ -29,7 +30,7 @@ func (s Service) propose(ctx context.Context, decision *schema.Decision) (*propo
 }
 
 // date puts a decision after those already made, whose policy it returns.
-func (s Service) date(ctx context.Context, decision *schema.Decision) (*schema.Policy, error) {
+func (s Service) date(ctx context.Context, decision *schema.Decision) (*rules.Policy, error) {
 	made, err := s.Archive.Policy(ctx)
 	if err != nil {
 		return nil, err

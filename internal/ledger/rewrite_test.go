@@ -10,8 +10,10 @@ import (
 
 	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/internal/ledger"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func TestASweepWaitsForTheRewriteOfOneThatWasCutShort(t *testing.T) {
@@ -42,7 +44,7 @@ func TestAHoldOutranksALargeErasure(t *testing.T) {
 	service := newService(t, testenv.ClickHouse(t))
 	batch, began := chat("ann", "cy", day, "held"), time.Now().Add(-2*day)
 	for n := range 26_000 {
-		m := message{mid: schema.NewMid(began, 1, n), sender: "ann", home: schema.ConversationOf("ann", schema.Private, "bob", 0)}
+		m := message{mid: wildfiretest.NewMid(began, 1, n), sender: "ann", home: schema.ConversationOf("ann", wildfire.Private, "bob", 0)}
 		batch.Bodies = append(batch.Bodies, m.body(1, "erased"))
 	}
 	require.NoError(t, service.Archive.Write(t.Context(), batch))

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 var errDamaged = errors.New("it is not a whole decision")
@@ -24,7 +25,7 @@ var errDamaged = errors.New("it is not a whole decision")
 // SavedEntries gives the decisions in order, in the form that ParseLedger reads back.
 func SavedEntries(decisions []*schema.Decision) ([]Entry, error) {
 	entries := []Entry{}
-	for _, decision := range schema.InOrder(decisions) {
+	for _, decision := range rules.InOrder(decisions) {
 		stored, err := protojson.Marshal(decision)
 		if err != nil {
 			return nil, fmt.Errorf("encode decision %s: %w", decision.Id, err)

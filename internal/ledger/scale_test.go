@@ -74,7 +74,7 @@ var workloads = map[string]func(context.Context, ledger.Service) error{
 		return err
 	},
 	"ledger": func(ctx context.Context, service ledger.Service) error {
-		_, err := service.Archive.Ledger(ctx)
+		_, err := service.Archive.Rules(ctx)
 		return err
 	},
 	"write": func(ctx context.Context, service ledger.Service) error {

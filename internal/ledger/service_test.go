@@ -17,10 +17,12 @@ import (
 	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/conversation"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func newService(t testing.TB, url string) ledger.Service {
@@ -29,7 +31,7 @@ func newService(t testing.TB, url string) ledger.Service {
 
 // chat is a private message of some age, with both its rows.
 func chat(from, to string, age time.Duration, text string) *schema.Batch {
-	m := message{mid: schema.NewMid(time.Now().Add(-age), 1, len(text)), sender: from, home: schema.ConversationOf(from, schema.Private, to, 0)}
+	m := message{mid: wildfiretest.NewMid(time.Now().Add(-age), 1, len(text)), sender: from, home: schema.ConversationOf(from, wildfire.Private, to, 0)}
 	return &schema.Batch{Format: schema.Format, Bodies: []*schema.Body{m.body(1, text)}, Deliveries: []*schema.Delivery{m.row(from), m.row(to)}}
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 // Difference is a source row that the archive lacks or has wrong.
@@ -68,7 +70,7 @@ func (m *message) stores(body *schema.Body) bool {
 
 // comparer judges messages as readers would see them.
 type comparer struct {
-	ledger *schema.Ledger
+	ledger *rules.Rules
 	// minVersion is a version that every later change in the source exceeds.
 	minVersion uint64
 	summary    *Summary
@@ -118,7 +120,7 @@ func (c *comparer) compareBody(m *message) {
 	} else {
 		got := m.storedBodies[slices.IndexFunc(m.storedBodies, func(b BodyFingerprint) bool { return b.Body == current })]
 		sameContent := got.DataHash == want.ContentHash()
-		recalled := schema.IsPlaceholder(got.ContentType) && !schema.IsPlaceholder(want.ContentType)
+		recalled := wildfire.IsPlaceholder(got.ContentType) && !wildfire.IsPlaceholder(want.ContentType)
 		if recalled && !sameContent {
 			// The original's write overtook its recall in the source.
 			difference.Missing = !m.stores(want)
@@ -209,7 +211,7 @@ func (c *comparer) rowMismatch(want *schema.Delivery, got TimelineFingerprint, r
 
 func describe(row *schema.Delivery) string {
 	kind := "timeline row"
-	if schema.IsPlaceholder(row.ContentType) {
+	if wildfire.IsPlaceholder(row.ContentType) {
 		kind = "recall row"
 	}
 	if row.SuperGroup {

@@ -6,24 +6,26 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 func TestEachSourceRowMeetsItsOwnStoredRow(t *testing.T) {
 	row := func(user, shown string, contentType int32) *schema.Delivery {
-		return &schema.Delivery{Mid: 1, User: user, ConvType: schema.Group, ConvTarget: shown, ShownTarget: shown, ContentType: contentType}
+		return &schema.Delivery{Mid: 1, User: user, ConvType: wildfire.Group, ConvTarget: shown, ShownTarget: shown, ContentType: contentType}
 	}
 	stored := func(row *schema.Delivery, version uint64, deletedAt int64) TimelineFingerprint {
 		row = row.CloneVT()
 		row.Version, row.DeletedAt = version, deletedAt
 		return TimelineFingerprint{Delivery: row, Conv: row.Conversation().Hash()}
 	}
-	bob, recall, elsewhere, pending := row("bob", "team", 1), row("bob", "team", schema.RecallType), row("bob", "club", 1), row("bob", "", 1)
+	bob, recall, elsewhere, pending := row("bob", "team", 1), row("bob", "team", wildfire.RecallType), row("bob", "club", 1), row("bob", "", 1)
 	type (
 		source   = []*schema.Delivery
 		archived = []TimelineFingerprint
 	)
 	var found []string
-	c := comparer{ledger: schema.NewLedger(nil, nil), differ: func(d Difference) { found = append(found, d.Row+" "+d.Detail) }}
+	c := comparer{ledger: rules.New(nil, nil), differ: func(d Difference) { found = append(found, d.Row+" "+d.Detail) }}
 	const missing, hidden = `timeline row of user "bob" `, `timeline row of user "bob" being hidden`
 	for name, test := range map[string]struct {
 		source       source

@@ -33,7 +33,7 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 	// A note is stored before its message goes, so it is read after.
 	notes := pull(ctx, span, v.Archive.Notes)
 	defer notes.stop()
-	ledger, err := v.Archive.Ledger(ctx)
+	ledger, err := v.Archive.Rules(ctx)
 	if err != nil {
 		return err
 	}

@@ -4,17 +4,18 @@ import (
 	"slices"
 
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // remover keeps what retention and erasure have removed out of the comparison.
 // That includes what a later hold covers, which may be gone by then.
 type remover struct {
-	schema.Removals
+	rules.Removals
 	horizon int64
 	summary *Summary
 }
 
-func newRemover(removals schema.Removals, summary *Summary) remover {
+func newRemover(removals rules.Removals, summary *Summary) remover {
 	return remover{removals, removals.Horizon(), summary}
 }
 
@@ -23,7 +24,7 @@ func (r remover) setAside(mid int64, m *message) {
 	if mid >= r.horizon || r.horizon == 0 {
 		return
 	}
-	facts := schema.Trace{Mid: mid}
+	facts := rules.MessageFacts{Mid: mid}
 	for _, body := range m.bodies {
 		facts.Learn(body)
 	}

@@ -1,6 +1,9 @@
 package verify
 
-import "wfarchive/schema"
+import (
+	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
+)
 
 // rowKey tells apart the rows that one user has under one mid.
 type rowKey struct {
@@ -10,7 +13,7 @@ type rowKey struct {
 }
 
 func keyOf(row *schema.Delivery) rowKey {
-	key := rowKey{placeholder: schema.IsPlaceholder(row.ContentType)}
+	key := rowKey{placeholder: wildfire.IsPlaceholder(row.ContentType)}
 	if row.Resolved() {
 		key.shown = schema.Conversation{Type: row.ConvType, Line: row.ConvLine, Target: row.ShownTarget}
 	}

@@ -17,9 +17,11 @@ import (
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/conversation"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/internal/fault"
 	"wfarchive/query/auditor"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 var began = time.Date(2025, 3, 1, 0, 0, 0, 0, time.UTC)
@@ -34,9 +36,9 @@ func readerOf(t testing.TB, url string) *auditor.Reader {
 }
 
 func body(n int, group, text string) *schema.Body {
-	data, _ := (&schema.MessageContent{Type: auditor.TextType, SearchableContent: text}).MarshalVT()
+	data, _ := (&wildfire.MessageContent{Type: auditor.TextType, SearchableContent: text}).MarshalVT()
 	return &schema.Body{
-		Mid: schema.NewMid(began.Add(time.Duration(n)*time.Second), 0, 0), Version: 1, ConvType: schema.Group, ConvTarget: group,
+		Mid: wildfiretest.NewMid(began.Add(time.Duration(n)*time.Second), 0, 0), Version: 1, ConvType: wildfire.Group, ConvTarget: group,
 		Sender: "alice", ContentType: auditor.TextType, Data: data, SearchableKey: text,
 	}
 }
@@ -161,7 +163,7 @@ func TestRemovedMessagesShowNowhereBeforeTheSweep(t *testing.T) {
 		}
 		batch.Bodies = append(batch.Bodies, b)
 		for _, user := range []string{"alice", "bob"} {
-			batch.Deliveries = append(batch.Deliveries, &schema.Delivery{Mid: b.Mid, Version: 1, ConvType: schema.Group, ConvTarget: "g", ShownTarget: "g", User: user})
+			batch.Deliveries = append(batch.Deliveries, &schema.Delivery{Mid: b.Mid, Version: 1, ConvType: wildfire.Group, ConvTarget: "g", ShownTarget: "g", User: user})
 		}
 	}
 	require.NoError(t, r.Archive.Write(t.Context(), batch))
@@ -173,7 +175,7 @@ func TestRemovedMessagesShowNowhereBeforeTheSweep(t *testing.T) {
 	require.Equal(t, kept, paged(t, r, auditor.Search{Query: auditor.Query{Words: "hello"}, Limit: 1}))
 	require.Len(t, walked(t, r, auditor.Query{User: "bob"}), 2)
 	require.Empty(t, walked(t, r, auditor.Query{User: "alice"}))
-	around, err := r.Around(t.Context(), auditor.Around{ConvType: schema.Group, ConvTarget: "g", Mid: auditor.Mid(batch.Bodies[50].Mid)})
+	around, err := r.Around(t.Context(), auditor.Around{ConvType: wildfire.Group, ConvTarget: "g", Mid: auditor.Mid(batch.Bodies[50].Mid)})
 	require.NoError(t, err)
 	require.Len(t, around.Messages, 2)
 }
@@ -196,7 +198,7 @@ func pagePerson(t *testing.T, r *auditor.Reader) {
 		}
 		if received {
 			batch.Deliveries = append(batch.Deliveries, &schema.Delivery{
-				Mid: b.Mid, Version: 1, ConvType: schema.Group, ConvTarget: b.ConvTarget, ShownTarget: b.ConvTarget, User: "bob",
+				Mid: b.Mid, Version: 1, ConvType: wildfire.Group, ConvTarget: b.ConvTarget, ShownTarget: b.ConvTarget, User: "bob",
 			})
 		}
 		if bodyLost {

@@ -12,6 +12,7 @@ import (
 	"wfarchive/internal/clickhouse"
 	"wfarchive/query/history"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -167,7 +168,7 @@ func (s *Selection) measure(ctx context.Context, rows keyed) (map[int64]extent, 
 	extents := map[int64]extent{}
 	count := func(identity, further string) error {
 		query := fmt.Sprintf(`SELECT mid, uniqExactIf(%[1]s, deleted_at = 0), uniqExactIf(%[1]s, deleted_at = 0 AND content_type NOT IN (%d, %d)),
-			sum(%[4]s), max(%[4]s)%s GROUP BY mid`, identity, schema.RecallType, schema.DeleteType, history.BodyBytes, rows.from(further))
+			sum(%[4]s), max(%[4]s)%s GROUP BY mid`, identity, wildfire.RecallType, wildfire.DeleteType, history.BodyBytes, rows.from(further))
 		return s.reader.each(ctx, query, largeRead, func(row clickhouse.Rows) error {
 			var mid int64
 			var e extent

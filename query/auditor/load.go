@@ -11,6 +11,8 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 // load reads and judges candidates in batches, and gives by mid those that are
@@ -51,7 +53,7 @@ func hasRun(keys []Key, count int) bool {
 }
 
 func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, error) {
-	ledger, err := s.reader.Archive.Ledger(ctx)
+	ledger, err := s.reader.Archive.Rules(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -89,25 +91,25 @@ func rowOf(m *Message, user string) *schema.Delivery {
 }
 
 // concernsUser drops what only a removed timeline row, or a membership as old, ties to the user.
-func (s *Selection) concernsUser(removals schema.Removals, m *Message) bool {
+func (s *Selection) concernsUser(removals rules.Removals, m *Message) bool {
 	switch {
 	case s.user == "" || s.direction == Sent:
 		return true
 	case m.SenderID == s.user:
 		return s.direction != Received
 	default:
-		return !removals.Row(rowOf(m, s.user), schema.Trace{})
+		return !removals.Row(rowOf(m, s.user), rules.MessageFacts{})
 	}
 }
 
 // showsInChat does the same for a body that is kept outside the chat that was asked for.
-func (s *Selection) showsInChat(removals schema.Removals, m *Message) bool {
+func (s *Selection) showsInChat(removals rules.Removals, m *Message) bool {
 	a, b, isChat := schema.ChatUsers(s.conversation.Name())
 	if !isChat || m.conversation().Name() == s.conversation.Name() {
 		return true
 	}
 	stands := func(user, peer string) bool {
-		return user != m.SenderID && !removals.Row(&schema.Delivery{Mid: m.Mid, User: user, ShownTarget: peer}, schema.Trace{})
+		return user != m.SenderID && !removals.Row(&schema.Delivery{Mid: m.Mid, User: user, ShownTarget: peer}, rules.MessageFacts{})
 	}
 	return stands(a, b) || stands(b, a)
 }
@@ -122,7 +124,7 @@ func (s *Selection) rowsOf(messages map[int64]*Message) string {
 	timelines, seen := map[string]bool{}, map[exchange]bool{}
 	for _, m := range messages {
 		between := exchange{m.conversation(), m.SenderID}
-		if m.ConvType != schema.Private {
+		if m.ConvType != wildfire.Private {
 			between.sender = ""
 		}
 		if seen[between] {
@@ -144,7 +146,7 @@ func (s *Selection) rowsOf(messages map[int64]*Message) string {
 }
 
 // possiblyHidden picks the messages whose timeline rows are worth reading.
-func (s *Selection) possiblyHidden(ctx context.Context, ledger *schema.Ledger, messages map[int64]*Message) (map[int64]*Message, error) {
+func (s *Selection) possiblyHidden(ctx context.Context, ledger *rules.Rules, messages map[int64]*Message) (map[int64]*Message, error) {
 	if ledger.HidesUndeleted() {
 		return messages, nil
 	}
@@ -159,7 +161,7 @@ func (s *Selection) possiblyHidden(ctx context.Context, ledger *schema.Ledger, m
 	return deleted, err
 }
 
-func (s *Selection) markHidden(ctx context.Context, ledger *schema.Ledger, messages map[int64]*Message) error {
+func (s *Selection) markHidden(ctx context.Context, ledger *rules.Rules, messages map[int64]*Message) error {
 	deleted, err := s.possiblyHidden(ctx, ledger, messages)
 	if err != nil || len(deleted) == 0 {
 		return err
@@ -173,7 +175,7 @@ func (s *Selection) markHidden(ctx context.Context, ledger *schema.Ledger, messa
 	query := "SELECT " + archive.TimelineFields + " FROM timelines WHERE " + s.rowsOf(deleted)
 	err = s.reader.each(ctx, query, byKey, func(from clickhouse.Rows) error {
 		row, conv, err := archive.ScanTimeline(from)
-		if at := (slot{row.Mid, row.User, conv}); !removals.Row(row, schema.Trace{}) {
+		if at := (slot{row.Mid, row.User, conv}); !removals.Row(row, rules.MessageFacts{}) {
 			rows[at] = append(rows[at], row)
 		}
 		return err
@@ -183,10 +185,10 @@ func (s *Selection) markHidden(ctx context.Context, ledger *schema.Ledger, messa
 	}
 	for at, stored := range rows {
 		switch m := messages[at.mid]; {
-		case ledger.Grant(stored, at.conv) != schema.GrantsNothing && !ledger.Withheld(at.owner, stored[0].Seen(), at.mid):
+		case ledger.Grant(stored, at.conv) != rules.GrantsNothing && !ledger.Withheld(at.owner, stored[0].Seen(), at.mid):
 		case at.owner == "":
 			m.Hidden = true
-		case at.owner == s.user || m.ConvType == schema.Private:
+		case at.owner == s.user || m.ConvType == wildfire.Private:
 			m.HiddenFor = append(m.HiddenFor, at.owner)
 			slices.Sort(m.HiddenFor)
 		}

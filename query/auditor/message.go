@@ -9,6 +9,8 @@ import (
 	"wfarchive/internal/web"
 	"wfarchive/query/wire"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 // TextType is the content type of plain text.
@@ -60,7 +62,7 @@ type Version struct {
 }
 
 // newMessage returns nil if only a delete is known, or if no version holds the folded phrase.
-func newMessage(ledger *schema.Ledger, stored []*schema.Body, phrase string) *Message {
+func newMessage(ledger *rules.Rules, stored []*schema.Body, phrase string) *Message {
 	current, hidden := ledger.Current(stored)
 	if current == nil {
 		return nil
@@ -68,7 +70,7 @@ func newMessage(ledger *schema.Ledger, stored []*schema.Body, phrase string) *Me
 	m := &Message{
 		Mid: current.Mid, MidStr: Mid(current.Mid), MessageDt: schema.MidTime(current.Mid).Format(web.TimeLayout),
 		Version: newVersion(current, phrase), Earlier: []Version{},
-		Recalled: schema.IsPlaceholder(current.ContentType), Hidden: hidden, Expired: current.Expired(time.Now()), current: current,
+		Recalled: wildfire.IsPlaceholder(current.ContentType), Hidden: hidden, Expired: current.Expired(time.Now()), current: current,
 	}
 	slices.SortFunc(stored, func(a, b *schema.Body) int { return cmp.Compare(a.Version, b.Version) })
 	matched, listed, contents := phrase == "" || m.Matches != nil, map[string]bool{string(current.Data): true}, 0
@@ -85,7 +87,7 @@ func newMessage(ledger *schema.Ledger, stored []*schema.Body, phrase string) *Me
 		if body.DeletedAt == 0 && !listed[string(body.Data)] {
 			earlier := newVersion(body, phrase)
 			m.Earlier, listed[string(body.Data)], matched = append(m.Earlier, earlier), true, matched || earlier.Matches != nil
-			if !schema.IsPlaceholder(body.ContentType) {
+			if !wildfire.IsPlaceholder(body.ContentType) {
 				contents++
 			}
 		}
@@ -113,7 +115,7 @@ func newVersion(body *schema.Body, phrase string) Version {
 
 // Text is what a person would read. A placeholder's is what it keeps of the original.
 func (v Version) Text() string {
-	if schema.IsPlaceholder(v.ContentType) {
+	if wildfire.IsPlaceholder(v.ContentType) {
 		return cmp.Or(v.SearchableKey, v.Payload.Extra)
 	}
 	return cmp.Or(v.SearchableKey, v.Payload.SearchableContent, v.Payload.Content)
@@ -140,14 +142,14 @@ func (m *Message) conversation() schema.Conversation {
 	return schema.Conversation{Type: m.ConvType, Target: m.ConvTarget, Line: m.ConvLine}
 }
 
-var kinds = map[int32]string{schema.Private: "chat", schema.Group: "group", schema.Chatroom: "chatroom", schema.Channel: "channel"}
+var kinds = map[int32]string{wildfire.Private: "chat", wildfire.Group: "group", wildfire.Chatroom: "chatroom", wildfire.Channel: "channel"}
 
 // Where names the conversation as a query does, such as "chat alice,bob".
 func (m *Message) Where() string {
 	switch {
 	case m.ConvTarget == "":
 		return "unknown conversation"
-	case m.ConvType == schema.Private:
+	case m.ConvType == wildfire.Private:
 		return "chat " + strings.ReplaceAll(m.ConvTarget, "|", ",")
 	default:
 		return cmp.Or(kinds[m.ConvType], "conversation") + " " + m.ConvTarget

@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // superGroupRows gives alternatives, each starting with OR, for the timeline
@@ -21,11 +22,11 @@ func (s *Selection) superGroupRows(ctx context.Context) (string, error) {
 	var sql strings.Builder
 	add := func(group string, first, last int64) {
 		fmt.Fprintf(&sql, " OR user_id = '' AND conv_type = %d AND conv_target = %s AND mid BETWEEN %d AND %d AND NOT directed",
-			schema.Group, clickhouse.Text(group), first, last)
+			wildfire.Group, clickhouse.Text(group), first, last)
 	}
 	spoken := fmt.Sprintf(`SELECT conv_target, min(mid), max(mid) FROM bodies
 		WHERE conv IN (SELECT conv FROM timelines WHERE user_id = '') AND sender = %s AND conv_type = %d GROUP BY conv_target`,
-		clickhouse.Text(s.user), schema.Group)
+		clickhouse.Text(s.user), wildfire.Group)
 	err := s.reader.each(ctx, spoken, nil, func(row clickhouse.Rows) error {
 		var group string
 		var first, last int64
@@ -65,7 +66,7 @@ func (s *Selection) currentSuperGroups(ctx context.Context) (super []string, err
 		return nil, err
 	}
 	query := fmt.Sprintf("SELECT DISTINCT conv_target FROM timelines WHERE user_id = '' AND conv_type = %d AND conv_target IN %s",
-		schema.Group, clickhouse.List(groups, clickhouse.Text))
+		wildfire.Group, clickhouse.List(groups, clickhouse.Text))
 	err = s.reader.each(ctx, query, nil, func(row clickhouse.Rows) error {
 		super = append(super, "")
 		return row.Scan(&super[len(super)-1])

@@ -20,6 +20,7 @@ import (
 	"wfarchive/query/auditor"
 	"wfarchive/query/auditor/export"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // edits gives a message's versions, whose texts start with "draft 1." and so on.
@@ -132,7 +133,7 @@ func TestHugeBodiesGiveAuditorsShorterPages(t *testing.T) {
 	require.False(t, page.Messages[0].Edited, "it was only stored twice")
 	require.Equal(t, mids, paged(t, r, auditor.Search{OldestFirst: true}))
 	require.Len(t, walked(t, r, auditor.Query{}), len(mids))
-	around, err := r.Around(t.Context(), auditor.Around{ConvType: schema.Group, ConvTarget: "g", Mid: auditor.Mid(mids[2])})
+	around, err := r.Around(t.Context(), auditor.Around{ConvType: wildfire.Group, ConvTarget: "g", Mid: auditor.Mid(mids[2])})
 	require.NoError(t, err)
 	require.Equal(t, []any{2, true, true}, []any{len(around.Messages), around.MoreBefore, around.MoreAfter})
 }

@@ -23,16 +23,16 @@ type touch struct {
 	at   int64
 }
 
-// changeLog knows every change since its floor. To stay small it widens ranges
-// and raises the floor, either of which only costs a read.
+// changeLog knows every change after knownSince. To stay small it widens ranges
+// and forgets the oldest, either of which only costs a read.
 type changeLog struct {
-	mu      sync.RWMutex
-	floor   int64
-	touched map[uint64][]touch
+	mu         sync.RWMutex
+	knownSince int64
+	touched    map[uint64][]touch
 }
 
-func newChangeLog(floor int64) *changeLog {
-	return &changeLog{floor: floor, touched: map[uint64][]touch{}}
+func newChangeLog(knownSince int64) *changeLog {
+	return &changeLog{knownSince: knownSince, touched: map[uint64][]touch{}}
 }
 
 func (l *changeLog) record(spans []archive.Span, at int64) {
@@ -47,7 +47,7 @@ func (l *changeLog) record(spans []archive.Span, at int64) {
 		l.touched[span.Conv] = touches
 	}
 	for len(l.touched) > maxConversations {
-		l.raiseFloor(l.floor + (at-l.floor+1)/2)
+		l.forgetThrough(l.knownSince + (at-l.knownSince+1)/2)
 	}
 }
 
@@ -73,15 +73,15 @@ func mergeClosest(touches []touch) []touch {
 func (l *changeLog) forget(now int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if oldest := now - maxLife.Microseconds(); oldest-l.floor > time.Minute.Microseconds() {
-		l.raiseFloor(oldest)
+	if oldest := now - maxLife.Microseconds(); oldest-l.knownSince > time.Minute.Microseconds() {
+		l.forgetThrough(oldest)
 	}
 }
 
-func (l *changeLog) raiseFloor(floor int64) {
-	l.floor = floor
+func (l *changeLog) forgetThrough(knownSince int64) {
+	l.knownSince = knownSince
 	for conv, touches := range l.touched {
-		l.touched[conv] = slices.DeleteFunc(touches, func(t touch) bool { return t.at <= floor })
+		l.touched[conv] = slices.DeleteFunc(touches, func(t touch) bool { return t.at <= knownSince })
 	}
 	maps.DeleteFunc(l.touched, func(_ uint64, touches []touch) bool { return len(touches) == 0 })
 }
@@ -94,7 +94,7 @@ func (v *View) Changed(span archive.Span, stamp int64) schema.MidRange {
 	}
 	v.log.mu.RLock()
 	defer v.log.mu.RUnlock()
-	if stamp < v.log.floor {
+	if stamp < v.log.knownSince {
 		return span.Mids
 	}
 	changed := schema.MidRange{From: span.Mids.To, To: span.Mids.From}

@@ -26,7 +26,7 @@ func TestIntactNeverHoldsALaterChange(t *testing.T) {
 		changes, view.Stamp = append(changes, randomSpan(10)), at
 		view.log.record(changes[at:], at)
 		if at%100 == 99 {
-			view.log.raiseFloor(at - 30)
+			view.log.forgetThrough(at - 30)
 		}
 		for range 20 {
 			read, stamp := randomSpan(300), random.Int64N(at+1)

@@ -12,7 +12,7 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/stage"
-	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 // View is what a node knew of the archive at one poll. A request keeps one View.
 type View struct {
 	archive.ContentHints
-	Ledger *schema.Ledger
+	Rules *rules.Rules
 	// Stamp is ClickHouse's time of the poll, in microseconds. Whatever is
 	// read under this view is kept with it.
 	Stamp int64
@@ -90,7 +90,8 @@ func (f *Feed) OnRemoval(ctx context.Context, lasting time.Duration, forget func
 			if known != nil && view.lastRemoval != known.lastRemoval {
 				due = []time.Time{now, now.Add(lasting + writeTimeout)}
 			}
-			if known = view; len(due) > 0 && !now.Before(due[0]) && forget(view) == nil {
+			known = view
+			if len(due) > 0 && !now.Before(due[0]) && forget(view) == nil {
 				due = due[1:]
 			}
 		}
@@ -107,7 +108,7 @@ func (f *Feed) View(ctx context.Context) (*View, error) {
 
 func (f *Feed) load(ctx context.Context) (view *View, err error) {
 	view = new(View)
-	if view.Ledger, err = f.archive.Ledger(ctx); err != nil {
+	if view.Rules, err = f.archive.Rules(ctx); err != nil {
 		return nil, err
 	}
 	view.ContentHints, err = f.archive.ContentHints(ctx)
@@ -154,7 +155,7 @@ func (f *Feed) restart(ctx context.Context) (*View, error) {
 	if view.lastRemoval, err = f.archive.LastRemoval(ctx); err != nil {
 		return nil, err
 	}
-	// Stamps from before a clock was set back stay below the floor too.
+	// Stamps from before a clock was set back stay below knownSince too.
 	view.Stamp, view.polled, view.log = now, began, newChangeLog(max(now, f.maxStamp+1))
 	return view, nil
 }

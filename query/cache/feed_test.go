@@ -17,8 +17,8 @@ func TestAViewLearnsOfWhatWasNeverAnnounced(t *testing.T) {
 	defer store.Close()
 	feed := Follow(t.Context(), store)
 	for statement, known := range map[string]func(*View) bool{
-		`INSERT INTO ledger VALUES ('a', '{"id": "a", "kind": "ERASE", "user": "ann"}')`: func(v *View) bool { return v.Ledger.Removals(time.Now()).Count == 1 },
-		"INSERT INTO purges (first_version, last_version) VALUES (5, 9)":                 func(v *View) bool { return v.Ledger.Purged(7) },
+		`INSERT INTO ledger VALUES ('a', '{"id": "a", "kind": "ERASE", "user": "ann"}')`: func(v *View) bool { return v.Rules.Removals(time.Now()).Count == 1 },
+		"INSERT INTO purges (first_version, last_version) VALUES (5, 9)":                 func(v *View) bool { return v.Rules.Purged(7) },
 	} {
 		require.NoError(t, store.Exec(t.Context(), statement))
 		require.Eventually(t, func() bool {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 // candidate is one mid in one conversation, with every row that the user's own
@@ -31,19 +33,19 @@ func (c candidate) appendKeys(keys []bodyKey) []bodyKey {
 // visible is the one place that decides whether the user may see a message.
 // It returns the version to show, or nil.
 func (r *Reading) visible(c candidate, stored []*schema.Body) *schema.Body {
-	body, hidden := r.view.Ledger.Current(stored)
+	body, hidden := r.view.Rules.Current(stored)
 	if body == nil || hidden || body.Expired(r.began) || r.withheld(c) || r.removed(c, body.Sender) {
 		return nil
 	}
 	own, super := r.grant(r.user, c.own), r.grant("", c.super)
-	if floor, known := r.floors[c.shown.Target]; !known || c.mid < floor || !r.addressed(body, c.super, stored) {
-		super = schema.GrantsNothing
+	if first, known := r.firstReadable[c.shown.Target]; !known || c.mid < first || !r.addressed(body, c.super, stored) {
+		super = rules.GrantsNothing
 	}
 	grant := max(own, super)
-	if own == schema.GrantsPlaceholder || super == schema.GrantsPlaceholder {
-		grant = schema.GrantsPlaceholder
+	if own == rules.GrantsPlaceholder || super == rules.GrantsPlaceholder {
+		grant = rules.GrantsPlaceholder
 	}
-	inChatroom := c.shown.Type == schema.Chatroom
+	inChatroom := c.shown.Type == wildfire.Chatroom
 	if !grant.Covers(body) || inChatroom && (!r.store.chatrooms || !r.addressed(body, nil, stored)) {
 		return nil
 	}
@@ -58,7 +60,7 @@ func (r *Reading) visible(c candidate, stored []*schema.Body) *schema.Body {
 
 // withheld reports whether an operator has hidden a message from the user.
 func (r *Reading) withheld(c candidate) bool {
-	return r.view.Ledger.Withheld(r.user, schema.ConversationOf(r.user, c.shown.Type, c.shown.Target, c.shown.Line), c.mid)
+	return r.view.Rules.Withheld(r.user, schema.ConversationOf(r.user, c.shown.Type, c.shown.Target, c.shown.Line), c.mid)
 }
 
 // removed reports whether retention or an erasure has taken a message from the
@@ -69,11 +71,11 @@ func (r *Reading) removed(c candidate, sender string) bool {
 		return false
 	}
 	row := &schema.Delivery{Mid: c.mid, ConvType: c.shown.Type, ShownTarget: c.shown.Target}
-	if len(c.own) > 0 && c.shown.Type != schema.Chatroom {
+	if len(c.own) > 0 && c.shown.Type != wildfire.Chatroom {
 		row.User = r.user
 	}
-	trace := schema.Trace{Mid: c.mid, Sender: sender, Conv: row.Seen().Name()}
-	return r.removals.RowLapsed(row, trace)
+	facts := rules.MessageFacts{Mid: c.mid, Sender: sender, Conv: row.Seen().Name()}
+	return r.removals.RowLapsed(row, facts)
 }
 
 // retainedUntil returns when a message falls due, or the zero time if never.
@@ -97,15 +99,15 @@ func (r *Reading) addressed(body *schema.Body, rows []Row, stored []*schema.Body
 }
 
 // grant judges the rows of one mid in one timeline.
-func (r *Reading) grant(owner string, rows []Row) schema.Grant {
+func (r *Reading) grant(owner string, rows []Row) rules.Grant {
 	if len(rows) == 0 {
-		return schema.GrantsNothing
+		return rules.GrantsNothing
 	}
 	deliveries := make([]*schema.Delivery, len(rows))
 	for i, row := range rows {
 		deliveries[i] = row.delivery(owner)
 	}
-	return r.view.Ledger.Grant(deliveries, rows[0].Conv)
+	return r.view.Rules.Grant(deliveries, rows[0].Conv)
 }
 
 func (row Row) delivery(owner string) *schema.Delivery {
@@ -114,7 +116,7 @@ func (row Row) delivery(owner string) *schema.Delivery {
 		Mid: row.Mid, Version: row.Version, DeletedAt: row.DeletedAt,
 	}
 	if row.Placeholder {
-		d.ContentType = schema.RecallType
+		d.ContentType = wildfire.RecallType
 	}
 	return d
 }
@@ -123,7 +125,7 @@ func (row Row) delivery(owner string) *schema.Delivery {
 func (r *Reading) grantsAny(owner string, rows []Row) bool {
 	for len(rows) > 0 {
 		n := runOf(rows, rows[0].Mid)
-		if r.grant(owner, rows[:n]) != schema.GrantsNothing {
+		if r.grant(owner, rows[:n]) != rules.GrantsNothing {
 			return true
 		}
 		rows = rows[n:]
@@ -142,23 +144,23 @@ func runOf(rows []Row, mid int64) int {
 
 // Member reports whether the user is in a group now.
 func (r *Reading) Member(group string) (bool, error) {
-	floor, err := r.floor(group)
-	return floor < math.MaxInt64, err
+	first, err := r.readableFrom(group)
+	return first < math.MaxInt64, err
 }
 
-// floor returns the lowest mid of a super group that the user may read.
-func (r *Reading) floor(group string) (int64, error) {
-	if floor, known := r.floors[group]; known {
-		return floor, nil
+// readableFrom returns the lowest mid of a super group that the user may read.
+func (r *Reading) readableFrom(group string) (int64, error) {
+	if first, known := r.firstReadable[group]; known {
+		return first, nil
 	}
 	standing, err := r.store.im.Standing(r.ctx, group, r.user)
 	if err != nil {
 		return math.MaxInt64, err
 	}
 	r.Basis.endBy(standing.Until)
-	r.floors[group] = math.MaxInt64
+	r.firstReadable[group] = math.MaxInt64
 	if standing.Member {
-		r.floors[group] = schema.FirstMid(standing.Since)
+		r.firstReadable[group] = schema.FirstMid(standing.Since)
 	}
-	return r.floors[group], nil
+	return r.firstReadable[group], nil
 }

@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	homeless = archive.Unfiled
 	// maxCachedBody bounds what one request can draw from the cache, whose sizes it cannot ask for.
 	maxCachedBody = 64 << 10
 )
@@ -38,11 +37,11 @@ func scanBody(from clickhouse.Rows, stored *storedBody) error {
 		&b.ContentType, &b.ExpireSeconds, &b.Data, &b.SearchableKey)
 }
 
-// homesIn selects every place where the bodies of these conversations may be.
-func homesIn(convs []uint64) string {
-	homes := append([]uint64{homeless}, convs...)
-	slices.Sort(homes)
-	return "conv IN " + clickhouse.List(slices.Compact(homes), clickhouse.Number)
+// bodiesIn selects the bodies of these conversations, filed or not.
+func bodiesIn(convs []uint64) string {
+	under := append([]uint64{archive.Unfiled}, convs...)
+	slices.Sort(under)
+	return "conv IN " + clickhouse.List(slices.Compact(under), clickhouse.Number)
 }
 
 type bodyKey struct {
@@ -54,7 +53,7 @@ func (k bodyKey) String() string {
 	return "b:" + clickhouse.Number(k.conv) + ":" + clickhouse.Number(k.mid)
 }
 
-// versions is what is stored under one mid, at home and homeless. It may lack those that were superseded.
+// versions is what is stored under one mid, filed and unfiled. It may lack those that were superseded.
 type versions struct {
 	stored []*schema.Body
 	stamp  int64
@@ -78,7 +77,7 @@ func decodeVersions(value []byte) (versions, bool) {
 }
 
 func (r *Reading) stillHolds(key bodyKey, v versions) bool {
-	return r.view.Unchanged(v.stamp, archive.Span{Conv: key.conv, Mids: schema.OnlyMid(key.mid)}, archive.Span{Conv: homeless, Mids: schema.OnlyMid(key.mid)})
+	return r.view.Unchanged(v.stamp, archive.Span{Conv: key.conv, Mids: schema.OnlyMid(key.mid)}, archive.Span{Conv: archive.Unfiled, Mids: schema.OnlyMid(key.mid)})
 }
 
 // bodies returns the versions under each key, but may leave any to readLarge. If it
@@ -145,8 +144,8 @@ func (r *Reading) readBodies(keys []bodyKey) (map[bodyKey]versions, error) {
 	if len(keys) == 0 || r.overLimit.Load() || slices.ContainsFunc(keys, r.store.isLarge) {
 		return nil, nil
 	}
-	mids, homes := selectKeys(keys)
-	rows, err := r.readPlainly("SELECT "+bodyColumns+" FROM bodies PREWHERE "+mids+" WHERE "+homes, len(keys))
+	mids, under := selectKeys(keys)
+	rows, err := r.readPlainly("SELECT "+bodyColumns+" FROM bodies PREWHERE "+mids+" WHERE "+under, len(keys))
 	switch {
 	case errors.Is(err, clickhouse.ErrOverLimit):
 		return nil, nil
@@ -157,13 +156,14 @@ func (r *Reading) readBodies(keys []bodyKey) (map[bodyKey]versions, error) {
 }
 
 // selectKeys gives two conditions that together select the rows of the keys.
-func selectKeys(keys []bodyKey) (mids, homes string) {
+func selectKeys(keys []bodyKey) (mids, under string) {
 	var convs []uint64
 	distinct := map[int64]bool{}
 	for _, key := range keys {
-		convs, distinct[key.mid] = append(convs, key.conv), true
+		convs = append(convs, key.conv)
+		distinct[key.mid] = true
 	}
-	return "mid IN " + clickhouse.List(slices.Sorted(maps.Keys(distinct)), clickhouse.Number), homesIn(convs)
+	return "mid IN " + clickhouse.List(slices.Sorted(maps.Keys(distinct)), clickhouse.Number), bodiesIn(convs)
 }
 
 // gather sorts rows, which must be all that counts for the keys, by key.
@@ -175,7 +175,7 @@ func (r *Reading) gather(keys []bodyKey, rows []storedBody) map[bodyKey]versions
 	}
 	read := make(map[bodyKey]versions, len(keys))
 	for _, key := range keys {
-		read[key] = versions{slices.Concat(stored[key], stored[bodyKey{homeless, key.mid}]), r.view.Stamp}
+		read[key] = versions{slices.Concat(stored[key], stored[bodyKey{archive.Unfiled, key.mid}]), r.view.Stamp}
 	}
 	return read
 }

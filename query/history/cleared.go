@@ -18,19 +18,19 @@ type likeRows struct {
 	firstVersion uint64
 }
 
-// passCleared stretches a window of hidden rows over the hidden rows that follow it.
+// passCleared extends a window of hidden rows over the hidden rows that follow it.
 func (r *Reading) passCleared(t *timeline, c schema.MidScan, read window) (window, error) {
 	if len(read.Rows) < clearedRun || r.grantsAny(t.owner, read.Rows) {
 		return read, nil
 	}
 	for reach := firstReach; !c.After(read.Mids).Empty(); reach = grow(reach, reachGrowth, maxReach) {
-		next, err := r.survey(t, c.After(read.Mids), reach)
+		next, err := r.measureRange(t, c.After(read.Mids), reach)
 		if err != nil {
 			return window{}, err
 		}
-		groups, err := shareRead(r, `SELECT conv_type, conv_target, conv_line, home, at, min(mid), max(mid), min(latest), max(latest)
-			FROM (SELECT conv_type, conv_target, conv_line, mid, argMax(conv, version) AS home, argMax(deleted_at, version) AS at, max(version) AS latest`+t.from(next.mids)+`
-			GROUP BY conv_type, conv_target, conv_line, mid, placeholder) GROUP BY conv_type, conv_target, conv_line, home, at`,
+		groups, err := shareRead(r, `SELECT conv_type, conv_target, conv_line, filed_under, at, min(mid), max(mid), min(latest), max(latest)
+			FROM (SELECT conv_type, conv_target, conv_line, mid, argMax(conv, version) AS filed_under, argMax(deleted_at, version) AS at, max(version) AS latest`+t.from(next.mids)+`
+			GROUP BY conv_type, conv_target, conv_line, mid, placeholder) GROUP BY conv_type, conv_target, conv_line, filed_under, at`,
 			func(row clickhouse.Rows, g *likeRows) error {
 				last := &g.last
 				return row.Scan(&last.Shown.Type, &last.Shown.Target, &last.Shown.Line, &last.Conv, &last.DeletedAt, &g.oldest, &last.Mid, &g.firstVersion, &last.Version)
@@ -55,5 +55,5 @@ func (r *Reading) passCleared(t *timeline, c schema.MidScan, read window) (windo
 
 func (r *Reading) surelyHidden(owner string, g likeRows) bool {
 	versions := schema.VersionRange{First: g.firstVersion, Last: g.last.Version}
-	return r.view.Ledger.HidesAll(g.oldest, versions, g.last.DeletedAt) || r.view.Ledger.Cleared(g.last.delivery(owner), g.last.Conv)
+	return r.view.Rules.HidesAll(g.oldest, versions, g.last.DeletedAt) || r.view.Rules.Cleared(g.last.delivery(owner), g.last.Conv)
 }

@@ -67,7 +67,7 @@ func (r *Reading) activity(scope Scope, below int64, size int) ([]activity, erro
 		mids := schema.AllMids
 		if t.super() && t.Target != "" {
 			// A position holds a time, which is not for those outside the group.
-			if mids.From, err = r.floor(t.Target); err != nil {
+			if mids.From, err = r.readableFrom(t.Target); err != nil {
 				return nil, err
 			}
 		}

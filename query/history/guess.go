@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
@@ -34,27 +35,27 @@ func begin[T any](store *Store, read func() (T, error)) (wait func() T) {
 	return wait
 }
 
-// guess is made at most once for a page through one conversation, and shared by its streams.
+// guess is made at most once for a page through one conversation, and shared by its cursors.
 type guess struct {
 	once    sync.Once
 	bodies  func() map[bodyKey]versions
-	passing func() sifted
+	passing func() prefiltered
 }
 
-// guessBodies reads the first bodies of a course through a conversation.
+// guessBodies reads the first bodies of a scan through a conversation.
 // Nearly always they are those of a member's first rows. It returns nil where they may be large.
 func (r *Reading) guessBodies(conv uint64, c schema.MidScan, size int) func() map[bodyKey]versions {
 	if large, known := r.store.largeMids.GetIfPresent(conv); known && !large.Overlap(c.MidRange).Empty() {
 		return nil
 	}
-	homes := []uint64{conv}
+	under := []uint64{conv}
 	if r.view.Unfiled {
-		homes = append(homes, homeless)
+		under = append(under, archive.Unfiled)
 	}
-	selects := make([]string, len(homes))
-	for i, home := range homes {
+	selects := make([]string, len(under))
+	for i, filedUnder := range under {
 		selects[i] = fmt.Sprintf("(SELECT %s FROM bodies PREWHERE conv = %d AND %s ORDER BY conv%s, mid%[4]s LIMIT %d)",
-			bodyColumns, home, midsIn(c.MidRange), c.Order(), size)
+			bodyColumns, filedUnder, midsIn(c.MidRange), c.Order(), size)
 	}
 	return begin(r.store, func() (map[bodyKey]versions, error) {
 		rows, err := r.readPlainly(strings.Join(selects, " UNION ALL "), size)
@@ -85,20 +86,20 @@ func (r *Reading) guessBodies(conv uint64, c schema.MidScan, size int) func() ma
 	})
 }
 
-// guessPassing sifts a whole course through a conversation, unless it has more bodies than a first stretch.
-func (r *Reading) guessPassing(conv uint64, c schema.MidScan, filter Filter) func() sifted {
+// guessPassing prefilters a whole scan through a conversation, unless it has more bodies than a first range.
+func (r *Reading) guessPassing(conv uint64, c schema.MidScan, filter Filter) func() prefiltered {
 	type scan struct {
 		bodies  uint64
 		passing []int64
 	}
 	query := fmt.Sprintf("SELECT count(), groupArrayIf(mid, passes) FROM (SELECT mid, true%s AS passes FROM bodies PREWHERE %s AND %s LIMIT %d)",
-		filter.Conditions(), homesIn([]uint64{conv}), midsIn(c.MidRange), firstReach)
-	return begin(r.store, func() (sifted, error) {
+		filter.Conditions(), bodiesIn([]uint64{conv}), midsIn(c.MidRange), firstReach)
+	return begin(r.store, func() (prefiltered, error) {
 		scans, err := scanPlainly(r, firstReach, query, func(row clickhouse.Rows, s *scan) error { return row.Scan(&s.bodies, &s.passing) })
 		if err != nil || scans[0].bodies == firstReach {
-			return sifted{}, err
+			return prefiltered{}, err
 		}
-		whole := sifted{mids: c.MidRange}
+		whole := prefiltered{mids: c.MidRange}
 		for _, mid := range slices.SortedFunc(slices.Values(scans[0].passing), c.Compare) {
 			whole.passing = append(whole.passing, bodyKey{conv, mid})
 		}

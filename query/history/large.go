@@ -11,6 +11,7 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Nearly every message is small and has one version, so a page first reads plainly: all rows of its
@@ -37,8 +38,8 @@ const (
 const BodyBytes = "(data.size + searchable_key.size)"
 
 // versionKind sorts the rows of bodies so that readers need only the newest of each kind:
-// schema.Ledger.Current chooses among those, and every recipient counts.
-var versionKind = fmt.Sprintf("conv, mid, deleted_at != 0, content_type IN (%d, %d), recipient", schema.RecallType, schema.DeleteType)
+// rules.Rules.Current chooses among those, and every recipient counts.
+var versionKind = fmt.Sprintf("conv, mid, deleted_at != 0, content_type IN (%d, %d), recipient", wildfire.RecallType, wildfire.DeleteType)
 
 // NotSuperseded gives a condition for PREWHERE that drops, of some rows of bodies, those that a newer one of their
 // kind replaces. It names what to drop, so a write or a merge between its two reads can take nothing that counts.
@@ -106,8 +107,8 @@ func (r *Reading) readLarge(keys, ahead []bodyKey) (map[bodyKey]versions, error)
 			return nil, err
 		}
 	}
-	mids, homes := selectKeys(keys[:fit])
-	selected := mids + " AND " + homes
+	mids, under := selectKeys(keys[:fit])
+	selected := mids + " AND " + under
 	rows, err := shareReadWith(r, largeSettings, "SELECT "+bodyColumns+" FROM bodies PREWHERE "+selected+" AND "+NotSuperseded(selected), scanBody)
 	if err != nil {
 		return nil, err
@@ -125,8 +126,8 @@ func (r *Reading) measure(keys []bodyKey) (map[int64]int, error) {
 		mid         int64
 		rows, bytes uint64
 	}
-	mids, homes := selectKeys(keys)
-	query := fmt.Sprintf("SELECT mid, count(), argMax(%s, version) FROM bodies PREWHERE %s AND %s GROUP BY %s", BodyBytes, mids, homes, versionKind)
+	mids, under := selectKeys(keys)
+	query := fmt.Sprintf("SELECT mid, count(), argMax(%s, version) FROM bodies PREWHERE %s AND %s GROUP BY %s", BodyBytes, mids, under, versionKind)
 	kinds, err := shareRead(r, query, func(row clickhouse.Rows, k *kind) error { return row.Scan(&k.mid, &k.rows, &k.bytes) })
 	sizes, large := map[int64]int{}, map[int64]bool{}
 	for _, k := range kinds {

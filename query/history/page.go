@@ -4,7 +4,9 @@ import (
 	"maps"
 	"slices"
 
+	"wfarchive/internal/archive"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // pageBytes is the most that the bodies of a page weigh, unless it has only one.
@@ -43,7 +45,7 @@ type Query struct {
 	narrowed string
 }
 
-func (q Query) course() schema.MidScan {
+func (q Query) scan() schema.MidScan {
 	return schema.MidScan{MidRange: q.Mids, Descending: q.Descending}
 }
 
@@ -67,11 +69,11 @@ func (r *Reading) Page(q Query) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	whole, wanted := q.course(), q.Limit+1
-	streams, shared := make([]*stream, len(timelines)), new(guess)
+	whole, wanted := q.scan(), q.Limit+1
+	cursors, shared := make([]*timelineCursor, len(timelines)), new(guess)
 	for i, t := range timelines {
 		t.narrowed = q.narrowed
-		streams[i] = newStream(t, whole, wanted, r.began, shared)
+		cursors[i] = newCursor(t, whole, wanted, r.began, shared)
 	}
 	shown, single := q.single()
 	// Changes are announced by conversation, and a sieve passes over bodies unseen.
@@ -79,7 +81,7 @@ func (r *Reading) Page(q Query) (Page, error) {
 
 	found := &gathered{limit: q.Limit}
 	for batchSize := wanted + slack/4; !found.overfull(); batchSize = grow(batchSize, 2, readAhead) {
-		batch, err := r.nextBatch(streams, q.Filter, batchSize)
+		batch, err := r.nextBatch(cursors, q.Filter, batchSize)
 		if err != nil {
 			return Page{}, err
 		}
@@ -88,7 +90,7 @@ func (r *Reading) Page(q Query) (Page, error) {
 			return Page{Messages: found.messages}, nil
 		}
 		for len(batch) > 0 && !found.overfull() {
-			if batch, err = r.judge(batch, streams, q.Filter, found); err != nil {
+			if batch, err = r.judge(batch, cursors, q.Filter, found); err != nil {
 				return Page{}, err
 			}
 		}
@@ -99,20 +101,20 @@ func (r *Reading) Page(q Query) (Page, error) {
 }
 
 // nextBatch returns up to about size candidates that their rows do not rule out, and none only at the end.
-func (r *Reading) nextBatch(streams []*stream, filter Filter, size int) ([]candidate, error) {
+func (r *Reading) nextBatch(cursors []*timelineCursor, filter Filter, size int) ([]candidate, error) {
 	var batch []candidate
 	for len(batch) < size {
-		taken := take(streams)
+		taken := take(cursors)
 		if len(taken) == 0 {
-			if len(batch) > 0 || !slices.ContainsFunc(streams, (*stream).starved) {
+			if len(batch) > 0 || !slices.ContainsFunc(cursors, (*timelineCursor).starved) {
 				break
 			}
-			if err := r.fill(streams, filter); err != nil {
+			if err := r.fill(cursors, filter); err != nil {
 				return nil, err
 			}
 		}
 		for _, c := range taken {
-			granted := r.grant(r.user, c.own) != schema.GrantsNothing || r.grant("", c.super) != schema.GrantsNothing
+			granted := r.grant(r.user, c.own) != rules.GrantsNothing || r.grant("", c.super) != rules.GrantsNothing
 			if granted && !r.removed(c, "") {
 				batch = append(batch, c)
 			}
@@ -123,12 +125,12 @@ func (r *Reading) nextBatch(streams []*stream, filter Filter, size int) ([]candi
 
 // judge adds to found the messages of a batch that are visible and pass the filter.
 // It returns the candidates that it did not reach, as their bodies were too large to read at once.
-func (r *Reading) judge(batch []candidate, streams []*stream, filter Filter, found *gathered) (rest []candidate, err error) {
+func (r *Reading) judge(batch []candidate, cursors []*timelineCursor, filter Filter, found *gathered) (rest []candidate, err error) {
 	var keys []bodyKey
 	for _, c := range batch {
 		keys = c.appendKeys(keys)
 	}
-	bodies, err := r.bodiesFor(keys, streams)
+	bodies, err := r.bodiesFor(keys, cursors)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +147,7 @@ func (r *Reading) judge(batch []candidate, streams []*stream, filter Filter, fou
 			stored = append(stored, v.stored...)
 			r.Basis.cover(key.conv, schema.OnlyMid(c.mid))
 		}
-		r.Basis.cover(homeless, schema.OnlyMid(c.mid))
+		r.Basis.cover(archive.Unfiled, schema.OnlyMid(c.mid))
 		if body := r.visible(c, stored); body != nil && filter.Matches(body) {
 			found.add(Message{c.shown, body})
 		}
@@ -153,10 +155,10 @@ func (r *Reading) judge(batch []candidate, streams []*stream, filter Filter, fou
 	return nil, nil
 }
 
-// bodiesFor reads what the streams have not read early. Of large bodies it reads only the first.
-func (r *Reading) bodiesFor(keys []bodyKey, streams []*stream) (map[bodyKey]versions, error) {
+// bodiesFor reads what the cursors have not read early. Of large bodies it reads only the first.
+func (r *Reading) bodiesFor(keys []bodyKey, cursors []*timelineCursor) (map[bodyKey]versions, error) {
 	found := make(map[bodyKey]versions, len(keys))
-	for _, s := range streams {
+	for _, s := range cursors {
 		if s.early == nil {
 			continue
 		}
@@ -169,7 +171,7 @@ func (r *Reading) bodiesFor(keys []bodyKey, streams []*stream) (map[bodyKey]vers
 			return read
 		})
 	}
-	rest, err := r.bodies(keys, func() []bodyKey { return upcoming(streams) })
+	rest, err := r.bodies(keys, func() []bodyKey { return upcoming(cursors) })
 	if err != nil {
 		return nil, err
 	}
@@ -178,15 +180,15 @@ func (r *Reading) bodiesFor(keys []bodyKey, streams []*stream) (map[bodyKey]vers
 	if len(keys) == 0 {
 		return found, nil
 	}
-	large, err := r.readLarge(keys, upcoming(streams))
+	large, err := r.readLarge(keys, upcoming(cursors))
 	maps.Copy(found, large)
 	return found, err
 }
 
 // upcoming returns the bodies of the pages that a reader scrolls to next.
-func upcoming(streams []*stream) []bodyKey {
+func upcoming(cursors []*timelineCursor) []bodyKey {
 	var keys []bodyKey
-	for _, s := range streams {
+	for _, s := range cursors {
 		for _, row := range s.rows[:min(len(s.rows), readAhead)] {
 			keys = append(keys, bodyKey{row.Conv, row.Mid})
 		}
@@ -197,7 +199,7 @@ func upcoming(streams []*stream) []bodyKey {
 // Around returns the page that has a mid in its middle, and whether a message precedes the page.
 // Where one side runs short, the other fills the page.
 func (r *Reading) Around(q Query, mid int64) (page Page, preceded bool, err error) {
-	whole, back := q.course(), q
+	whole, back := q.scan(), q
 	back.Mids, back.Descending = q.Mids.Overlap(whole.Before(mid)), !q.Descending
 	q.Mids = q.Mids.Overlap(whole.After(whole.Before(mid)).MidRange)
 	earlier, err := r.Page(back)

@@ -15,6 +15,7 @@ import (
 	"wfarchive/internal/im"
 	"wfarchive/query/cache"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 const (
@@ -85,15 +86,15 @@ type Reading struct {
 	// Queries counts the reads that the cache could not answer.
 	Queries atomic.Int32
 
-	ctx    context.Context
-	store  *Store
-	view   *cache.View
-	cached bool
-	user   string
-	began  time.Time
-	floors map[string]int64
+	ctx           context.Context
+	store         *Store
+	view          *cache.View
+	cached        bool
+	user          string
+	began         time.Time
+	firstReadable map[string]int64
 	// removals are as of began.
-	removals schema.Removals
+	removals rules.Removals
 	// overLimit is set once a plain read of bodies has gone over its limits.
 	overLimit atomic.Bool
 	readsHuge bool
@@ -111,8 +112,8 @@ func (s *Store) Read(ctx context.Context, user string) (*Reading, error) {
 	cached, now := s.windows != nil && view.Vouches(), time.Now()
 	return &Reading{
 		Basis: Basis{stamp: view.Stamp, Traceable: cached},
-		ctx:   ctx, store: s, view: view, cached: cached, user: user, began: now, floors: map[string]int64{},
-		removals: view.Ledger.Removals(now),
+		ctx:   ctx, store: s, view: view, cached: cached, user: user, began: now, firstReadable: map[string]int64{},
+		removals: view.Rules.Removals(now),
 	}, nil
 }
 

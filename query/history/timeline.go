@@ -29,11 +29,14 @@ func (t *timeline) rowScanner(further ...any) (names string, scan func(clickhous
 	var row Row
 	names, targets := "mid, conv, version, deleted_at, placeholder", []any{&row.Mid, &row.Conv, &row.Version, &row.DeletedAt, &row.Placeholder}
 	if t.super() {
-		names, targets = names+", directed", append(targets, &row.Directed)
+		names += ", directed"
+		targets = append(targets, &row.Directed)
 	}
-	var single bool
-	if row.Shown, single = t.single(); !single {
-		names, targets = names+", conv_type, conv_target, conv_line", append(targets, &row.Shown.Type, &row.Shown.Target, &row.Shown.Line)
+	shown, single := t.single()
+	row.Shown = shown
+	if !single {
+		names += ", conv_type, conv_target, conv_line"
+		targets = append(targets, &row.Shown.Type, &row.Shown.Target, &row.Shown.Line)
 	}
 	targets = append(targets, further...)
 	return names, func(from clickhouse.Rows, into *Row) error {
@@ -66,8 +69,8 @@ type timeline struct {
 	chatroom bool
 	// groups are the super groups to read when the scope names none.
 	groups []string
-	// floors holds the lowest mid that the reader may see in each super group met so far.
-	floors map[string]int64
+	// firstReadable holds the lowest mid that the reader may see in each super group met so far.
+	firstReadable map[string]int64
 	// narrowed is a further condition on key columns.
 	narrowed string
 }
@@ -99,9 +102,9 @@ func (t *timeline) conditions(mids schema.MidRange) string {
 	if t.groups != nil {
 		conditions = append(conditions, "conv_target IN "+clickhouse.List(t.groups, clickhouse.Text))
 	}
-	if met := slices.Sorted(maps.Keys(t.floors)); t.groups != nil && len(met) > 0 {
+	if met := slices.Sorted(maps.Keys(t.firstReadable)); t.groups != nil && len(met) > 0 {
 		conditions = append(conditions, fmt.Sprintf("mid >= transform(conv_target, array%s, CAST(array%s, 'Array(Int64)'), toInt64(0))",
-			clickhouse.List(met, clickhouse.Text), clickhouse.List(met, func(group string) string { return clickhouse.Number(t.floors[group]) })))
+			clickhouse.List(met, clickhouse.Text), clickhouse.List(met, func(group string) string { return clickhouse.Number(t.firstReadable[group]) })))
 	}
 	if t.narrowed != "" {
 		conditions = append(conditions, t.narrowed)
@@ -109,7 +112,7 @@ func (t *timeline) conditions(mids schema.MidRange) string {
 	return strings.Join(conditions, " AND ")
 }
 
-// leading gives the clauses that keep the first rows of a course. In one
+// leading gives the clauses that keep the first rows of a scan. In one
 // conversation it names the whole key, without which ClickHouse reads all its rows and sorts them.
 func (t *timeline) leading(c schema.MidScan, rows int) string {
 	columns := []string{"mid"}
@@ -153,8 +156,8 @@ func (r *Reading) readRows(t *timeline, mids schema.MidRange, clauses string) ([
 // byMidIndex rules out the parts that hold only other times, each of which would cost a granule.
 const byMidIndex = " SETTINGS use_skip_indexes = 1, use_skip_indexes_on_data_read = 0, use_skip_indexes_for_top_k = 0"
 
-// readWindow reads about size rows from the start of a course. A bounded
-// course is a few weeks, which the index of mids can find.
+// readWindow reads about size rows from the start of a scan. A bounded
+// scan is a few weeks, which the index of mids can find.
 func (r *Reading) readWindow(t *timeline, c schema.MidScan, size int, bounded bool) (window, error) {
 	clauses := t.leading(c, size)
 	if bounded {
@@ -170,7 +173,8 @@ func (r *Reading) readWindow(t *timeline, c schema.MidScan, size int, bounded bo
 		last = rows[0]
 	}
 	// The limit may have cut through the last mid's rows, so that mid is left to the next read.
-	if read = read.within(c.Before(last.Mid)); len(read.Rows) == 0 {
+	read = read.within(c.Before(last.Mid))
+	if len(read.Rows) == 0 {
 		return r.readWindow(t, c, 2*size, bounded)
 	}
 	return read, nil

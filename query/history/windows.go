@@ -75,7 +75,7 @@ func (ws windows) with(fresh window) windows {
 	return append(kept, fresh)
 }
 
-// lead returns the window that a course starts in, and how much of it still holds.
+// lead returns the window that a scan starts in, and how much of it still holds.
 func (ws windows) lead(view *cache.View, key timelineKey, c schema.MidScan) (whole window, intact schema.MidRange, found bool) {
 	for _, w := range ws {
 		if w.Mids.Contains(c.First()) {
@@ -86,7 +86,7 @@ func (ws windows) lead(view *cache.View, key timelineKey, c schema.MidScan) (who
 	return window{}, intact, false
 }
 
-// cachedWindow returns the rows at the start of a course through one conversation.
+// cachedWindow returns the rows at the start of a scan through one conversation.
 // If it must read them, it says whether it knows of no other reader.
 func (r *Reading) cachedWindow(t *timeline, c schema.MidScan, read func(alone bool) (window, error)) (window, error) {
 	shown, _ := t.single()
@@ -110,8 +110,8 @@ func (r *Reading) cachedWindow(t *timeline, c schema.MidScan, read func(alone bo
 		return whole.within(intact), nil
 	}
 	windowTally.Miss.Inc()
-	if mended, ok, err := r.mend(t, local, owners); ok || err != nil {
-		return mended.within(c.MidRange), err
+	if refreshed, ok, err := r.refreshWindow(t, local, owners); ok || err != nil {
+		return refreshed.within(c.MidRange), err
 	}
 	fresh, err := read(len(owners) == 1)
 	if err != nil {

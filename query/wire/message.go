@@ -7,6 +7,7 @@ import (
 
 	"wfarchive/internal/web"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Message never holds a null, which Android would show as the text "null".
@@ -49,7 +50,7 @@ func NewMessage(shown schema.Conversation, body *schema.Body, user string) Messa
 		ContentType: body.ContentType, SearchableKey: body.SearchableKey, Payload: NewPayload(body),
 		MessageDt: schema.MidTime(body.Mid).Format(web.TimeLayout),
 	}
-	if schema.IsPlaceholder(body.ContentType) {
+	if wildfire.IsPlaceholder(body.ContentType) {
 		message.SearchableKey, message.Payload = "", placeholder(body.Mid, message.Payload)
 	}
 	return message
@@ -57,9 +58,9 @@ func NewMessage(shown schema.Conversation, body *schema.Body, user string) Messa
 
 // NewPayload renders a body whole. One that cannot be parsed is given as binaryContent.
 func NewPayload(body *schema.Body) Payload {
-	var content schema.MessageContent
+	var content wildfire.MessageContent
 	if content.UnmarshalVTUnsafe(body.Data) != nil {
-		content = schema.MessageContent{Data: body.Data}
+		content = wildfire.MessageContent{Data: body.Data}
 	}
 	return Payload{
 		Type:              body.ContentType,

@@ -12,6 +12,7 @@ import (
 
 	"wfarchive/query/wire"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func marked(text, keyword string) (parts []string) {
@@ -48,7 +49,7 @@ func FuzzMatches(f *testing.F) {
 func TestPlaceholderLosesTheOriginal(t *testing.T) {
 	const secret = "regretted"
 	render := func(data []byte) wire.Message {
-		message := wire.NewMessage(schema.Conversation{}, &schema.Body{Mid: 77, ContentType: schema.RecallType, Data: data, SearchableKey: secret}, "ann")
+		message := wire.NewMessage(schema.Conversation{}, &schema.Body{Mid: 77, ContentType: wildfire.RecallType, Data: data, SearchableKey: secret}, "ann")
 		encoded, err := json.Marshal(message)
 		require.NoError(t, err)
 		require.NotContains(t, string(encoded), secret)
@@ -60,8 +61,8 @@ func TestPlaceholderLosesTheOriginal(t *testing.T) {
 		`{"s":"ann","ts":1700000000000,"t":1,"sc":"regretted","c":"regretted","e":"regretted","b":"regretted","mt":1,"mu":"regretted","new":"regretted"}`: `{"s":"ann","ts":1700000000000,"t":1}`,
 		`{"t":"regretted"}`: "", `{"s":{"sc":"regretted"}}`: "", `"regretted"`: "", `regretted`: "", `{"s":"ann","sc":"regretted`: "",
 	} {
-		data, err := (&schema.MessageContent{
-			Type: schema.RecallType, Content: "admin", Data: []byte("77"), Extra: extra, PushData: secret,
+		data, err := (&wildfire.MessageContent{
+			Type: wildfire.RecallType, Content: "admin", Data: []byte("77"), Extra: extra, PushData: secret,
 			SearchableContent: secret, PushContent: secret, RemoteMediaUrl: secret, MentionedTargets: []string{secret},
 		}).MarshalVT()
 		require.NoError(t, err)

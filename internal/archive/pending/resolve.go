@@ -115,7 +115,7 @@ func (found *resolved) byRows(ctx context.Context, a *archive.Archive, byRef map
 				continue
 			}
 			row := named.CloneVT()
-			filedUnder, _ := row.HomeWithHash(conv, "")
+			filedUnder, _ := row.ConversationWithHash(conv, "")
 			row.Version, row.DeletedAt, row.ConvTarget = event.Version, event.DeletedAt, filedUnder.Target
 			summary := &schema.DeleteSummary{Table: event.Summary.GetTable(), At: event.DeletedAt, Expired: row.Mid < event.Summary.GetKeptFrom()}
 			summary.Add(row.Version, row.Mid, row.Seen(), row.Owner())
@@ -139,14 +139,14 @@ func resolveReleased(ctx context.Context, a *archive.Archive, events []*schema.D
 	if !slices.ContainsFunc(events, (*schema.Delivery).NamesOnlyRow) {
 		return events, nil
 	}
-	ledger, err := a.Ledger(ctx)
+	inForce, err := a.Rules(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var released []*schema.Delivery
 	for _, event := range events {
 		written := event.Summary.GetOldest().GetWritten()
-		if !event.NamesOnlyRow() || written == 0 || !ledger.Released(schema.FirstMid(time.Unix(written, 0).Add(writerSkew)), event.DeletedAt) {
+		if !event.NamesOnlyRow() || written == 0 || !inForce.Released(schema.FirstMid(time.Unix(written, 0).Add(writerSkew)), event.DeletedAt) {
 			others = append(others, event)
 			continue
 		}

@@ -52,7 +52,7 @@ func filePage(ctx context.Context, a *archive.Archive, mids []int64) error {
 	unknown := slices.DeleteFunc(mids, func(mid int64) bool { return convs[mid].Target != "" })
 	err = a.EachTimelineRow(ctx, "mid IN wanted", func(row *schema.Delivery, conv uint64) {
 		if convs[row.Mid].Target == "" {
-			if named, found := row.HomeWithHash(conv, heads[row.Mid].GetSender()); found {
+			if named, found := row.ConversationWithHash(conv, heads[row.Mid].GetSender()); found {
 				convs[row.Mid] = named
 			}
 		}

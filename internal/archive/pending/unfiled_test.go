@@ -9,13 +9,14 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/pending"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func TestFilingBodiesDoesNotStoreAnErasedOneAnew(t *testing.T) {
 	a, ctx := openFresh(t), t.Context()
 	for i, sender := range []string{"alice", "bob"} {
 		mid := schema.FirstMid(time.Now().Add(-time.Hour)) + int64(i)
-		row := &schema.Delivery{Mid: mid, Version: 1, User: "carol", ConvType: schema.Group, ConvTarget: "team"}
+		row := &schema.Delivery{Mid: mid, Version: 1, User: "carol", ConvType: wildfire.Group, ConvTarget: "team"}
 		row.Normalize()
 		require.NoError(t, a.Write(ctx, &schema.Batch{Deliveries: []*schema.Delivery{row}}))
 		require.NoError(t, a.Write(ctx, &schema.Batch{Bodies: []*schema.Body{{Mid: mid, Version: 1, Sender: sender, Data: []byte("text")}}}))

@@ -10,7 +10,7 @@ import (
 	"wfarchive/internal/clickhouse"
 )
 
-// This file words schema.Removals as conditions on a plan's lists. Subqueries say
+// This file words rules.Removals as conditions on a plan's lists. Subqueries say
 // GLOBAL themselves: a cluster fails to add it to one that reads two tables.
 
 // nothing is the condition that no row meets. A statement with it is not run.
@@ -72,7 +72,7 @@ func (p *plan) held(of columns) string {
 	return anyOf(p.named(of.person, heldPeople), p.named(of.conv, heldConvs))
 }
 
-// heldAt holds where a name was under a hold at a moment, as in schema.Held.
+// heldAt holds where a name was under a hold at a moment, as in rules.Held.
 func (p *plan) heldAt(name string, l list, moment string) string {
 	if !p.filled[l] {
 		return nothing

@@ -8,6 +8,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // Tally counts stored things.
@@ -25,14 +26,14 @@ func (t Tally) String() string {
 }
 
 // Count counts what is stored though removed.
-func Count(ctx context.Context, a *archive.Archive, removals schema.Removals) (Tally, error) {
-	removes, _, err := Preview(ctx, a, schema.Removals{Policy: schema.NewPolicy(nil)}, removals, nil)
+func Count(ctx context.Context, a *archive.Archive, removals rules.Removals) (Tally, error) {
+	removes, _, err := Preview(ctx, a, rules.Removals{Policy: rules.NewPolicy(nil)}, removals, nil)
 	return removes, err
 }
 
 // Preview counts what is removed after a decision and was not before. If that
 // is an erasure, it also counts what holds keep from it.
-func Preview(ctx context.Context, a *archive.Archive, before, after schema.Removals, decision *schema.Decision) (removes, held Tally, err error) {
+func Preview(ctx context.Context, a *archive.Archive, before, after rules.Removals, decision *schema.Decision) (removes, held Tally, err error) {
 	ctx, cancel := clickhouse.Patiently(clickhouse.WithSettings(ctx, largeLists))
 	defer cancel()
 	var alone []*schema.Decision
@@ -40,7 +41,7 @@ func Preview(ctx context.Context, a *archive.Archive, before, after schema.Remov
 		alone = append(alone, decision)
 	}
 	was, becomes := newPlan(a, before, allArrived), newPlan(a, after, allArrived)
-	unheld := newPlan(a, schema.Removals{Policy: schema.NewPolicy(alone), Now: after.Now}, allArrived)
+	unheld := newPlan(a, rules.Removals{Policy: rules.NewPolicy(alone), Now: after.Now}, allArrived)
 	unheld.wider = becomes
 	for _, p := range []*plan{was, becomes, unheld} {
 		defer p.drop(ctx)

@@ -14,7 +14,7 @@ import (
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // announcedKey holds how many decisions the last announced pass obeyed. It is
@@ -26,7 +26,7 @@ var ErrOvertaken = errors.New("a hold was placed meanwhile")
 
 // Pass says what to take out of the files.
 type Pass struct {
-	Removals schema.Removals
+	Removals rules.Removals
 	// Complete is called if a verdict can rest on an event's absence. It reports
 	// whether all the events of the messages stored before the call have arrived.
 	Complete func(context.Context) (bool, error)

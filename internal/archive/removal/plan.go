@@ -12,6 +12,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 )
 
 // list is one kind of a plan's rows.
@@ -25,10 +26,10 @@ const (
 	// The number is the mid below which all is due.
 	erasures list = "erasures"
 	cutoffs  list = "cutoffs"
-	// The numbers are those of a conversation's schema.Endings.
+	// The numbers are those of a conversation's rules.Endings.
 	endedAts    list = "ended at"
 	endedBelows list = "ended below"
-	// The numbers are a schema.Held.
+	// The numbers are a rules.Held.
 	sparingPeople list = "sparing people"
 	sparingConvs  list = "sparing conversations"
 )
@@ -69,7 +70,7 @@ var largeLists = clickhouse.Settings{
 //
 // Body 1 goes, being erased and not kept. So do all rows of 1 and 2 but Cy's.
 type plan struct {
-	schema.Removals
+	rules.Removals
 	archive *archive.Archive
 	id      string
 	arrived arrived
@@ -91,7 +92,7 @@ type arrived struct {
 
 var allArrived = arrived{complete: true, version: math.MaxUint64, storedAt: math.MaxUint32}
 
-func newPlan(a *archive.Archive, removals schema.Removals, arrived arrived) *plan {
+func newPlan(a *archive.Archive, removals rules.Removals, arrived arrived) *plan {
 	return &plan{Removals: removals, archive: a, id: rand.Text(), arrived: arrived, filled: map[list]bool{}}
 }
 
@@ -131,7 +132,7 @@ func (p *plan) storeRules(ctx context.Context) error {
 }
 
 func (p *plan) holdRows() (rows []planRow) {
-	add := func(inForce, sparing list, name string, held schema.Held) {
+	add := func(inForce, sparing list, name string, held rules.Held) {
 		if held.InForce() {
 			rows = append(rows, planRow{list: inForce, name: name})
 		}
@@ -178,7 +179,7 @@ func (p *plan) dueRows() (rows []planRow) {
 	return rows
 }
 
-func unzip(endings []schema.Ending) (ats, belows []int64) {
+func unzip(endings []rules.Ending) (ats, belows []int64) {
 	for _, ending := range endings {
 		ats = append(ats, ending.At)
 		belows = append(belows, ending.Below)

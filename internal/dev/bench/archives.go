@@ -16,6 +16,7 @@ import (
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/stack"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -183,7 +184,7 @@ func (t *tally) add(batch *schema.Batch, row store.Row, version uint64) {
 	case *store.UserRow:
 		delivery = &schema.Delivery{Mid: r.Mid, ConvType: r.Type, ConvTarget: r.Target, ConvLine: r.Line, User: r.User, ContentType: r.ContentType}
 	case *store.GroupRow:
-		delivery = &schema.Delivery{Mid: r.Mid, ConvType: schema.Group, ConvTarget: r.Group, ConvLine: r.Line, SuperGroup: true, ContentType: r.ContentType}
+		delivery = &schema.Delivery{Mid: r.Mid, ConvType: wildfire.Group, ConvTarget: r.Group, ConvLine: r.Line, SuperGroup: true, ContentType: r.ContentType}
 	}
 	delivery.Version = version
 	delivery.Normalize()

@@ -14,6 +14,7 @@ import (
 	"wfarchive/internal/dev/bench/result"
 	"wfarchive/internal/dev/rig"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -48,7 +49,7 @@ func endpoints(p probe) []endpoint {
 		list                    = "/api/conversations/list"
 	)
 	all, chat := fields{}, fields{"convType": p.Type, "convTarget": p.Target}
-	group, super := fields{"convType": schema.Group, "convTarget": bigGroup}, fields{"convTarget": bigSuperGroup}
+	group, super := fields{"convType": wildfire.Group, "convTarget": bigGroup}, fields{"convTarget": bigSuperGroup}
 	return []endpoint{
 		{name: "Newest page of a conversation", path: fetch, body: chat},
 		{name: "Old page of a conversation", path: fetch, body: chat.and("startMid", p.Mid+1)},

@@ -10,7 +10,8 @@ import (
 	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/stack"
-	"wfarchive/schema"
+	"wfarchive/internal/dev/wildfiretest"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -74,7 +75,7 @@ func withExtremes(history iter.Seq[store.Row], rows int) iter.Seq[store.Row] {
 func echo(body *store.Body, variant, serial int, to store.Conversation) *store.Body {
 	const variants, counters = 4, 1 << 15
 	copied := *body
-	copied.Mid, copied.Conversation = schema.NewMid(body.Time, 0, (serial*variants+variant)%counters), to
+	copied.Mid, copied.Conversation = wildfiretest.NewMid(body.Time, 0, (serial*variants+variant)%counters), to
 	if serial%50 == 0 {
 		copied.SearchableKey = new(*body.SearchableKey + commonWord)
 	}
@@ -82,8 +83,8 @@ func echo(body *store.Body, variant, serial int, to store.Conversation) *store.B
 }
 
 func groupMessages(body *store.Body, serial int) []store.Row {
-	plain := echo(body, 0, serial, store.Conversation{Type: schema.Group, Target: bigGroup})
-	super := echo(body, 1, serial, store.Conversation{Type: schema.Group, Target: bigSuperGroup})
+	plain := echo(body, 0, serial, store.Conversation{Type: wildfire.Group, Target: bigGroup})
+	super := echo(body, 1, serial, store.Conversation{Type: wildfire.Group, Target: bigSuperGroup})
 	return []store.Row{
 		plain, &store.UserRow{Mid: plain.Mid, User: groupReader, Conversation: plain.Conversation, ContentType: textType},
 		super, &store.GroupRow{Mid: super.Mid, Group: bigSuperGroup, ContentType: textType},
@@ -93,6 +94,6 @@ func groupMessages(body *store.Body, serial int) []store.Row {
 func sociableMessage(body *store.Body, serial int) []store.Row {
 	message := echo(body, 2, serial, store.Conversation{Target: sociableUser})
 	message.From = sim.UserID(serial % sociableConversations)
-	pair := store.Conversation{Target: schema.PairTarget(message.From, sociableUser)}
+	pair := store.Conversation{Target: wildfire.PairTarget(message.From, sociableUser)}
 	return []store.Row{message, &store.UserRow{Mid: message.Mid, User: sociableUser, Conversation: pair, ContentType: textType}}
 }

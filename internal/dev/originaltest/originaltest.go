@@ -12,6 +12,7 @@ import (
 
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Database holds the original's tables. They are never merged, so duplicates stay.
@@ -64,9 +65,9 @@ func (d *Database) Insert(rows ...Row) {
 	for _, r := range rows {
 		values := []any{uint64(r.Mid), r.Sender, r.Line, r.ContentType, base64.StdEncoding.EncodeToString(r.Data) + r.Raw, r.Key, schema.MidTime(max(r.Mid, 0))}
 		if r.Super {
-			groups = append(groups, append(values, r.Target, uint8(schema.TimelineShard(r.Target))))
+			groups = append(groups, append(values, r.Target, uint8(wildfire.TimelineShard(r.Target))))
 		} else {
-			users = append(users, append(values, r.User, uint8(schema.TimelineShard(r.User)), r.Type, r.Target))
+			users = append(users, append(values, r.User, uint8(wildfire.TimelineShard(r.User)), r.Type, r.Target))
 		}
 	}
 	d.insert("message_archive ("+shared+", user_id, user_hash, conv_type, conv_target)", users)

@@ -9,7 +9,7 @@ import (
 
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/sim/imapi"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const maxExamples = 10
@@ -102,7 +102,7 @@ func (m Message) seen() sim.Seen {
 		Detail: m.Payload.Content, Binary: string(m.Payload.BinaryContent), MediaURL: m.Payload.RemoteMediaURL, Extra: m.Payload.Extra,
 	}
 	var extra map[string]any
-	if schema.IsPlaceholder(m.ContentType) && json.Unmarshal([]byte(seen.Extra), &extra) == nil {
+	if wildfire.IsPlaceholder(m.ContentType) && json.Unmarshal([]byte(seen.Extra), &extra) == nil {
 		maps.DeleteFunc(extra, func(key string, _ any) bool { return key == "s" || key == "ts" || key == "t" })
 		if len(extra) == 0 {
 			seen.Extra = ""

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"wfarchive/internal/dev/sim/store"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Change qualifies a recall, an edit or an admin's delete. The zero value is the usual case.
@@ -25,12 +25,12 @@ type Change struct {
 // Recall replaces a message with the type 80 placeholder, and gives everyone it would reach now
 // a row for that. In a super group, whose real handling is not public, only the body changes.
 func (s *Sim) Recall(ctx context.Context, mid int64, c Change) error {
-	return s.change(mid, func(e *entry) error { return s.withdraw(ctx, e, schema.RecallType, c) })
+	return s.change(mid, func(e *entry) error { return s.withdraw(ctx, e, wildfire.RecallType, c) })
 }
 
 // AdminDelete is like Recall, with type 81.
 func (s *Sim) AdminDelete(ctx context.Context, mid int64, c Change) error {
-	return s.change(mid, func(e *entry) error { return s.withdraw(ctx, e, schema.DeleteType, c) })
+	return s.change(mid, func(e *entry) error { return s.withdraw(ctx, e, wildfire.DeleteType, c) })
 }
 
 // DeleteBody is an admin's delete that leaves no placeholder.
@@ -87,11 +87,11 @@ func (s *Sim) withdraw(ctx context.Context, e *entry, contentType int32, c Chang
 
 // recallUnwritten recalls a message that is planned but not yet recorded, and returns the added rows.
 func (s *Sim) recallUnwritten(e *entry) []store.Row {
-	e.payload, e.withdrawn = e.placeholder(schema.RecallType, ""), true
+	e.payload, e.withdrawn = e.placeholder(wildfire.RecallType, ""), true
 	return s.furtherRows(e, e.payload, Change{At: e.At})
 }
 
-func (s *Sim) furtherRows(e *entry, payload *schema.MessageContent, c Change) []store.Row {
+func (s *Sim) furtherRows(e *entry, payload *wildfire.MessageContent, c Change) []store.Row {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c.To == nil {
@@ -100,7 +100,7 @@ func (s *Sim) furtherRows(e *entry, payload *schema.MessageContent, c Change) []
 	return s.userRows(e, c.To, payload.Type, Current, s.timeOf(c.At))
 }
 
-func (s *Sim) finishChange(ctx context.Context, e *entry, payload *schema.MessageContent, rows []store.Row) error {
+func (s *Sim) finishChange(ctx context.Context, e *entry, payload *wildfire.MessageContent, rows []store.Row) error {
 	if err := s.insertEach(ctx, rows); err != nil {
 		return err
 	}
@@ -123,8 +123,8 @@ func (s *Sim) DeleteForUser(ctx context.Context, user string, mid int64) error {
 // ClearConversation removes the user's rows that name the conversation. Like the SQL it runs, it
 // misses rows that show there but hold another target: multicasts, robot replies and old-style rows.
 func (s *Sim) ClearConversation(ctx context.Context, user string, c Conversation) error {
-	if c.Type == schema.Private {
-		c.Target = schema.PairTarget(user, c.Target)
+	if c.Type == wildfire.Private {
+		c.Target = wildfire.PairTarget(user, c.Target)
 	}
 	return s.deleteRows(ctx, store.Filter{User: user, Conversation: &c})
 }
@@ -150,7 +150,7 @@ func (s *Sim) deleteRows(ctx context.Context, f store.Filter) error {
 	defer s.changing.Unlock()
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	if err := s.remove(ctx, store.Table{Kind: store.UserRows, Shard: schema.TimelineShard(f.User)}, f); err != nil {
+	if err := s.remove(ctx, store.Table{Kind: store.UserRows, Shard: wildfire.TimelineShard(f.User)}, f); err != nil {
 		return err
 	}
 	s.mu.Lock()

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"wfarchive/internal/dev/sim/store"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Conversation is a chat as one user names it: Target is the peer, group, chatroom or channel.
@@ -16,7 +16,7 @@ type Conversation = store.Conversation
 // Message is one send. Only From, and Target or To, are required.
 type Message struct {
 	From string
-	// Type is schema.Private (the default), Group, Chatroom or Channel.
+	// Type is wildfire.Private (the default), Group, Chatroom or Channel.
 	Type   int32
 	Target string
 	Line   int32
@@ -93,7 +93,7 @@ const (
 	persistAndCount = 3
 )
 
-func (m *Message) isMulticast() bool { return m.Type == schema.Private && m.Target == "" }
+func (m *Message) isMulticast() bool { return m.Type == wildfire.Private && m.Target == "" }
 
 // bodyTarget is the body's _target column.
 func (m *Message) bodyTarget() string {
@@ -112,8 +112,8 @@ func (m *Message) rowConversation(era Era) store.Conversation {
 	switch {
 	case era == NoConversation:
 		return store.Conversation{}
-	case era == Current && m.Type == schema.Private:
-		c.Target = schema.PairTarget(m.From, c.Target)
+	case era == Current && m.Type == wildfire.Private:
+		c.Target = wildfire.PairTarget(m.From, c.Target)
 	}
 	return c
 }
@@ -121,14 +121,14 @@ func (m *Message) rowConversation(era Era) store.Conversation {
 // seenBy is the chat in which a recipient's app shows the message.
 func (m *Message) seenBy(user string) Conversation {
 	c := Conversation{Type: m.Type, Target: m.Target, Line: m.Line}
-	if m.Type == schema.Private && (user == m.Target || m.isMulticast()) {
+	if m.Type == wildfire.Private && (user == m.Target || m.isMulticast()) {
 		c.Target = cmp.Or(m.InChatWith, m.From)
 	}
 	return c
 }
 
-func (c Content) payload() *schema.MessageContent {
-	return &schema.MessageContent{
+func (c Content) payload() *wildfire.MessageContent {
+	return &wildfire.MessageContent{
 		Type: cmp.Or(c.ContentType, textType), SearchableContent: c.Text, Content: c.Detail,
 		Data: c.Binary, MediaType: c.MediaType, RemoteMediaUrl: c.MediaURL, Extra: c.Extra,
 		PersistFlag: persistAndCount, ExpireDuration: int32(c.Expire / time.Second),
@@ -137,10 +137,10 @@ func (c Content) payload() *schema.MessageContent {
 
 // placeholder is the payload that a recall or an admin's delete leaves. An ordinary recall
 // carries the whole original in extra.
-func (e *entry) placeholder(contentType int32, operator string) *schema.MessageContent {
+func (e *entry) placeholder(contentType int32, operator string) *wildfire.MessageContent {
 	mid := strconv.FormatInt(e.mid, 10)
-	p := &schema.MessageContent{Type: contentType, Content: cmp.Or(operator, e.From), Data: []byte(mid)}
-	if e.isMulticast() || contentType != schema.RecallType {
+	p := &wildfire.MessageContent{Type: contentType, Content: cmp.Or(operator, e.From), Data: []byte(mid)}
+	if e.isMulticast() || contentType != wildfire.RecallType {
 		return p
 	}
 	was := e.payload

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Mix is traffic that takes every write path, on a small site with awkward user ids.
@@ -155,7 +155,7 @@ func (a *actor) scratch() Message {
 // inGroup is a message from a present member, directed to up to that many others.
 func (a *actor) inGroup(directed int) Message {
 	m := a.private()
-	m.Type, m.Target = schema.Group, pick(a.rand, mixGroupIDs)
+	m.Type, m.Target = wildfire.Group, pick(a.rand, mixGroupIDs)
 	a.sim.mu.Lock()
 	defer a.sim.mu.Unlock()
 	members := a.sim.groups[m.Target].members

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"wfarchive/internal/dev/sim/store"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // path is one way in which Wildfire or its operator writes, and how often a mix takes it.
@@ -21,18 +23,18 @@ var paths = []path{
 	{"private or group message", 130, sending(func(*actor, *Message) {})},
 	{"directed", 8, sending(func(a *actor, m *Message) { *m = a.inGroup(2) })},
 	{"other line", 6, sending(func(a *actor, m *Message) { m.Line = 1 + a.rand.Int32N(2) })},
-	{"note to self", 1, sending(func(a *actor, m *Message) { m.Type, m.Target = schema.Private, m.From })},
-	{"chatroom", 2, sending(func(_ *actor, m *Message) { m.Type, m.Target = schema.Chatroom, "lobby" })},
+	{"note to self", 1, sending(func(a *actor, m *Message) { m.Type, m.Target = wildfire.Private, m.From })},
+	{"chatroom", 2, sending(func(_ *actor, m *Message) { m.Type, m.Target = wildfire.Chatroom, "lobby" })},
 	{"channel owner", 3, sending(func(a *actor, m *Message) {
-		m.Type, m.Target, m.From, m.To = schema.Channel, mixChannel, a.users[0], a.someUsers(a.rand.IntN(3))
+		m.Type, m.Target, m.From, m.To = wildfire.Channel, mixChannel, a.users[0], a.someUsers(a.rand.IntN(3))
 	})},
 	{"channel subscriber", 2, sending(func(a *actor, m *Message) {
-		m.Type, m.Target, m.From = schema.Channel, mixChannel, pick(a.rand, a.users[1:6])
+		m.Type, m.Target, m.From = wildfire.Channel, mixChannel, pick(a.rand, a.users[1:6])
 	})},
-	{"multicast", 4, sending(func(a *actor, m *Message) { m.Type, m.Target, m.To = schema.Private, "", a.someUsers(4) })},
+	{"multicast", 4, sending(func(a *actor, m *Message) { m.Type, m.Target, m.To = wildfire.Private, "", a.someUsers(4) })},
 	{"robot reply", 3, sending(func(a *actor, m *Message) {
 		pair := a.someUsers(2)
-		m.Type, m.From, m.Target, m.InChatWith = schema.Private, "bot", pair[0], pair[1]
+		m.Type, m.From, m.Target, m.InChatWith = wildfire.Private, "bot", pair[0], pair[1]
 	})},
 	// Neither lifetime ends during a run, so a view does not depend on when it is taken.
 	{"expired", 2, sending(func(_ *actor, m *Message) { m.At, m.Expire = time.Now().Add(-time.Hour), time.Minute })},
@@ -79,7 +81,7 @@ var paths = []path{
 	{"hourly purge", 1, func(a *actor, ctx context.Context) error { return a.sim.HourlyPurge(ctx, time.Time{}) }},
 	{"operator purge", 1, (*actor).purge},
 	{"truncate", 1, func(a *actor, ctx context.Context) error {
-		month := schema.BodyShard(schema.FirstMid(a.monthsAgo(28+a.rand.IntN(5))), a.sim.opts.Zone)
+		month := wildfiretest.BodyShard(schema.FirstMid(a.monthsAgo(28+a.rand.IntN(5))), a.sim.opts.Zone)
 		return a.sim.Truncate(ctx, store.Table{Kind: store.Bodies, Shard: month})
 	}},
 }

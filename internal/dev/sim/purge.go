@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"wfarchive/internal/dev/sim/store"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/schema"
 )
 
@@ -39,7 +40,7 @@ func (s *Sim) HourlyPurge(ctx context.Context, at time.Time) error {
 	if at.IsZero() {
 		at = time.Now()
 	}
-	month := store.Table{Kind: store.Bodies, Shard: schema.BodyShard(schema.FirstMid(at), s.opts.Zone)}
+	month := store.Table{Kind: store.Bodies, Shard: wildfiretest.BodyShard(schema.FirstMid(at), s.opts.Zone)}
 	return s.purge(ctx, append(store.Tables(store.UserRows), month), store.Filter{MaxMid: schema.FirstMid(at.AddDate(-3, 0, 1))})
 }
 

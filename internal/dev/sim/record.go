@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"wfarchive/internal/dev/sim/store"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // entry is one message: how it was sent, and what has become of it.
@@ -17,7 +17,7 @@ type entry struct {
 	table store.Table
 	super bool
 
-	payload   *schema.MessageContent
+	payload   *wildfire.MessageContent
 	hasBody   bool
 	withdrawn bool
 	purged    bool
@@ -108,8 +108,8 @@ func (s *Sim) seen(e *entry) Seen {
 	return seen
 }
 
-func isPlaceholder(p *schema.MessageContent) bool {
-	return p.Type == schema.RecallType || p.Type == schema.DeleteType
+func isPlaceholder(p *wildfire.MessageContent) bool {
+	return p.Type == wildfire.RecallType || p.Type == wildfire.DeleteType
 }
 
 // record notes a message and timeline rows committed for it.

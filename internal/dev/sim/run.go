@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // recallDelay is how many more messages a connection sends before it recalls one.
@@ -52,7 +52,7 @@ func (s *Sim) recallIfPresent(ctx context.Context, e *entry) error {
 	if e.withdrawn || e.purged {
 		return nil
 	}
-	return s.withdraw(ctx, e, schema.RecallType, Change{})
+	return s.withdraw(ctx, e, wildfire.RecallType, Change{})
 }
 
 // drive runs one worker a connection. A worker calls proceed before each action, which keeps the

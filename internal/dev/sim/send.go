@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"wfarchive/internal/dev/sim/store"
-	"wfarchive/schema"
+	"wfarchive/internal/dev/wildfiretest"
+	"wfarchive/schema/wildfire"
 )
 
 // Send writes a message and returns its mid once every row is committed.
@@ -80,17 +81,17 @@ func (s *Sim) plan(m Message) (*entry, []store.Row, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case m.From == "" || m.Target == "" && (m.Type != schema.Private || len(m.To) == 0):
+	case m.From == "" || m.Target == "" && (m.Type != wildfire.Private || len(m.To) == 0):
 		return nil, nil, errors.New("a message needs From, and a Target unless it is a multicast")
-	case m.Type == schema.Group && s.groups[m.Target] == nil:
+	case m.Type == wildfire.Group && s.groups[m.Target] == nil:
 		return nil, nil, fmt.Errorf("no group %q: call SetGroup or Join first", m.Target)
-	case m.Type == schema.Channel && s.channels[m.Target].owner == "":
+	case m.Type == wildfire.Channel && s.channels[m.Target].owner == "":
 		return nil, nil, fmt.Errorf("no channel %q: call SetChannel first", m.Target)
 	}
 	m.At = s.timeOf(m.At)
 	e := &entry{Message: m, mid: s.nextMid(m.At), payload: m.payload()}
-	e.super = m.Type == schema.Group && s.groups[m.Target].Super
-	e.table = store.Table{Kind: store.Bodies, Shard: schema.BodyShard(e.mid, s.opts.Zone)}
+	e.super = m.Type == wildfire.Group && s.groups[m.Target].Super
+	e.table = store.Table{Kind: store.Bodies, Shard: wildfiretest.BodyShard(e.mid, s.opts.Zone)}
 	if m.NeighbourTable {
 		step := 1
 		if m.At.In(s.opts.Zone).Day() <= 15 {
@@ -115,20 +116,20 @@ func (s *Sim) plan(m Message) (*entry, []store.Row, error) {
 func (s *Sim) recipients(e *entry) []string {
 	withSender := func(others ...string) []string { return append([]string{e.From}, without(others, e.From)...) }
 	switch {
-	case e.super, e.Type == schema.Chatroom:
+	case e.super, e.Type == wildfire.Chatroom:
 		return nil
 	case e.isMulticast():
 		return e.To
 	case e.InChatWith != "":
 		// A robot with a callback has no timeline.
 		return []string{e.Target, e.InChatWith}
-	case e.Type == schema.Private:
+	case e.Type == wildfire.Private:
 		return withSender(e.Target)
-	case e.Type == schema.Channel && e.From != s.channels[e.Target].owner:
+	case e.Type == wildfire.Channel && e.From != s.channels[e.Target].owner:
 		return withSender(s.channels[e.Target].owner)
 	case len(e.To) > 0:
 		return withSender(e.To...)
-	case e.Type == schema.Channel:
+	case e.Type == wildfire.Channel:
 		return withSender(s.channels[e.Target].subscribers...)
 	}
 	return withSender(s.groups[e.Target].members...)
@@ -142,7 +143,7 @@ func (s *Sim) userRows(e *entry, users []string, contentType int32, era Era, wri
 	values, rows := make([]store.UserRow, len(users)), make([]store.Row, len(users))
 	for i, user := range users {
 		values[i] = common
-		values[i].User, values[i].Shard, values[i].Seq = user, schema.TimelineShard(user), s.nextSeq(user, e.mid)
+		values[i].User, values[i].Shard, values[i].Seq = user, wildfire.TimelineShard(user), s.nextSeq(user, e.mid)
 		rows[i] = &values[i]
 	}
 	return rows
@@ -153,7 +154,7 @@ func (s *Sim) groupRows(e *entry) []store.Row {
 		return nil
 	}
 	return []store.Row{&store.GroupRow{
-		Shard: schema.TimelineShard(e.Target), Mid: e.mid, Sender: e.From, Group: e.Target, Line: e.Line,
+		Shard: wildfire.TimelineShard(e.Target), Mid: e.mid, Sender: e.From, Group: e.Target, Line: e.Line,
 		Seq: s.nextSeq(e.Target, e.mid), PersistFlag: e.payload.PersistFlag, To: e.To,
 		ContentType: e.payload.Type, Duration: e.payload.ExpireDuration, Time: e.At,
 	}}
@@ -166,7 +167,7 @@ func (s *Sim) nextSeq(owner string, mid int64) int64 {
 }
 
 // body is the row that stores a payload under the message's mid.
-func (s *Sim) body(e *entry, payload *schema.MessageContent) *store.Body {
+func (s *Sim) body(e *entry, payload *wildfire.MessageContent) *store.Body {
 	data, _ := payload.MarshalVT() // Only a wrongly sized buffer can fail, and it sizes its own.
 	if s.opts.XOR {
 		for i := range data {

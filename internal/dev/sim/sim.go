@@ -17,7 +17,7 @@ import (
 
 	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/internal/dev/sim/store"
-	"wfarchive/schema"
+	"wfarchive/internal/dev/wildfiretest"
 )
 
 // Options describe the simulated site. The zero value is a new install with shipped settings.
@@ -187,5 +187,5 @@ func (s *Sim) timeOf(at time.Time) time.Time {
 func (s *Sim) nextMid(sent time.Time) int64 {
 	const counters, nodes = 1 << 15, 63
 	s.serial++
-	return schema.NewMid(sent, 1+s.serial/counters%nodes, s.serial%counters)
+	return wildfiretest.NewMid(sent, 1+s.serial/counters%nodes, s.serial%counters)
 }

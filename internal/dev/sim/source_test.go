@@ -13,7 +13,7 @@ import (
 
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/testenv"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func onBothSources(t *testing.T, test func(t *testing.T, sourceURL string)) {
@@ -101,8 +101,8 @@ func dumpMongo(t *testing.T, db *mongo.Database, kind store.Kind) []stored {
 	return all
 }
 
-func decode(t *testing.T, data []byte) *schema.MessageContent {
-	var content schema.MessageContent
+func decode(t *testing.T, data []byte) *wildfire.MessageContent {
+	var content wildfire.MessageContent
 	require.NoError(t, content.UnmarshalVT(data))
 	return &content
 }

@@ -9,7 +9,7 @@ import (
 
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/testenv"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 var (
@@ -97,7 +97,7 @@ func TestMongoDocuments(t *testing.T) {
 	s, db := open(t, url, Options{LazyTables: true, Mongo: variant}), dialMongo(t, url)
 	s.SetGroup("g", Group{Super: true})
 	s.Join("g", siteFounded, "userId1", "b")
-	mid := mustSend(t, s, Message{From: "userId1", Type: schema.Group, Target: "g", To: []string{"b"}, At: march})
+	mid := mustSend(t, s, Message{From: "userId1", Type: wildfire.Group, Target: "g", To: []string{"b"}, At: march})
 	require.NoError(t, s.Edit(t.Context(), mid, hi, Change{}))
 	require.Empty(t, s.View("b"), "a bare body names no recipient")
 	mustSend(t, s, Message{From: "userId1", Target: "b", Line: 3})

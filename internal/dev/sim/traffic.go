@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Shape is the mix of conversations in a workload.
@@ -122,7 +122,7 @@ func (t *traffic) next() (m Message, recall bool) {
 	r := t.rand
 	if t.w.Shape == GroupsOf1000 || t.w.Shape == Reference && r.IntN(100) < 40 {
 		g := t.groups[skewed(r, len(t.groups))]
-		m = Message{From: g.members[skewed(r, len(g.members))], Type: schema.Group, Target: g.id}
+		m = Message{From: g.members[skewed(r, len(g.members))], Type: wildfire.Group, Target: g.id}
 	} else {
 		// Each user has a dozen contacts, and either side may speak.
 		user, contact := skewed(r, len(t.users)), skewed(r, 12)

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/dev/sim/store"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // requireSees compares a view with lines of "target: text", or "target: <type>" for a placeholder.
@@ -44,11 +44,11 @@ func TestWhoReceives(t *testing.T) {
 		s.SetChannel("news", "a", "b", "c")
 		for _, m := range []Message{
 			say("a", "b", "private"),
-			sayIn(schema.Private, "a", "", "multicast", "b", "c"),
-			sayIn(schema.Group, "a", "g", "directed", "c"),
-			sayIn(schema.Channel, "a", "news", "post"),
-			sayIn(schema.Channel, "b", "news", "letter"),
-			sayIn(schema.Chatroom, "a", "lobby", "shout"),
+			sayIn(wildfire.Private, "a", "", "multicast", "b", "c"),
+			sayIn(wildfire.Group, "a", "g", "directed", "c"),
+			sayIn(wildfire.Channel, "a", "news", "post"),
+			sayIn(wildfire.Channel, "b", "news", "letter"),
+			sayIn(wildfire.Chatroom, "a", "lobby", "shout"),
 			{From: "bot", Target: "a", InChatWith: "b", Content: Content{Text: "robot"}},
 			{From: "a", Target: "c", Content: Content{Text: "half lost"}, LoseRowOf: "c"},
 			{From: "a", Target: "c", Content: hi, LoseBody: true},
@@ -69,12 +69,12 @@ func TestSuperGroups(t *testing.T) {
 	onBothSources(t, func(t *testing.T, url string) {
 		s := openLazily(t, url)
 		s.Join("g", time.Time{}, "a", "b", "c", "leaver")
-		mustSend(t, s, sayIn(schema.Group, "a", "g", "ordinary"))
+		mustSend(t, s, sayIn(wildfire.Group, "a", "g", "ordinary"))
 		s.SetGroup("g", Group{Super: true})
-		mustSend(t, s, sayIn(schema.Group, "a", "g", "early"))
+		mustSend(t, s, sayIn(wildfire.Group, "a", "g", "early"))
 		s.Join("g", time.Time{}, "joiner")
-		mustSend(t, s, sayIn(schema.Group, "a", "g", "late"))
-		mustSend(t, s, sayIn(schema.Group, "a", "g", "directed", "b", "c"))
+		mustSend(t, s, sayIn(wildfire.Group, "a", "g", "late"))
+		mustSend(t, s, sayIn(wildfire.Group, "a", "g", "directed", "b", "c"))
 		s.Leave("g", "leaver")
 
 		requireSees(t, s, "b", "g: ordinary", "g: early", "g: late", "g: directed")
@@ -93,7 +93,7 @@ func TestRecalls(t *testing.T) {
 	onBothSources(t, func(t *testing.T, url string) {
 		s := openLazily(t, url)
 		s.Join("g", siteFounded, "a", "leaver")
-		m := sayIn(schema.Group, "a", "g", "secret")
+		m := sayIn(wildfire.Group, "a", "g", "secret")
 		m.At = march
 		mid := mustSend(t, s, m)
 		s.Leave("g", "leaver")
@@ -152,7 +152,7 @@ func TestDeletesHideAndPurgesDoNot(t *testing.T) {
 
 		require.NoError(t, s.ClearConversation(ctx, "b", Conversation{Target: "a"}))
 		require.NoError(t, s.DestroyUser(ctx, "c"))
-		require.NoError(t, s.Truncate(ctx, store.Table{Kind: store.UserRows, Shard: schema.TimelineShard("b")}))
+		require.NoError(t, s.Truncate(ctx, store.Table{Kind: store.UserRows, Shard: wildfire.TimelineShard("b")}))
 		requireSees(t, s, "b", "a: ancient", "a: old", "a: imported", "c: other")
 		requireSees(t, s, "c")
 		requireRecordMatchesSource(t, s, url)

@@ -13,6 +13,7 @@ import (
 
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func TestReferenceShape(t *testing.T) {
@@ -28,13 +29,13 @@ func TestReferenceShape(t *testing.T) {
 		require.Greater(t, b.Mid, last)
 		last, texts[*b.SearchableKey] = b.Mid, true
 		messages++
-		if b.Type == schema.Private {
+		if b.Type == wildfire.Private {
 			private++
 		}
 		switch b.ContentType {
 		case imageType:
 			images++
-		case schema.RecallType:
+		case wildfire.RecallType:
 			recalls++
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Full returns a batch with a watermark, and one event for each field of each kind.
@@ -27,7 +28,7 @@ func Full() *schema.Batch {
 			event, field := whole.Mutable(kind).List().AppendMutable().Message(), kind.Message().Fields().Get(i)
 			if row, isRow := event.Interface().(*schema.Delivery); isRow {
 				// Only such a row is packed, where a field could be forgotten.
-				row.ConvType, row.ConvTarget, row.ShownTarget = schema.Group, "team", "team"
+				row.ConvType, row.ConvTarget, row.ShownTarget = wildfire.Group, "team", "team"
 				if field.Name() != "super_group" {
 					row.User = "alice"
 				}

@@ -19,6 +19,7 @@ import (
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 func open(t *testing.T, url string) *Stream {
@@ -50,7 +51,7 @@ func TestRecordsAreKeyedByConversationAndMarksComeLast(t *testing.T) {
 	batch := bodyOf(1, 16<<20)
 	batch.Mark = &schema.Mark{Version: 9}
 	for i := range int64(20_000) {
-		batch.Deliveries = append(batch.Deliveries, &schema.Delivery{Mid: i, User: "u", ConvType: schema.Group, ConvTarget: fmt.Sprint("g", i%5)})
+		batch.Deliveries = append(batch.Deliveries, &schema.Delivery{Mid: i, User: "u", ConvType: wildfire.Group, ConvTarget: fmt.Sprint("g", i%5)})
 	}
 	require.NoError(t, s.Publish(t.Context(), batch))
 

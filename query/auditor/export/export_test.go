@@ -17,8 +17,10 @@ import (
 
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/query/auditor"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Enough for Walk to need several batches, so that a stop comes in mid-export.
@@ -31,7 +33,7 @@ func newExports(t *testing.T) func(Request) *Export {
 	batch := new(schema.Batch)
 	for n := range stored {
 		batch.Bodies = append(batch.Bodies, &schema.Body{
-			Mid: schema.NewMid(time.Now().Add(-time.Hour), 0, n), ConvType: schema.Group, ConvTarget: fmt.Sprint("g", n%7),
+			Mid: wildfiretest.NewMid(time.Now().Add(-time.Hour), 0, n), ConvType: wildfire.Group, ConvTarget: fmt.Sprint("g", n%7),
 			Sender: "alice", SearchableKey: fmt.Sprint("text ", n),
 		})
 	}
@@ -132,7 +134,7 @@ func FuzzTextStaysText(f *testing.F) {
 	render := func(t *testing.T, format, text string) string {
 		version := auditor.Version{SearchableKey: text}
 		version.Payload.RemoteMediaURL = text
-		m := &auditor.Message{SenderID: text, ConvType: schema.Group, ConvTarget: text, Recipient: text, Version: version, Earlier: []auditor.Version{version}}
+		m := &auditor.Message{SenderID: text, ConvType: wildfire.Group, ConvTarget: text, Recipient: text, Version: version, Earlier: []auditor.Version{version}}
 		var out strings.Builder
 		require.NoError(t, formats[format].message(&out, m, func(visit func(auditor.Version) error) error { return visit(version) }, true))
 		return out.String()

@@ -13,7 +13,9 @@ import (
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/stack"
+	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 const (
@@ -99,12 +101,12 @@ func (p poller) addBodies(ctx context.Context, rows []Row) error {
 			continue
 		}
 		if bodies[mid], _ = p.bodies.GetIfPresent(mid); bodies[mid] == nil {
-			shard := schema.BodyShard(mid, sourceZone)
+			shard := wildfiretest.BodyShard(mid, sourceZone)
 			missing[shard] = append(missing[shard], fmt.Sprint(mid))
 		}
 	}
 	for shard, mids := range missing {
-		query := fmt.Sprintf("SELECT _mid, _from, _data, _searchable_key FROM %s WHERE _mid IN (%s)", schema.BodyTable.Table(shard), strings.Join(mids, ","))
+		query := fmt.Sprintf("SELECT _mid, _from, _data, _searchable_key FROM %s WHERE _mid IN (%s)", wildfire.BodyTable.Table(shard), strings.Join(mids, ","))
 		err := p.each(ctx, query, func(found *sql.Rows) error {
 			body := new(store.Body)
 			err := found.Scan(&body.Mid, &body.From, &body.Data, &body.SearchableKey)

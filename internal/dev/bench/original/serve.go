@@ -14,6 +14,7 @@ import (
 	"wfarchive/internal/im"
 	"wfarchive/query/wire"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 type page struct {
@@ -49,7 +50,7 @@ func (t Tables) page(ctx context.Context, user string, request rig.Request) (rep
 	args, limit := []any{user}, request.Limit
 	where := func(condition string, values ...any) { query, args = query+" AND "+condition, append(args, values...) }
 	if t.layout.prunes {
-		where("user_hash = ?", schema.TimelineShard(user))
+		where("user_hash = ?", wildfire.TimelineShard(user))
 	}
 	if request.ConvType != nil {
 		where("conv_type = ? AND conv_target = ?", *request.ConvType, schema.ConversationOf(user, *request.ConvType, request.ConvTarget, 0).Target)

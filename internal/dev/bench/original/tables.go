@@ -14,7 +14,7 @@ import (
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/sim/store"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Layout is one way to set the original up.
@@ -89,7 +89,7 @@ func (t Tables) Insert(ctx context.Context, rows []Row) error {
 		clickhouse.Col("content_data", func(r Row) string { return base64.StdEncoding.EncodeToString(r.Body.Data) }),
 		clickhouse.Col("searchable_key", func(r Row) string { return *r.Body.SearchableKey }),
 		clickhouse.Col("user_id", func(r Row) string { return r.Delivery.User }),
-		clickhouse.Col("user_hash", func(r Row) uint8 { return uint8(schema.TimelineShard(r.Delivery.User)) }),
+		clickhouse.Col("user_hash", func(r Row) uint8 { return uint8(wildfire.TimelineShard(r.Delivery.User)) }),
 		clickhouse.Col("message_dt", func(r Row) time.Time { return r.Delivery.Time.Truncate(time.Second) }),
 		clickhouse.Col("_version", func(Row) uint64 { return version }))
 }

@@ -4,7 +4,7 @@
 // 	protoc        v3.21.12
 // source: content.proto
 
-package schema
+package wildfire
 
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -182,7 +182,7 @@ const file_content_proto_rawDesc = "" +
 	" \x01(\x05R\rmentionedType\x12+\n" +
 	"\x11mentioned_targets\x18\v \x03(\tR\x10mentionedTargets\x12\x14\n" +
 	"\x05extra\x18\f \x01(\tR\x05extra\x12\x1b\n" +
-	"\tpush_data\x18\r \x01(\tR\bpushDataB\x12Z\x10wfarchive/schemab\x06proto3"
+	"\tpush_data\x18\r \x01(\tR\bpushDataB\x1bZ\x19wfarchive/schema/wildfireb\x06proto3"
 
 var (
 	file_content_proto_rawDescOnce sync.Once

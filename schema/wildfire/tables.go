@@ -1,11 +1,13 @@
-package schema
+package wildfire
 
 import (
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf16"
 )
+
+// KeepsMonths is how long Wildfire keeps messages in MySQL.
+const KeepsMonths = 35
 
 // TableKind is one family of Wildfire's sharded tables or collections.
 type TableKind int
@@ -53,12 +55,6 @@ func ParseTable(table string) (TableKind, int) {
 		}
 	}
 	return OtherTable, 0
-}
-
-// BodyShard returns the body table of a mid on an IM server that runs in zone.
-func BodyShard(mid int64, zone *time.Location) int {
-	year, month, _ := MidTime(mid).In(zone).Date()
-	return year%3*12 + int(month) - 1
 }
 
 // TimelineShard returns the timeline table of a user or super group.

@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // The queries here let ClickHouse pass over long runs of mids that cannot be
@@ -24,22 +25,22 @@ const (
 
 func grow(size, factor, limit int) int { return min(size*factor, limit) }
 
-// stretch is a leading part of a course.
-type stretch struct {
+// scanRange is a leading part of a scan.
+type scanRange struct {
 	mids schema.MidRange
 	// filled is the part of mids that has rows, and convs are the conversations that hold their bodies.
 	filled schema.MidRange
 	convs  []uint64
 }
 
-// survey finds the stretch of about reach rows, which bounds the cost of a scan.
-func (r *Reading) survey(t *timeline, c schema.MidScan, reach int) (stretch, error) {
+// measureRange finds the range of about reach rows, which bounds the cost of a scan.
+func (r *Reading) measureRange(t *timeline, c schema.MidScan, reach int) (scanRange, error) {
 	type summary struct {
 		rows      uint64
 		low, high int64
 		convs     []uint64
 	}
-	// Most timelines fit in a first stretch, and finding that out needs no order.
+	// Most timelines fit in a first range, and finding that out needs no order.
 	tries := []string{t.leading(c, reach)}
 	if reach == firstReach {
 		tries = slices.Insert(tries, 0, " LIMIT "+clickhouse.Number(firstReach))
@@ -49,9 +50,10 @@ func (r *Reading) survey(t *timeline, c schema.MidScan, reach int) (stretch, err
 		query := "SELECT count(), min(mid), max(mid), groupUniqArray(conv) FROM (SELECT mid, conv" + t.from(c.MidRange) + clauses + ")"
 		summaries, err := shareRead(r, query, func(row clickhouse.Rows, s *summary) error { return row.Scan(&s.rows, &s.low, &s.high, &s.convs) })
 		if err != nil {
-			return stretch{}, err
+			return scanRange{}, err
 		}
-		if s = summaries[0]; s.rows < uint64(reach) {
+		s = summaries[0]
+		if s.rows < uint64(reach) {
 			break
 		}
 	}
@@ -59,13 +61,13 @@ func (r *Reading) survey(t *timeline, c schema.MidScan, reach int) (stretch, err
 	switch {
 	case s.rows < uint64(reach):
 	case s.low == s.high:
-		return r.survey(t, c, 2*reach)
+		return r.measureRange(t, c, 2*reach)
 	case c.Descending:
 		mids = c.Before(s.low)
 	default:
 		mids = c.Before(s.high)
 	}
-	return stretch{mids, mids.Overlap(schema.MidRange{From: s.low, To: s.high + 1}), s.convs}, nil
+	return scanRange{mids, mids.Overlap(schema.MidRange{From: s.low, To: s.high + 1}), s.convs}, nil
 }
 
 // Filter selects messages by their current version. What is unset selects all.
@@ -80,7 +82,7 @@ type Filter struct {
 func (f Filter) Matches(body *schema.Body) bool {
 	return (f.ContentType == nil || body.ContentType == *f.ContentType) &&
 		(f.Sender == "" || body.Sender == f.Sender) &&
-		(f.Keyword == "" || !schema.IsPlaceholder(body.ContentType) && strings.Contains(schema.Fold(body.SearchableKey), f.Keyword))
+		(f.Keyword == "" || !wildfire.IsPlaceholder(body.ContentType) && strings.Contains(schema.Fold(body.SearchableKey), f.Keyword))
 }
 
 // Conditions gives SQL on bodies that holds for every version that Matches.
@@ -107,30 +109,30 @@ func Holding(phrase string) string {
 	return "folded_key LIKE " + clickhouse.Text(pattern) + Filter{Keyword: phrase}.Conditions()
 }
 
-// Consulting the index, and a second thread, cost more than scanning the first stretch of one conversation.
+// Consulting the index, and a second thread, cost more than scanning the first range of one conversation.
 const byIndex = ` SETTINGS use_skip_indexes = 1, use_skip_indexes_on_data_read = 0, query_plan_direct_read_from_text_index = 0,
 	ignore_data_skipping_indices = 'by_mid,by_character,by_arrival',
 	max_threads = 2, merge_tree_min_rows_for_concurrent_read = 1, merge_tree_min_bytes_for_concurrent_read = 1`
 
-// sifted holds, in the order of reading, the messages within mids that may pass a filter.
-type sifted struct {
+// prefiltered holds, in the order of reading, the messages within mids that may pass a filter.
+type prefiltered struct {
 	mids    schema.MidRange
 	passing []bodyKey
 }
 
-// scanStretch sifts the bodies of the next stretch.
-func (r *Reading) scanStretch(s *stream, c schema.MidScan, filter Filter) (sifted, error) {
+// prefilterRange prefilters the bodies of the next range.
+func (r *Reading) prefilterRange(s *timelineCursor, c schema.MidScan, filter Filter) (prefiltered, error) {
 	shown, single := s.single()
-	home := timelineKey{s.owner, shown}.conv()
+	filedUnder := timelineKey{s.owner, shown}.conv()
 	guessing := single && !r.scansLarge()
 	if guessing {
-		s.guess.once.Do(func() { s.guess.passing = r.guessPassing(home, c, filter) })
+		s.guess.once.Do(func() { s.guess.passing = r.guessPassing(filedUnder, c, filter) })
 	}
-	next, err := r.survey(s.timeline, c, s.reach)
+	next, err := r.measureRange(s.timeline, c, s.reach)
 	if err != nil || len(next.convs) == 0 {
-		return sifted{mids: next.mids}, err
+		return prefiltered{mids: next.mids}, err
 	}
-	if guessing && next.mids == c.MidRange && slices.Equal(next.convs, []uint64{home}) {
+	if guessing && next.mids == c.MidRange && slices.Equal(next.convs, []uint64{filedUnder}) {
 		if whole := s.guess.passing(); whole.mids == c.MidRange {
 			whole.passing = slices.DeleteFunc(slices.Clone(whole.passing), func(key bodyKey) bool { return !next.filled.Contains(key.mid) })
 			return whole, nil
@@ -144,29 +146,31 @@ func (r *Reading) scanStretch(s *stream, c schema.MidScan, filter Filter) (sifte
 		conditions += " AND mid IN (SELECT mid" + s.from(next.filled) + ")"
 	}
 	rest := fmt.Sprintf(" WHERE true%s ORDER BY mid%s LIMIT %d%s", conditions, c.Order(), maxPassing, settings)
-	passing, err := r.scanKeys(homesIn(next.convs)+" AND "+midsIn(next.filled), rest, s.reach)
+	passing, err := r.scanKeys(bodiesIn(next.convs)+" AND "+midsIn(next.filled), rest, s.reach)
 	if len(passing) == maxPassing {
 		s.crowded = true
-		return sifted{c.Through(passing[maxPassing-1].mid), passing}, err
+		return prefiltered{c.Through(passing[maxPassing-1].mid), passing}, err
 	}
 	s.reach = grow(s.reach, reachGrowth, maxReach)
-	return sifted{next.mids, passing}, err
+	return prefiltered{next.mids, passing}, err
 }
 
-// sift reads the rows of the next messages of which any version passes the filter.
-func (r *Reading) sift(s *stream, c schema.MidScan, filter Filter) (read window, err error) {
-	if !s.sifted.mids.Contains(c.First()) {
-		if s.sifted, err = r.scanStretch(s, c, filter); err != nil {
+// prefilter reads the rows of the next messages of which any version passes the filter.
+func (r *Reading) prefilter(s *timelineCursor, c schema.MidScan, filter Filter) (read window, err error) {
+	if !s.prefiltered.mids.Contains(c.First()) {
+		if s.prefiltered, err = r.prefilterRange(s, c, filter); err != nil {
 			return window{}, err
 		}
 	}
-	c.MidRange = c.Overlap(s.sifted.mids)
-	start, _ := slices.BinarySearchFunc(s.sifted.passing, c.First(), func(key bodyKey, mid int64) int { return c.Compare(key.mid, mid) })
-	keys := s.sifted.passing[start:]
+	c.MidRange = c.Overlap(s.prefiltered.mids)
+	start, _ := slices.BinarySearchFunc(s.prefiltered.passing, c.First(), func(key bodyKey, mid int64) int { return c.Compare(key.mid, mid) })
+	keys := s.prefiltered.passing[start:]
 	if len(keys) > s.size {
-		c.MidRange, keys = c.Overlap(c.Through(keys[s.size-1].mid)), keys[:s.size]
+		keys = keys[:s.size]
+		c.MidRange = c.Overlap(c.Through(keys[s.size-1].mid))
 	}
-	if read.Mids = c.MidRange; len(keys) == 0 {
+	read.Mids = c.MidRange
+	if len(keys) == 0 {
 		return read, nil
 	}
 	if s.early == nil {

@@ -8,20 +8,25 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // A new message outdates the same few mids for every member of its group. The
 // first member to ask reads them again for the others too.
+//
+//	Ann and Bob each have a window of mids 1 to 500, and message 480 arrives.
+//	Ann asks: one query reads mid 480 of both timelines, and patches both windows.
+//	Bob asks: his window holds, and no timeline is read.
 
 const (
 	// maxReaders is how many of a conversation's latest readers are served together.
 	maxReaders = 64
 	// A change of more rows than this, in one timeline or in all, is read afresh by each reader.
-	maxMendedRows, maxMendedTotal = readAhead / 4, 4096
+	maxRefreshedRows, maxRefreshedTotal = readAhead / 4, 4096
 	// maxWindowRows stops a window from growing with its conversation.
 	maxWindowRows = 2 * readAhead
-	// mendedFor lets even a busy conversation's windows lapse, like every other entry.
-	mendedFor = 5 * time.Minute
+	// refreshedFor lets even a busy conversation's windows lapse, like every other entry.
+	refreshedFor = 5 * time.Minute
 )
 
 // readers own cached windows of one conversation, the latest last. They are never changed.
@@ -32,7 +37,7 @@ func (rs readers) Empty() bool { return false }
 
 // noteReader returns the owners of the timelines that show a conversation as this one does.
 func (s *Store) noteReader(key timelineKey) readers {
-	if key.shown.Type == schema.Private || key.owner == "" {
+	if key.shown.Type == wildfire.Private || key.owner == "" {
 		return readers{key.owner}
 	}
 	others, _ := s.readers.GetIfPresent(key.shown)
@@ -42,18 +47,18 @@ func (s *Store) noteReader(key timelineKey) readers {
 	return others
 }
 
-// mend reads only what has changed in a window, if that is little.
-func (r *Reading) mend(t *timeline, outdated window, owners readers) (mended window, ok bool, err error) {
+// refreshWindow reads only what has changed in a window, if that is little.
+func (r *Reading) refreshWindow(t *timeline, outdated window, owners readers) (refreshed window, ok bool, err error) {
 	shown, _ := t.single()
 	conv := timelineKey{t.owner, shown}.conv()
 	changedIn := func(w window) schema.MidRange {
-		if r.view.Stamp-w.FirstStamp > mendedFor.Microseconds() {
+		if r.view.Stamp-w.FirstStamp > refreshedFor.Microseconds() {
 			return w.Mids
 		}
 		return r.view.Changed(archive.Span{Conv: conv, Mids: w.Mids}, w.Stamp)
 	}
 	changed := changedIn(outdated)
-	if t.chatroom || changed == outdated.Mids || len(outdated.within(changed).Rows) > maxMendedRows {
+	if t.chatroom || changed == outdated.Mids || len(outdated.within(changed).Rows) > maxRefreshedRows {
 		return window{}, false, nil
 	}
 	rows, whole, err := r.readChanged(t, owners, changed)
@@ -64,10 +69,10 @@ func (r *Reading) mend(t *timeline, outdated window, owners readers) (mended win
 	}
 	for _, owner := range owners {
 		key := timelineKey{owner, shown}
-		held, _ := r.store.windows.GetEntryQuietly(key)
-		for _, w := range held.Value {
+		entry, _ := r.store.windows.GetEntryQuietly(key)
+		for _, w := range entry.Value {
 			if own := changedIn(w); !own.Empty() && own != w.Mids && own.Overlap(changed) == own {
-				r.store.windows.Set(key, held.Value.with(w.patched(rows[owner], own, r.view.Stamp).newest(maxWindowRows)))
+				r.store.windows.Set(key, entry.Value.with(w.patched(rows[owner], own, r.view.Stamp).newest(maxWindowRows)))
 				break
 			}
 		}
@@ -84,7 +89,7 @@ func (r *Reading) readChanged(t *timeline, owners readers, changed schema.MidRan
 	var owner string
 	names, scan := t.rowScanner(&owner)
 	query := fmt.Sprintf("SELECT %s, user_id FROM timelines WHERE user_id IN %s AND %s LIMIT %d%s",
-		names, clickhouse.List(slices.Sorted(slices.Values(owners)), clickhouse.Text), t.conditions(changed), maxMendedTotal, byMidIndex)
+		names, clickhouse.List(slices.Sorted(slices.Values(owners)), clickhouse.Text), t.conditions(changed), maxRefreshedTotal, byMidIndex)
 	found, err := shareRead(r, query, func(from clickhouse.Rows, row *owned) error {
 		err := scan(from, &row.Row)
 		row.owner = owner
@@ -97,7 +102,7 @@ func (r *Reading) readChanged(t *timeline, owners readers, changed schema.MidRan
 	for _, own := range rows {
 		slices.SortFunc(own, byMid)
 	}
-	return rows, len(found) < maxMendedTotal, err
+	return rows, len(found) < maxRefreshedTotal, err
 }
 
 // patched takes the rows within changed, the only part that is outdated, from a later read.

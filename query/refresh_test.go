@@ -9,13 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/query"
-	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 var team = []string{"alice", "bob", "carol", "dave"}
 
 func inTeam(n int, readers ...string) chat {
-	return chat{mid: nth(n), kind: schema.Group, from: "alice", to: "team", text: "hi", readers: readers}
+	return chat{mid: nth(n), kind: wildfire.Group, from: "alice", to: "team", text: "hi", readers: readers}
 }
 
 func teamPage(n *node, user string) []int64 {
@@ -65,7 +65,7 @@ func TestEachMemberKeepsTheirOwnTimeline(t *testing.T) {
 			}
 		}
 		if user, i := team[round%len(team)], random.IntN(25); round%3 == 0 {
-			s.putRows(chat{mid: holds[user][i], kind: schema.Group, to: "team"}, 1, deleteTime, user)
+			s.putRows(chat{mid: holds[user][i], kind: wildfire.Group, to: "team"}, 1, deleteTime, user)
 			holds[user] = slices.Delete(holds[user], i, i+1)
 		}
 		s.flush()

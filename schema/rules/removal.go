@@ -1,10 +1,13 @@
-package schema
+package rules
 
 import (
 	"cmp"
 	"iter"
 	"slices"
 	"time"
+
+	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Removals judges messages and timeline rows at one moment. There is one rule:
@@ -30,7 +33,7 @@ func (r Removals) cutoffOf(period time.Duration) int64 {
 	if period == 0 {
 		return 0
 	}
-	return FirstMid(time.UnixMilli(r.Now).Add(-period))
+	return schema.FirstMid(time.UnixMilli(r.Now).Add(-period))
 }
 
 // Cutoffs gives the Cutoff of each Singled conversation, and of "" for all others.
@@ -50,7 +53,8 @@ func (r Removals) Endings(conv string) (endings []Ending) {
 	history, reached := r.periodsOf(conv), r.Cutoff(conv)
 	for i := len(history.terms) - 1; reached < history.endedBelow; i-- {
 		if ending := history.terms[i].Ending; ending.Below > reached {
-			endings, reached = append(endings, ending), ending.Below
+			endings = append(endings, ending)
+			reached = ending.Below
 		}
 	}
 	return endings
@@ -81,70 +85,70 @@ func (r Removals) erasedAt(user string, mid int64) int64 {
 	return 0
 }
 
-func (r Removals) erased(t Trace, person string) bool {
-	return t.ErasedAt != 0 || r.erasedAt(person, t.Mid) != 0
+func (r Removals) erased(m MessageFacts, person string) bool {
+	return m.ErasedAt != 0 || r.erasedAt(person, m.Mid) != 0
 }
 
 // exposed reports whether something in conv, of person, goes unless another's hold keeps it.
-func (r Removals) exposed(t Trace, conv, person string) bool {
+func (r Removals) exposed(m MessageFacts, conv, person string) bool {
 	ofPerson, ofConv := r.People[person], r.Convs[conv]
-	unsure := conv == "" && t.Partial
+	unsure := conv == "" && m.Partial
 	switch {
 	case ofPerson.InForce() || ofConv.InForce() || unsure && (r.convHeld || r.sparing):
 		return false
-	case r.erased(t, person):
+	case r.erased(m, person):
 		return true
 	case unsure && len(r.periods) > 1:
 		return false
-	case 0 < t.Mid && t.Mid < r.Cutoff(conv):
+	case 0 < m.Mid && m.Mid < r.Cutoff(conv):
 		return true
 	}
-	ended := r.endedAt(conv, t.Mid)
+	ended := r.endedAt(conv, m.Mid)
 	return ended != 0 && !ofPerson.covers(ended) && !ofConv.covers(ended)
 }
 
 // Exposed reports whether only a timeline row can keep the message.
-func (r Removals) Exposed(t Trace) bool { return r.exposed(t, t.Conv, t.Sender) }
+func (r Removals) Exposed(m MessageFacts) bool { return r.exposed(m, m.Conv, m.Sender) }
 
 // WithErasure fills in ErasedAt from the sender, which lets the rows of other
 // people follow the body. A hold on the sender or the conversation holds that off.
-func (r Removals) WithErasure(t Trace) Trace {
-	if t.ErasedAt == 0 && r.erased(t, t.Sender) && r.Exposed(t) {
-		t.ErasedAt = r.Decided
+func (r Removals) WithErasure(m MessageFacts) MessageFacts {
+	if m.ErasedAt == 0 && r.erased(m, m.Sender) && r.Exposed(m) {
+		m.ErasedAt = r.Decided
 	}
-	return t
+	return m
 }
 
 // WithSparing fills in SparedAt from the timeline rows, which may go before the body.
-func (r Removals) WithSparing(t Trace) Trace {
-	if ended := r.endedAt(t.Conv, t.Mid); ended != 0 && r.heldByRow(t, ended) {
-		t.SparedAt = ended
+func (r Removals) WithSparing(m MessageFacts) MessageFacts {
+	if ended := r.endedAt(m.Conv, m.Mid); ended != 0 && r.heldByRow(m, ended) {
+		m.SparedAt = ended
 	}
-	return t
+	return m
 }
 
 // Message reports whether a message is removed, with all its versions.
-func (r Removals) Message(t Trace) bool {
-	if !r.Exposed(t) || t.Partial && r.readerHeld || r.heldByRow(t, r.Decided+1) {
+func (r Removals) Message(m MessageFacts) bool {
+	if !r.Exposed(m) || m.Partial && r.readerHeld || r.heldByRow(m, r.Decided+1) {
 		return false
 	}
-	ended := r.endedAt(t.Conv, t.Mid)
-	if ended == 0 || r.erased(t, t.Sender) {
+	ended := r.endedAt(m.Conv, m.Mid)
+	if ended == 0 || r.erased(m, m.Sender) {
 		return true
 	}
-	mayBeSpared := t.Partial && r.sparing
-	return !mayBeSpared && r.WithSparing(t).SparedAt != ended
+	mayBeSpared := m.Partial && r.sparing
+	return !mayBeSpared && r.WithSparing(m).SparedAt != ended
 }
 
-// Row reports whether a timeline row is removed. With an empty trace, it
+// Row reports whether a timeline row is removed. With no facts, it
 // judges the row by its own user, conversation and age.
-func (r Removals) Row(row *Delivery, t Trace) bool {
-	t.Mid = row.Mid
-	return r.exposed(r.WithErasure(t), cmp.Or(row.Seen().Name(), t.Conv), row.User)
+func (r Removals) Row(row *schema.Delivery, m MessageFacts) bool {
+	m.Mid = row.Mid
+	return r.exposed(r.WithErasure(m), cmp.Or(row.Seen().Name(), m.Conv), row.User)
 }
 
-func (r Removals) heldByRow(t Trace, at int64) bool {
-	return slices.ContainsFunc(t.Rows, func(row *Delivery) bool {
+func (r Removals) heldByRow(m MessageFacts, at int64) bool {
+	return slices.ContainsFunc(m.Rows, func(row *schema.Delivery) bool {
 		ofUser, ofChat := r.keepers(row)
 		return ofUser.covers(at) || ofChat.covers(at)
 	})
@@ -152,8 +156,8 @@ func (r Removals) heldByRow(t Trace, at int64) bool {
 
 // keepers returns the holds through which a row keeps its body. A chat also
 // shows multicasts, whose bodies are kept elsewhere.
-func (r Removals) keepers(row *Delivery) (ofUser, ofChat Held) {
-	if row.ConvType == Private && len(r.Convs) > 0 {
+func (r Removals) keepers(row *schema.Delivery) (ofUser, ofChat Held) {
+	if row.ConvType == wildfire.Private && len(r.Convs) > 0 {
 		ofChat = r.Convs[row.Seen().Name()]
 	}
 	return r.People[row.User], ofChat

@@ -1,46 +1,50 @@
-package schema
+package rules
 
 import (
 	"cmp"
 	"slices"
+
+	"wfarchive/schema"
 )
 
 // RowLapsed reports whether a timeline row was ever due while no hold covered it.
 // Its user never sees it again, and the archive may lack it: a later hold keeps
 // only what is still there, and for auditors alone. All that is removed has lapsed.
-func (r Removals) RowLapsed(row *Delivery, t Trace) bool { return r.rowLapse(row, t) != never }
+func (r Removals) RowLapsed(row *schema.Delivery, m MessageFacts) bool {
+	return r.rowLapse(row, m) != never
+}
 
 // MessageLapsed is RowLapsed for a message. A row keeps it only until that row lapses.
-func (r Removals) MessageLapsed(t Trace) bool {
-	holds := []Held{r.People[t.Sender], r.Convs[t.Conv]}
-	for _, row := range t.Rows {
+func (r Removals) MessageLapsed(m MessageFacts) bool {
+	holds := []Held{r.People[m.Sender], r.Convs[m.Conv]}
+	for _, row := range m.Rows {
 		if ofUser, ofChat := r.keepers(row); len(ofUser)+len(ofChat) > 0 {
-			lapse := r.rowLapse(row, t)
+			lapse := r.rowLapse(row, m)
 			holds = append(holds, ofUser.placedBefore(lapse), ofChat.placedBefore(lapse))
 		}
 	}
-	t.LearnErasure(r.erasedAt(t.Sender, t.Mid))
-	return r.lapse(t, t.Conv, holds...) != never
+	m.LearnErasure(r.erasedAt(m.Sender, m.Mid))
+	return r.lapse(m, m.Conv, holds...) != never
 }
 
-func (r Removals) rowLapse(row *Delivery, t Trace) int64 {
-	t.Mid = row.Mid
-	if at := r.erasedAt(t.Sender, t.Mid); at != 0 {
-		t.LearnErasure(freeFrom(at, r.People[t.Sender], r.Convs[t.Conv]))
+func (r Removals) rowLapse(row *schema.Delivery, m MessageFacts) int64 {
+	m.Mid = row.Mid
+	if at := r.erasedAt(m.Sender, m.Mid); at != 0 {
+		m.LearnErasure(freeFrom(at, r.People[m.Sender], r.Convs[m.Conv]))
 	}
-	t.LearnErasure(r.erasedAt(row.User, t.Mid))
-	conv := cmp.Or(row.Seen().Name(), t.Conv)
-	return r.lapse(t, conv, r.People[row.User], r.Convs[conv])
+	m.LearnErasure(r.erasedAt(row.User, m.Mid))
+	conv := cmp.Or(row.Seen().Name(), m.Conv)
+	return r.lapse(m, conv, r.People[row.User], r.Convs[conv])
 }
 
 // lapse returns the first moment at which something in conv was due and free of the holds, or never.
-func (r Removals) lapse(t Trace, conv string, holds ...Held) int64 {
-	byErasure := freeFrom(cmp.Or(t.ErasedAt, never), holds...)
+func (r Removals) lapse(m MessageFacts, conv string, holds ...Held) int64 {
+	byErasure := freeFrom(cmp.Or(m.ErasedAt, never), holds...)
 	history := r.periodsOf(conv)
-	if t.Mid <= 0 || t.Mid >= max(history.endedBelow, r.Cutoff(conv)) {
+	if m.Mid <= 0 || m.Mid >= max(history.endedBelow, r.Cutoff(conv)) {
 		return byErasure
 	}
-	sent := MidTime(t.Mid).UnixMilli()
+	sent := schema.MidTime(m.Mid).UnixMilli()
 	for _, term := range history.terms {
 		if term.period == 0 {
 			continue

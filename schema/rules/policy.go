@@ -1,29 +1,13 @@
-package schema
+package rules
 
 import (
 	"cmp"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
+
+	"wfarchive/schema"
 )
-
-// Name is "type:target", which is how the ledger names a conversation on all
-// its lines. It is empty for an unknown conversation.
-func (c Conversation) Name() string {
-	if c.Target == "" {
-		return ""
-	}
-	return strconv.Itoa(int(c.Type)) + ":" + c.Target
-}
-
-// ChatUsers returns the two users of a private chat's Name.
-func ChatUsers(name string) (a, b string, isChat bool) {
-	pair, private := strings.CutPrefix(name, "0:")
-	a, b, _ = strings.Cut(pair, pairSeparator)
-	return a, b, private
-}
 
 // never is later than any moment. Moments are Unix milliseconds.
 const never = math.MaxInt64
@@ -32,11 +16,11 @@ const never = math.MaxInt64
 // they name, so that a verdict costs the same however many there are. It is immutable.
 type Policy struct {
 	// Retention holds the RETAIN decisions in force, by conversation. "" stands for all others.
-	Retention map[string]*Decision
+	Retention map[string]*schema.Decision
 	// Erasures holds each user's, in order of time.
 	Erasures map[string][]Erasure
 	// Holds are the HOLD decisions in force, oldest first.
-	Holds []*Decision
+	Holds []*schema.Decision
 	// People and Convs say when each was held.
 	People, Convs map[string]Held
 	// Readers are those whose timeline rows can keep a body: the users of the
@@ -47,7 +31,7 @@ type Policy struct {
 	Decided       int64
 	Count, Placed int
 
-	decisions []*Decision
+	decisions []*schema.Decision
 	// periods has each conversation that ever had one of its own, and "" for all others.
 	periods map[string]*periods
 	// lengthened holds, in order, the moments at which a period gave way to a longer one.
@@ -99,66 +83,62 @@ type term struct {
 type Ending struct{ At, Below int64 }
 
 // NewPolicy follows the decisions in the order of their times, however they are listed.
-func NewPolicy(decisions []*Decision) *Policy {
+func NewPolicy(decisions []*schema.Decision) *Policy {
 	p := &Policy{
-		Retention: map[string]*Decision{}, Erasures: map[string][]Erasure{}, People: map[string]Held{}, Convs: map[string]Held{},
+		Retention: map[string]*schema.Decision{}, Erasures: map[string][]Erasure{}, People: map[string]Held{}, Convs: map[string]Held{},
 		periods: map[string]*periods{"": {terms: []term{{Ending: Ending{At: never}}}}},
 	}
-	holds := holdBook{inForce: map[string]*Decision{}, depth: map[[2]string]int{}}
+	holds := holdBook{inForce: map[string]*schema.Decision{}, depth: map[[2]string]int{}}
 	// cleared holds the conversations that follow the general period again.
 	cleared := map[string]bool{}
 	for _, d := range InOrder(decisions) {
-		if !d.InPolicy() {
+		if !InPolicy(d) {
 			continue
 		}
 		// No two share a moment, so that each is clearly before or after a hold.
 		at := max(d.At, p.Decided+1)
 		switch d.Kind {
-		case Decision_RETAIN, Decision_CLEAR:
+		case schema.Decision_RETAIN, schema.Decision_CLEAR:
 			p.changePeriod(d, at, cleared)
-		case Decision_HOLD:
-			p.Holds, p.Placed = append(p.Holds, d), p.Placed+1
-			if holds.place(d) {
+		case schema.Decision_HOLD:
+			p.Holds = append(p.Holds, d)
+			p.Placed++
+			first := holds.place(d)
+			if first {
 				p.toggle(d, at)
 			}
-		case Decision_LIFT:
-			if hold, last := holds.lift(d.Lifts); last {
+		case schema.Decision_LIFT:
+			hold, last := holds.lift(d.Lifts)
+			if last {
 				p.toggle(hold, at)
 			}
-		case Decision_ERASE:
-			below := FirstMid(time.UnixMilli(d.Until))
+		case schema.Decision_ERASE:
+			below := schema.FirstMid(time.UnixMilli(d.Until))
 			p.Erasures[d.User] = append(p.Erasures[d.User], Erasure{at, below})
 			p.erasedBelow = max(p.erasedBelow, below)
 		}
 		p.decisions = append(p.decisions, d)
-		p.Decided, p.Count = at, p.Count+1
+		p.Decided = at
+		p.Count++
 	}
-	p.Holds = slices.DeleteFunc(p.Holds, func(hold *Decision) bool { return holds.inForce[hold.Id] == nil })
+	p.Holds = slices.DeleteFunc(p.Holds, func(hold *schema.Decision) bool { return holds.inForce[hold.Id] == nil })
 	p.summarize()
 	return p
 }
 
 // InPolicy reports whether a decision is one that a Policy follows.
-func (d *Decision) InPolicy() bool {
-	return slices.Contains([]Decision_Kind{Decision_RETAIN, Decision_CLEAR, Decision_HOLD, Decision_LIFT, Decision_ERASE}, d.Kind)
-}
-
-// Under returns a copy of the ledger with a policy that was built apart, and
-// once. The ledger then needs none of the decisions that are InPolicy.
-func (l *Ledger) Under(policy *Policy) *Ledger {
-	under := *l
-	under.policy = policy
-	return &under
+func InPolicy(d *schema.Decision) bool {
+	return slices.Contains([]schema.Decision_Kind{schema.Decision_RETAIN, schema.Decision_CLEAR, schema.Decision_HOLD, schema.Decision_LIFT, schema.Decision_ERASE}, d.Kind)
 }
 
 // With returns the policy after one more decision.
-func (p *Policy) With(decision *Decision) *Policy {
+func (p *Policy) With(decision *schema.Decision) *Policy {
 	return NewPolicy(append(slices.Clip(p.decisions), decision))
 }
 
 // InOrder returns the decisions from the oldest on.
-func InOrder(decisions []*Decision) []*Decision {
-	return slices.SortedFunc(slices.Values(decisions), func(a, b *Decision) int {
+func InOrder(decisions []*schema.Decision) []*schema.Decision {
+	return slices.SortedFunc(slices.Values(decisions), func(a, b *schema.Decision) int {
 		if a.At != b.At {
 			return cmp.Compare(a.At, b.At)
 		}
@@ -168,20 +148,21 @@ func InOrder(decisions []*Decision) []*Decision {
 
 // holdBook follows holds that overlap.
 type holdBook struct {
-	inForce map[string]*Decision
+	inForce map[string]*schema.Decision
 	// depth counts those in force on each user and conversation.
 	depth map[[2]string]int
 }
 
-func (b holdBook) place(hold *Decision) (first bool) {
+func (b holdBook) place(hold *schema.Decision) (first bool) {
 	subject := [2]string{hold.User, hold.Conversation}
 	b.inForce[hold.Id] = hold
 	b.depth[subject]++
 	return b.depth[subject] == 1
 }
 
-func (b holdBook) lift(id string) (hold *Decision, last bool) {
-	if hold = b.inForce[id]; hold == nil {
+func (b holdBook) lift(id string) (hold *schema.Decision, last bool) {
+	hold = b.inForce[id]
+	if hold == nil {
 		return nil, false
 	}
 	subject := [2]string{hold.User, hold.Conversation}
@@ -190,7 +171,7 @@ func (b holdBook) lift(id string) (hold *Decision, last bool) {
 	return hold, b.depth[subject] == 0
 }
 
-func (p *Policy) toggle(hold *Decision, at int64) {
+func (p *Policy) toggle(hold *schema.Decision, at int64) {
 	if hold.User != "" {
 		p.People[hold.User] = append(p.People[hold.User], at)
 	} else {
@@ -198,13 +179,13 @@ func (p *Policy) toggle(hold *Decision, at int64) {
 	}
 }
 
-func (p *Policy) changePeriod(d *Decision, at int64, cleared map[string]bool) {
+func (p *Policy) changePeriod(d *schema.Decision, at int64, cleared map[string]bool) {
 	conv := d.Conversation
 	if p.periods[conv] == nil {
 		general := p.periods[""]
 		p.periods[conv] = &periods{terms: slices.Clone(general.terms), endedBelow: general.endedBelow}
 	}
-	if d.Kind == Decision_RETAIN {
+	if d.Kind == schema.Decision_RETAIN {
 		p.Retention[conv] = d
 		delete(cleared, conv)
 	} else {
@@ -227,7 +208,7 @@ func (p *Policy) beginTerm(conv string, at int64) {
 	}
 	last.At = at
 	if last.period != 0 && (period == 0 || period > last.period) {
-		last.Below = FirstMid(time.UnixMilli(at - last.period))
+		last.Below = schema.FirstMid(time.UnixMilli(at - last.period))
 		history.endedBelow, p.endedBelow = max(history.endedBelow, last.Below), max(p.endedBelow, last.Below)
 		p.lengthened = append(p.lengthened, at)
 	}
@@ -253,7 +234,7 @@ func (p *Policy) summarize() {
 		note(held, user)
 	}
 	for conv, held := range p.Convs {
-		if a, b, isChat := ChatUsers(conv); isChat {
+		if a, b, isChat := schema.ChatUsers(conv); isChat {
 			note(held, a, b)
 		} else {
 			note(held)

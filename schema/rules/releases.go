@@ -1,9 +1,11 @@
-package schema
+package rules
 
 import (
 	"slices"
 	"sort"
 	"time"
+
+	"wfarchive/schema"
 )
 
 // release frees the mids below a bound from one moment up to another.
@@ -18,10 +20,10 @@ type Releases struct {
 }
 
 // NewReleases picks the releases out of the decisions.
-func NewReleases(decisions []*Decision) *Releases {
+func NewReleases(decisions []*schema.Decision) *Releases {
 	r, revokedAt := new(Releases), RevokedAt(decisions)
-	for _, d := range InOrder(OfKind(decisions, Decision_RELEASE)) {
-		added := release{from: d.At, until: revokedAt[d.Id], below: FirstMid(time.UnixMilli(d.Until))}
+	for _, d := range InOrder(OfKind(decisions, schema.Decision_RELEASE)) {
+		added := release{from: d.At, until: revokedAt[d.Id], below: schema.FirstMid(time.UnixMilli(d.Until))}
 		switch {
 		case added.until != 0:
 			r.revoked = append(r.revoked, added)

@@ -1,8 +1,10 @@
-package schema
+package rules
 
 import (
 	"slices"
 	"time"
+
+	"wfarchive/schema"
 )
 
 // Clear is a delete that left its owner nothing of a conversation in the source.
@@ -25,21 +27,21 @@ type timelinePart struct {
 	conv uint64
 }
 
-// Cleared reports whether a clear hides a timeline row, whose body is kept under home.
+// Cleared reports whether a clear hides a timeline row, whose body is kept under filedUnder.
 // It spares a row that the source has written since, as a restore or an import does.
-func (l *Ledger) Cleared(row *Delivery, home uint64) bool {
-	if len(l.clears) == 0 {
+func (r *Rules) Cleared(row *schema.Delivery, filedUnder uint64) bool {
+	if len(r.clears) == 0 {
 		return false
 	}
 	seen := row.Seen().Hash()
 	reaches := func(c Clear) bool {
-		return row.Mid <= c.NewestMid && (row.DeletedAt != 0 || row.Version <= c.Version && (home == seen || !c.Partial))
+		return row.Mid <= c.NewestMid && (row.DeletedAt != 0 || row.Version <= c.Version && (filedUnder == seen || !c.Partial))
 	}
-	return slices.ContainsFunc(l.clears[timelinePart{row.User, seen}], reaches) || slices.ContainsFunc(l.clears[timelinePart{row.User, 0}], reaches)
+	return slices.ContainsFunc(r.clears[timelinePart{row.User, seen}], reaches) || slices.ContainsFunc(r.clears[timelinePart{row.User, 0}], reaches)
 }
 
 // HidesUndeleted reports whether any row can be hidden with no delete of its own.
-func (l *Ledger) HidesUndeleted() bool { return len(l.clears)+len(l.hides) > 0 }
+func (r *Rules) HidesUndeleted() bool { return len(r.clears)+len(r.hides) > 0 }
 
 // hiddenPart is what one HIDE decision names.
 type hiddenPart struct {
@@ -49,12 +51,12 @@ type hiddenPart struct {
 
 // Withheld reports whether an operator has hidden a message from a user, who
 // sees it in conv. With no user, it asks whether it is hidden from everyone.
-func (l *Ledger) Withheld(user string, conv Conversation, mid int64) bool {
-	if len(l.hides) == 0 {
+func (r *Rules) Withheld(user string, conv schema.Conversation, mid int64) bool {
+	if len(r.hides) == 0 {
 		return false
 	}
 	name := conv.Name()
-	reaches := func(d *Decision) bool { return d.Mid != 0 || mid < FirstMid(time.UnixMilli(d.Until)) }
+	reaches := func(d *schema.Decision) bool { return d.Mid != 0 || mid < schema.FirstMid(time.UnixMilli(d.Until)) }
 	parts := []hiddenPart{{mid: mid}, {conv: name}, {user: user, mid: mid}, {user: user, conv: name}, {user: user}}
-	return slices.ContainsFunc(parts, func(part hiddenPart) bool { return slices.ContainsFunc(l.hides[part], reaches) })
+	return slices.ContainsFunc(parts, func(part hiddenPart) bool { return slices.ContainsFunc(r.hides[part], reaches) })
 }

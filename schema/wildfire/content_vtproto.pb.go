@@ -2,7 +2,7 @@
 // protoc-gen-go-vtproto version: v0.6.0
 // source: content.proto
 
-package schema
+package wildfire
 
 import (
 	fmt "fmt"
