@@ -40,6 +40,10 @@ linters:
           deny:
             - { pkg: wfarchive/sink, desc: stages meet only through the stream }
             - { pkg: wfarchive/query, desc: stages meet only through the stream }
+        decoding:
+          files: ["**/ingest/mysql/binlog/*", "**/ingest/mysql/sqltext/*", "!$test"]
+          deny:
+            - { pkg: wfarchive, desc: the binary log and SQL text know nothing of Wildfire }
         sink:
           files: ["**/sink/**", "!$test"]
           deny:

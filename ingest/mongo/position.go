@@ -102,7 +102,7 @@ func (s *Source) Head(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	err = s.readAfter(ctx, *head.After.timestamp(), func(ctx context.Context) error {
-		_, err := s.lowest(ctx, collectionNamed(wildfire.BodyTable.Table(0)), "_id", bson.D{})
+		_, err := s.lowest(ctx, collectionNamed(wildfire.BodyTable.Table(0)), bson.D{})
 		return err
 	})
 	if err != nil {

@@ -20,9 +20,15 @@ import (
 // readBatch is the most documents in one answer to a range read.
 const readBatch = 8192
 
-// query visits collections with contexts whose queries see every write that the
-// primary had applied at the start, and none that an election could undo.
-func query[T any](ctx context.Context, s *Source, tables []string, visit func(context.Context, collection) (T, error)) ([]T, error) {
+// queryRange visits collections with the filter for a range of mids. Its queries see every
+// write that the primary had applied at the start, and none that an election could undo.
+func queryRange[T any](ctx context.Context, s *Source, tables []string, mids schema.MidRange, visit func(context.Context, collection, bson.M) (T, error)) ([]T, error) {
+	// Bodies are read by _id, which always has an index.
+	if len(tables) == 0 || slices.ContainsFunc(tables, func(table string) bool { return wildfire.KindOf(table) != wildfire.BodyTable }) {
+		if err := s.requireIndexes(ctx); err != nil {
+			return nil, err
+		}
+	}
 	st, err := s.status(ctx)
 	if err != nil {
 		return nil, err
@@ -33,34 +39,21 @@ func query[T any](ctx context.Context, s *Source, tables []string, visit func(co
 	}
 	return inEach(ctx, all, func(ctx context.Context, c collection) (result T, err error) {
 		err = s.readAfter(ctx, st.Applied, func(ctx context.Context) error {
-			result, err = visit(ctx, c)
+			if mids.From == math.MinInt64 {
+				if err := s.refuseMidless(ctx, c); err != nil {
+					return err
+				}
+			}
+			result, err = visit(ctx, c, bson.M{c.midField(): bson.M{"$gte": mids.From, "$lt": mids.To}})
 			return err
 		})
 		return result, s.explain("read "+c.name, err)
 	})
 }
 
-// queryRange is a query that gives visit the filter for a range of mids.
-func queryRange[T any](ctx context.Context, s *Source, tables []string, mids schema.MidRange, visit func(context.Context, collection, bson.M) (T, error)) ([]T, error) {
-	// Bodies are read by _id, which always has an index.
-	if len(tables) == 0 || slices.ContainsFunc(tables, func(table string) bool { return wildfire.KindOf(table) != wildfire.BodyTable }) {
-		if err := s.requireIndexes(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return query(ctx, s, tables, func(ctx context.Context, c collection) (none T, _ error) {
-		if mids.From == math.MinInt64 {
-			if err := s.refuseMidless(ctx, c); err != nil {
-				return none, err
-			}
-		}
-		return visit(ctx, c, bson.M{c.midField(): bson.M{"$gte": mids.From, "$lt": mids.To}})
-	})
-}
-
 // refuseMidless halts at a document whose mid is no number, since no range holds it.
 func (s *Source) refuseMidless(ctx context.Context, c collection) error {
-	midless, err := s.lowest(ctx, c, c.midField(), bson.M{c.midField(): bson.M{"$not": bson.M{"$gte": int64(math.MinInt64)}}})
+	midless, err := s.lowest(ctx, c, bson.M{c.midField(): bson.M{"$not": bson.M{"$gte": int64(math.MinInt64)}}})
 	if midless != nil {
 		return c.withoutMid(midless)
 	}
@@ -71,9 +64,9 @@ func (c collection) withoutMid(document []byte) error {
 	return c.unreadable(document, fmt.Errorf("its %s is not a whole number", c.midField()))
 }
 
-// lowest returns _id and field of the first match by that field, or nil.
-func (s *Source) lowest(ctx context.Context, c collection, field string, filter any) (bson.Raw, error) {
-	ascending := bson.M{field: 1}
+// lowest returns the _id and mid of the match with the lowest mid, or nil.
+func (s *Source) lowest(ctx context.Context, c collection, filter any) (bson.Raw, error) {
+	ascending := bson.M{c.midField(): 1}
 	document, err := s.db.Collection(c.name).FindOne(ctx, filter, options.FindOne().SetSort(ascending).SetProjection(ascending)).Raw()
 	if errors.Is(err, mongo.ErrNoDocuments) {
 		return nil, nil
@@ -84,7 +77,7 @@ func (s *Source) lowest(ctx context.Context, c collection, field string, filter 
 // NextMid returns the lowest mid in a range that any of the collections holds.
 func (s *Source) NextMid(ctx context.Context, tables []string, mids schema.MidRange) (int64, bool, error) {
 	firsts, err := queryRange(ctx, s, tables, mids, func(ctx context.Context, c collection, filter bson.M) (int64, error) {
-		document, err := s.lowest(ctx, c, c.midField(), filter)
+		document, err := s.lowest(ctx, c, filter)
 		if document == nil {
 			return mids.To, err
 		}

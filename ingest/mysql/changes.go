@@ -126,6 +126,6 @@ func (f *follower) giveDelivery(l *layout, oldVersion, newVersion uint64) error 
 // deletion describes the end of the old image.
 func (f *follower) deletion(l *layout) ingest.Deletion {
 	f.tx.deleted = true
-	at, age := time.UnixMilli(f.tx.millis).UTC(), new(row(f.old.Values).age(l.kind))
+	at, age := time.UnixMilli(f.tx.millis).UTC(), row(f.old.Values).age()
 	return ingest.Deletion{Table: l.table, At: at, Age: age, KeptFrom: at.AddDate(0, -wildfire.KeepsMonths, 0)}
 }

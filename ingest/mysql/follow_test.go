@@ -159,7 +159,7 @@ func updatesAndDeletes(s *site, bed testbed) {
 
 	old, young := log.changes[11].deletion, log.changes[12].deletion
 	assert.Equal(s.t, []any{"t_messages_0", true, int64(defaultWritten), int64(1)}, []any{old.Table, schema.MidTime(old.Age.Mid).Before(old.KeptFrom), old.Age.Written, old.Age.Row})
-	assert.Equal(s.t, []any{false, int64(defaultWritten), recent}, []any{schema.MidTime(young.Age.Mid).Before(young.KeptFrom), young.Age.Written, young.Age.Row})
+	assert.Equal(s.t, []any{false, recent}, []any{schema.MidTime(young.Age.Mid).Before(young.KeptFrom), young.Age.Mid})
 	if bed.mariaDB {
 		before = before.Truncate(time.Second)
 	}

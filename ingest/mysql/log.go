@@ -60,7 +60,7 @@ func (srv *server) statementOf(e *binlog.Event) sqltext.Statement {
 	switch {
 	case err != nil:
 		return sqltext.Statement{Verb: sqltext.Undecodable}
-	case string(text) == "BEGIN": // nearly all of them
+	case string(text) == "BEGIN":
 		return sqltext.Statement{Verb: sqltext.Begins}
 	}
 	return srv.Parse(string(text), string(database), mode)

@@ -30,7 +30,7 @@ func parsePosition(text string) (position, error) {
 	var p position
 	if json.Unmarshal([]byte(text), &p) != nil || p.Server == "" || p.File == "" || p.Offset < binlog.FirstOffset || p.Offset > binlog.LastStartOffset {
 		return p, fault.SourceSetup.Haltf("point the source URL at the database that this archive was made from, or use a new stream and archive",
-			"the saved position is not a place in a MySQL binary log")
+			"the saved position is not a point in a MySQL binary log")
 	}
 	return p, nil
 }

@@ -119,8 +119,7 @@ func (s *Source) fetch(ctx context.Context, tables []string, mids schema.MidRang
 // add appends a copied row to a batch, and returns its footprint.
 func (b *builder) add(batch *schema.Batch, kind wildfire.TableKind, r row) int {
 	if kind == wildfire.BodyTable {
-		age := r.age(kind)
-		body := b.body(r, schema.SavedVersion(&age))
+		body := b.body(r, schema.SavedVersion(r.age()))
 		batch.Bodies = append(batch.Bodies, body)
 		return body.Footprint()
 	}

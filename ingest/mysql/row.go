@@ -76,7 +76,7 @@ var wildfireColumns = [...][]wildfireColumn{
 		{"_mid", midField, false}, {"_sender", unused, true}, {"_gid", targetField, false}, {"_line", lineField, false},
 		{"_client_id", unused, true}, {"_seq", unused, true}, {"_persist_flag", unused, true},
 		{"_mentioned_type", unused, true}, {"_mentioned_targets", unused, true}, {"_to", toField, false},
-		{"_cont_type", contentTypeField, true}, {"_duration", unused, true}, {"_dt", writtenField, true},
+		{"_cont_type", contentTypeField, true}, {"_duration", unused, true}, {"_dt", unused, true},
 	},
 }
 
@@ -100,11 +100,8 @@ func fieldsOf(kind wildfire.TableKind, names []string) (fields []field, missing 
 // row holds one source row by field, from the log or from a query. Its texts are UTF-8.
 type row []binlog.Value
 
-func (r row) age(kind wildfire.TableKind) schema.Age {
-	if kind == wildfire.GroupTable {
-		return schema.Age{Mid: r[midField].Number, Written: r[writtenField].Number / 1000, Row: r[midField].Number}
-	}
-	return schema.Age{Mid: r[midField].Number, Written: r[writtenField].Number, Row: r[idField].Number}
+func (r row) age() *schema.Age {
+	return &schema.Age{Mid: r[midField].Number, Written: r[writtenField].Number, Row: r[idField].Number}
 }
 
 // The slabs are small, because one event that is kept pins its whole slab.

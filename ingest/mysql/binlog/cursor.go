@@ -1,6 +1,9 @@
 package binlog
 
-import "errors"
+import (
+	"encoding/binary"
+	"errors"
+)
 
 // ErrDamaged means that an event does not have the form of its kind.
 var ErrDamaged = errors.New("the event is damaged")
@@ -44,6 +47,9 @@ func (c *cursor) bitmap(n int) []byte { return c.take(uint64(n+7) / 8) }
 func isSet(bitmap []byte, i int) bool { return bitmap[i>>3]&(1<<(i&7)) != 0 }
 
 func littleEndian(b []byte) (n uint64) {
+	if cap(b) >= 8 { // one load and a mask are faster than the loop
+		return binary.LittleEndian.Uint64(b[:8]) & (1<<(8*uint(len(b))) - 1)
+	}
 	for i, digit := range b {
 		n |= uint64(digit) << (8 * i)
 	}

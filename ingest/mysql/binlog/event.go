@@ -66,6 +66,9 @@ func (e *Event) Query() (text, database []byte, mode uint64, err error) {
 	if c.short {
 		return nil, nil, 0, ErrDamaged
 	}
+	if string(c.rest) == "BEGIN" { // nearly all of them, and no mode matters
+		return c.rest, database, 0, nil
+	}
 	variable := status.uint(1)
 	if variable == flagsVariable {
 		status.take(4)

@@ -44,7 +44,7 @@ func makeColumn(t *rapid.T) madeColumn {
 	moment := func() time.Time { return time.Unix(int64(between(1, math.MaxInt32)), 0).UTC() }
 	decimals := between(0, 6)
 	fraction := make([]byte, []int{0, 1, 1, 2, 2, 3, 3}[decimals])
-	longest, prefix := between(1, 1020), 1
+	longest, prefix := rapid.SampledFrom([]int{between(1, 1020), 255, 256}).Draw(t, "longest"), 1
 	if longest >= 256 {
 		prefix = 2
 	}
@@ -205,7 +205,7 @@ func TestRowsAreDecodedAsTheLibraryDoes(t *testing.T) {
 }
 
 func FuzzRowsAgainstTheLibrary(f *testing.F) {
-	f.Add(choices(0)[:16<<10])
+	f.Add(make([]byte, 1<<10))
 	f.Fuzz(rapid.MakeFuzz(sameAsTheLibrary))
 }
 

@@ -51,12 +51,14 @@ func (s *Stream) Decide(ctx context.Context, decision *schema.Decision) error {
 	if err != nil {
 		return err
 	}
-	if err := s.in.create(ledgerDir); err != nil {
+	return s.in.putInLedger(ctx, decisionName(decision, content), content)
+}
+
+func (in inbox) putInLedger(ctx context.Context, name string, content []byte) error {
+	if err := in.create(ledgerDir); err != nil {
 		return err
 	}
-	return s.in.locked(ctx, func() error {
-		return replaceFile(s.in.at(ledgerDir, decisionName(decision, content)), content, fileMode)
-	})
+	return in.locked(ctx, func() error { return replaceFile(in.at(ledgerDir, name), content, fileMode) })
 }
 
 func decisionName(decision *schema.Decision, content []byte) string {

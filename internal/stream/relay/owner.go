@@ -24,8 +24,5 @@ func (s *Stream) SetOwner(ctx context.Context, archiveID string) error {
 	if !s.in.present() {
 		return stream.ErrNoLedger
 	}
-	if err := s.in.create(ledgerDir); err != nil {
-		return err
-	}
-	return s.in.locked(ctx, func() error { return replaceFile(s.in.at(ledgerDir, ownerFile), []byte(archiveID), fileMode) })
+	return s.in.putInLedger(ctx, ownerFile, []byte(archiveID))
 }

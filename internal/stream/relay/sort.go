@@ -64,7 +64,7 @@ func (r *inboxReader) examine(ctx context.Context, f file, known suspect, state 
 	return r.fail(ctx, f)
 }
 
-// takeIn places a whole file.
+// takeIn moves a whole file to where it belongs.
 func (r *inboxReader) takeIn(ctx context.Context, f file, state inboxState) error {
 	if failed := r.in.at(failedDir, f.String()); failed != f.path() {
 		if err := ignore(os.Remove(failed), fs.ErrNotExist); err != nil {
