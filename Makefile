@@ -5,10 +5,12 @@ BENCH := bin/bench
 
 SOURCE := mysql
 
+RACE_PACKAGES := ./ingest ./sink/... ./query ./query/cache ./internal/stream/... $(addprefix ./internal/,app batching im monitor stage web)
+
 BENCH_FLAGS = $(if $(ONLY),--only $(ONLY)) $(if $(SCALE),--scale $(SCALE)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SEED),--seed $(SEED)) $(if $(TEXT),--text '$(TEXT)')
 
-.PHONY: help build dist demo test soak lint generate up down $(DEVSTACK)
+.PHONY: help build dist demo test test-short test-race soak lint generate up down $(DEVSTACK)
 .PHONY: bench bench-peers bench-wide bench-report bench-clean $(BENCH)
 
 help: ## List these targets
@@ -25,6 +27,13 @@ demo: $(DEVSTACK) ## Archive live simulated chat until Ctrl-C; SOURCE=mongo for 
 
 test: $(DEVSTACK) ## Run every test against fresh local servers
 	$(DEVSTACK) exec -- go test -parallel 6 -timeout 20m ./...
+
+test-short: ## Run the packages whose tests need no server
+	go test $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./... | \
+		awk '!/internal\/(dev\/testenv|dev\/stack|engine)/ { print $$1 }')
+
+test-race: $(DEVSTACK) ## Run the packages with concurrency under the race detector; needs a C compiler
+	$(DEVSTACK) exec -- env CGO_ENABLED=1 go test -race -parallel 6 $(RACE_PACKAGES)
 
 soak: $(DEVSTACK) ## Run the fault tests with 1,000 faults, and 100 of the disk; SOURCE=mongo for 200 on MongoDB
 	$(DEVSTACK) exec -- go test ./e2e -run TestFaults/$(SOURCE) -v -timeout 3h -faults $(if $(filter mongo,$(SOURCE)),200,1000)

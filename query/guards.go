@@ -28,12 +28,13 @@ func (s *service) authenticate(c *fiber.Ctx) (user string, err error) {
 	case s.im == nil:
 		return "", web.Unavailable("users cannot be identified: set WFARCHIVE_IM_ADMIN_URL and WFARCHIVE_IM_SECRET", nil)
 	}
-	if user, err = s.im.User(im.From(c.UserContext(), callerAddress(c)), authCode); errors.Is(err, im.ErrShed) {
+	user, err = s.im.User(im.From(c.UserContext(), callerAddress(c)), authCode)
+	switch {
+	case errors.Is(err, im.ErrShed):
 		return "", web.Unavailable("too many invalid authCodes have come: try again", nil)
-	} else if err != nil {
+	case err != nil:
 		return "", explain(c.UserContext(), err)
-	}
-	if user == "" {
+	case user == "":
 		return "", web.Fail(fiber.StatusUnauthorized, "invalid authCode")
 	}
 	return user, nil

@@ -53,3 +53,15 @@ func (r MidRange) Join(other MidRange) MidRange {
 func (r MidRange) Overlap(other MidRange) MidRange {
 	return MidRange{From: max(r.From, other.From), To: min(r.To, other.To)}
 }
+
+// MidsBetween returns the mids from one time up to another. A zero time is no bound.
+func MidsBetween(from, to time.Time) MidRange {
+	mids := AllMids
+	if !from.IsZero() {
+		mids.From = FirstMid(from)
+	}
+	if !to.IsZero() {
+		mids.To = FirstMid(to)
+	}
+	return mids
+}

@@ -7,6 +7,7 @@ import (
 
 	"wfarchive/internal/app"
 	"wfarchive/internal/auditlog"
+	"wfarchive/internal/ledger"
 	"wfarchive/internal/recovery"
 )
 
@@ -63,12 +64,8 @@ func promoteCommand(a *app.App) *cobra.Command {
 Every archive on a stream obeys the main one's holds, erasures and other decisions.
 Any other is a copy, whose own decisions stay in it.`,
 		GroupID: repairGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
-			service, err := a.Ledger(ctx)
-			if err == nil {
-				err = a.Audit(ctx, "promote", map[string]any{"yes": yes})
-			}
-			if err != nil {
+		RunE: using(a, a.Ledger, func(ctx context.Context, cmd *output, service ledger.Service, _ []string) error {
+			if err := a.Audit(ctx, "promote", map[string]any{"yes": yes}); err != nil {
 				return err
 			}
 			return service.Promote(ctx, yes, cmd.report)

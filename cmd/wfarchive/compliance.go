@@ -12,7 +12,6 @@ import (
 
 	"wfarchive/internal/app"
 	"wfarchive/internal/auditlog"
-	"wfarchive/internal/config"
 	"wfarchive/internal/progress"
 	"wfarchive/query/auditor"
 	"wfarchive/query/auditor/export"
@@ -29,21 +28,16 @@ func complianceCommands(a *app.App) []*cobra.Command {
 	return []*cobra.Command{search, flags, exportCommand(a), auditLogCommand(a)}
 }
 
-// dateFlags returns a function that gives the two times once they are parsed.
-func dateFlags(cmd *cobra.Command) func() (from, to time.Time) {
-	var from, to config.Time
-	cmd.Flags().Var(&from, "from", "only from this `date` on")
-	cmd.Flags().Var(&to, "to", "only up to, and not including, this `date`")
-	return func() (time.Time, time.Time) { return from.Time, to.Time }
+func dateFlags(cmd *cobra.Command, from, to *time.Time) {
+	timeFlag(cmd, from, "from", "only from this `date` on")
+	timeFlag(cmd, to, "to", "only up to, and not including, this `date`")
 }
 
-// queryFlags returns a function that completes q once the flags are parsed.
-func queryFlags(cmd *cobra.Command, q *auditor.Query) (complete func()) {
+func queryFlags(cmd *cobra.Command, q *auditor.Query) {
 	cmd.Flags().Var(&oneID{&q.User}, "user", "only what this person sent or received")
 	cmd.Flags().StringVar(&q.Direction, "direction", "", "with --user: only `sent` or only received")
 	conversationFlags(cmd, &q.Name)
-	dates := dateFlags(cmd)
-	return func() { q.From, q.To = dates() }
+	dateFlags(cmd, &q.From, &q.To)
 }
 
 func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command {
@@ -51,7 +45,7 @@ func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command 
 		auditor.Search
 		Context int `json:"context,omitempty"`
 	}
-	complete := queryFlags(cmd, &request.Query)
+	queryFlags(cmd, &request.Query)
 	cmd.Flags().IntVar(&request.Limit, "limit", auditor.DefaultLimit, "`messages` on a page, up to 500")
 	cmd.Flags().Int64Var((*int64)(&request.Cursor), "cursor", 0, "go on after this `mid`")
 	cmd.Flags().BoolVar(&request.OldestFirst, "oldest-first", false, "start with the oldest message")
@@ -60,7 +54,6 @@ func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command 
 	cmd.MarkFlagsMutuallyExclusive("context", "json")
 	cmd.GroupID = recordsGroup
 	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, words []string) error {
-		complete()
 		request.Words, request.Flagged = strings.Join(words, " "), flagged
 		reader, err := auditedReader(ctx, a, cmd, request)
 		if err != nil {
@@ -161,14 +154,13 @@ The folder must be new or empty. If an export stops, the same command goes on wi
 		Example: "  wfarchive export --user alice --out alice\n  wfarchive export --chat alice,bob --from 2026-01-01 --format html --out case-7",
 		GroupID: recordsGroup, Args: cobra.NoArgs,
 	}
-	complete := queryFlags(cmd, &request.Query)
+	queryFlags(cmd, &request.Query)
 	cmd.Flags().StringVar(&request.Words, "words", "", "only messages of which some version holds this `phrase`")
 	cmd.Flags().BoolVar(&request.Flagged, "flagged", false, "only messages that hold a watch word")
 	cmd.Flags().StringVar(&request.Format, "format", "jsonl", "jsonl, csv or html")
 	cmd.Flags().StringVar(&request.Out, "out", "", "the `folder` to write")
 	cobra.CheckErr(cmd.MarkFlagRequired("out"))
 	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, _ []string) error {
-		complete()
 		reader, err := auditedReader(ctx, a, cmd, request)
 		if err != nil {
 			return err
@@ -197,13 +189,12 @@ func auditLogCommand(a *app.App) *cobra.Command {
 		Use: "audit-log", Short: "List who read or changed the archive, newest first",
 		Example: "  wfarchive audit-log --actor carol --from 2026-01-01", GroupID: recordsGroup, Args: cobra.NoArgs,
 	}
-	dates := dateFlags(cmd)
+	dateFlags(cmd, &filter.From, &filter.To)
 	cmd.Flags().StringVar(&filter.Actor, "actor", "", "only this token's or system user's `name`")
 	cmd.Flags().IntVar(&filter.Limit, "limit", auditor.DefaultLimit, "`entries` on a page, up to 500")
 	cmd.Flags().StringVar(&filter.Cursor, "cursor", "", "go on from an earlier page")
 	cmd.Flags().Bool("json", false, "print each entry as a line of JSON")
 	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, _ []string) error {
-		filter.From, filter.To = dates()
 		reader, err := auditedReader(ctx, a, cmd, filter)
 		if err != nil {
 			return err

@@ -14,8 +14,8 @@ import (
 )
 
 func damageCommand(a *app.App) *cobra.Command {
-	onDamage := func(work func(context.Context, *output, *archive.Archive, []disk.Damage) error) func(*cobra.Command, []string) error {
-		return onArchive(a, func(ctx context.Context, cmd *output, store *archive.Archive, _ []string) error {
+	onDamage := func(work func(context.Context, *output, *archive.Archive, []disk.Damage) error) runFunc {
+		return using(a, a.Archive, func(ctx context.Context, cmd *output, store *archive.Archive, _ []string) error {
 			found, err := disk.FindDamage(ctx, store)
 			if err != nil {
 				return err

@@ -10,19 +10,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
-	"wfarchive/internal/archive"
 	"wfarchive/internal/config"
 	"wfarchive/internal/deletes"
 	"wfarchive/internal/ledger"
 )
 
 func deleteCommands(a *app.App) []*cobra.Command {
-	cmd := listPurges(a, "deletes", "List the source's purges, evident and suspected, and answer for them")
+	cmd := listCommand(a, "deletes", "List the source's purges, evident and suspected, and answer for them", ledger.Service.Purges, purgeTable)
 	cmd.GroupID, cmd.Example = repairGroup, `  wfarchive deletes list
   wfarchive deletes accept
   wfarchive deletes reject purge-20270301-020000`
 	cmd.AddCommand(
-		listPurges(a, "list", "List the purges, oldest first"),
+		listCommand(a, "list", "List the purges, oldest first", ledger.Service.Purges, purgeTable),
 		answerCommand(a, "accept", "Say that deletes were a purge: users see the messages again", ledger.Service.AcceptPurge),
 		answerCommand(a, "reject", "Say that deletes were meant: the messages are hidden", ledger.Service.RejectPurge))
 	return []*cobra.Command{cmd, hideCommand(a), unhideCommand(a), revokeCommand(a)}
@@ -40,32 +39,19 @@ var purgeTable = table[deletes.Purge]{head: "ID\tSTATE\tUSERS SEE\tROWS\tDELETED
 	return fmt.Sprintf("%s\t%s\t%s\t%d\t%s\t%s\t%s", p.ID, p.State, see, p.Rows, p.From.Local().Format(time.DateTime), p.Until.Sub(p.From).Round(time.Second), messages)
 }}
 
-func listPurges(a *app.App, use, short string) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: onArchive(a, func(ctx context.Context, cmd *output, store *archive.Archive, _ []string) error {
-		purges, err := deletes.List(ctx, store)
-		if err != nil {
-			return err
-		}
-		return purgeTable.print(cmd, purges)
-	})}
-	cmd.Flags().Bool("json", false, "print JSON")
-	return cmd
-}
-
 func answerCommand(a *app.App, verb, short string, act ledger.Action) *cobra.Command {
 	var r ledger.Request
-	var from, to config.Time
 	var before config.Date
 	var all bool
 	cmd := &cobra.Command{
 		Use: verb + " [ID...]", Short: short,
 		Long: short + ".\nWith no id, it answers for the one purge that is suspected. The other answer reverses it.",
-		RunE: onArchive(a, func(ctx context.Context, cmd *output, store *archive.Archive, ids []string) error {
+		RunE: using(a, a.Ledger, func(ctx context.Context, cmd *output, service ledger.Service, ids []string) error {
 			switch {
 			case all && len(ids) > 0:
 				return errors.New("give ids or --all, not both")
 			case all:
-				purges, err := deletes.List(ctx, store)
+				purges, err := service.Purges(ctx)
 				if err != nil {
 					return err
 				}
@@ -78,9 +64,9 @@ func answerCommand(a *app.App, verb, short string, act ledger.Action) *cobra.Com
 			if len(ids) == 0 {
 				cmd.note("No purge is suspected.")
 			}
-			r.From, r.To, r.Before = from.Time, to.Time, before.Time.Time
+			r.Before = before.Time.Time
 			for _, r.ID = range ids {
-				if _, err := decide(ctx, a, cmd, act, r); err != nil {
+				if _, err := decide(ctx, a, cmd, service, act, r); err != nil {
 					return err
 				}
 			}
@@ -88,8 +74,8 @@ func answerCommand(a *app.App, verb, short string, act ledger.Action) *cobra.Com
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "answer for every purge that is suspected")
-	cmd.Flags().Var(&from, "from", "only deletes made at or after this `time`")
-	cmd.Flags().Var(&to, "to", "only deletes made before this `time`")
+	timeFlag(cmd, &r.From, "from", "only deletes made at or after this `time`")
+	timeFlag(cmd, &r.To, "to", "only deletes made before this `time`")
 	cmd.Flags().Var(&before, "before", "only deletes of messages sent before this `date`")
 	reasonFlag(cmd, &r)
 	return cmd
@@ -126,7 +112,7 @@ func revokeCommand(a *app.App) *cobra.Command {
 }
 
 func unhideCommand(a *app.App) *cobra.Command {
-	var from, to config.Time
+	var r ledger.Request
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "unhide --from TIME [--to TIME]",
@@ -135,15 +121,13 @@ func unhideCommand(a *app.App) *cobra.Command {
 Recalls stay recalled. For a purge, ` + "`wfarchive deletes accept`" + ` is more exact.`,
 		Example: "  wfarchive unhide --from 2026-03-01T02:00 --to 2026-03-01T02:30 --dry-run",
 		GroupID: repairGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
-			service, err := a.Ledger(ctx)
-			if err == nil && !dryRun {
-				err = a.Audit(ctx, "unhide", ledger.Request{From: from.Time, To: to.Time})
+		RunE: using(a, a.Ledger, func(ctx context.Context, cmd *output, service ledger.Service, _ []string) error {
+			if !dryRun {
+				if err := a.Audit(ctx, "unhide", r); err != nil {
+					return err
+				}
 			}
-			if err != nil {
-				return err
-			}
-			rows, outcome, err := service.Unhide(ctx, from.Time, to.Time, !dryRun)
+			rows, outcome, err := service.Unhide(ctx, r.From, r.To, !dryRun)
 			if err != nil {
 				return err
 			}
@@ -155,8 +139,8 @@ Recalls stay recalled. For a purge, ` + "`wfarchive deletes accept`" + ` is more
 			return err
 		}),
 	}
-	cmd.Flags().Var(&from, "from", "the `time` of the first delete")
-	cmd.Flags().Var(&to, "to", "the `time` after the last delete (default: now)")
+	timeFlag(cmd, &r.From, "from", "the `time` of the first delete")
+	timeFlag(cmd, &r.To, "to", "the `time` after the last delete (default: now)")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only count the rows")
 	cobra.CheckErr(cmd.MarkFlagRequired("from"))
 	return cmd

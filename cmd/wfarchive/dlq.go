@@ -13,8 +13,8 @@ import (
 )
 
 func dlqCommand(a *app.App) *cobra.Command {
-	audited := func(work func(context.Context, *output, *archive.Archive, []string) error) func(*cobra.Command, []string) error {
-		return onArchive(a, func(ctx context.Context, cmd *output, store *archive.Archive, args []string) error {
+	audited := func(work func(context.Context, *output, *archive.Archive, []string) error) runFunc {
+		return using(a, a.Archive, func(ctx context.Context, cmd *output, store *archive.Archive, args []string) error {
 			// A listing with --json shows message text.
 			if err := a.Audit(ctx, "dlq "+cmd.Name(), map[string]any{"ids": args, "whole": cmd.Flags().Changed("json")}); err != nil {
 				return err

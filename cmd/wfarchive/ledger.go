@@ -18,14 +18,14 @@ import (
 )
 
 func ledgerCommands(a *app.App) []*cobra.Command {
-	list := listDecisions(a, "ledger", "List every decision: releases, purges, periods, holds, erasures and the rest", ledger.Service.Ledger, "The ledger is empty.")
+	list := listCommand(a, "ledger", "List every decision: releases, purges, periods, holds, erasures and the rest", ledger.Service.Ledger, decisionTable("The ledger is empty."))
 	list.GroupID = recordsGroup
 	return []*cobra.Command{retentionCommand(a), holdCommand(a), eraseCommand(a), list}
 }
 
 func retentionCommand(a *app.App) *cobra.Command {
 	var r ledger.Request
-	const none = "No period is set: messages are kept for ever."
+	shown := decisionTable("No period is set: messages are kept for ever.")
 	set := deciding(a, ledger.Service.SetRetention, &r, &r.Period, &cobra.Command{
 		Use: "set PERIOD", Short: "Keep one conversation, or all others, for 90d, 7y or forever", Args: cobra.ExactArgs(1),
 	})
@@ -36,18 +36,18 @@ func retentionCommand(a *app.App) *cobra.Command {
 		conversationFlags(cmd, &r.Name)
 		yesFlag(cmd, &r)
 	}
-	cmd := listDecisions(a, "retention", "Remove messages once they reach an age", ledger.Service.Retention, none)
+	cmd := listCommand(a, "retention", "Remove messages once they reach an age", ledger.Service.Retention, shown)
 	cmd.GroupID, cmd.Example = recordsGroup, `  wfarchive retention set 7y
   wfarchive retention set 90d --group support --yes
   wfarchive retention set forever --chat alice,bob
   wfarchive retention clear --group support`
-	cmd.AddCommand(set, clear, listDecisions(a, "list", "List the periods in force", ledger.Service.Retention, none))
+	cmd.AddCommand(set, clear, listCommand(a, "list", "List the periods in force", ledger.Service.Retention, shown))
 	return cmd
 }
 
 func holdCommand(a *app.App) *cobra.Command {
 	var r ledger.Request
-	const none = "No hold is in force."
+	shown := decisionTable("No hold is in force.")
 	add := deciding(a, ledger.Service.AddHold, &r, nil, &cobra.Command{
 		Use: "add", Short: "Hold a person or a conversation, at once", Args: cobra.NoArgs,
 	})
@@ -59,10 +59,10 @@ func holdCommand(a *app.App) *cobra.Command {
 		conversationFlags(cmd, &r.Name)
 	}
 	yesFlag(lift, &r)
-	cmd := listDecisions(a, "hold", "Keep a person's or a conversation's messages from retention and erasure", ledger.Service.Holds, none)
+	cmd := listCommand(a, "hold", "Keep a person's or a conversation's messages from retention and erasure", ledger.Service.Holds, shown)
 	cmd.GroupID, cmd.Example = recordsGroup, `  wfarchive hold add --user alice --reason "case 2027-14"
   wfarchive hold lift --user alice --yes`
-	cmd.AddCommand(add, lift, listDecisions(a, "list", "List the holds in force", ledger.Service.Holds, none))
+	cmd.AddCommand(add, lift, listCommand(a, "list", "List the holds in force", ledger.Service.Holds, shown))
 	return cmd
 }
 
@@ -116,25 +116,21 @@ func reasonFlag(cmd *cobra.Command, r *ledger.Request) {
 // deciding makes a command carry out a request. Its argument, if it has one, goes into a field.
 func deciding(a *app.App, act ledger.Action, r *ledger.Request, argument *string, cmd *cobra.Command) *cobra.Command {
 	reasonFlag(cmd, r)
-	cmd.RunE = onArchive(a, func(ctx context.Context, cmd *output, store *archive.Archive, args []string) error {
+	cmd.RunE = using(a, a.Ledger, func(ctx context.Context, cmd *output, service ledger.Service, args []string) error {
 		if len(args) > 0 {
 			*argument = args[0]
 		}
-		outcome, err := decide(ctx, a, cmd, act, *r)
+		outcome, err := decide(ctx, a, cmd, service, act, *r)
 		if err != nil || !outcome.Decided || !r.Yes {
 			return err
 		}
-		return finishRemoval(ctx, cmd, store)
+		return finishRemoval(ctx, cmd, service.Archive)
 	})
 	return cmd
 }
 
 // decide writes a command's request to the audit log, carries it out, and prints the outcome.
-func decide(ctx context.Context, a *app.App, cmd *output, act ledger.Action, request ledger.Request) (*ledger.Outcome, error) {
-	service, err := a.Ledger(ctx)
-	if err != nil {
-		return nil, err
-	}
+func decide(ctx context.Context, a *app.App, cmd *output, service ledger.Service, act ledger.Action, request ledger.Request) (*ledger.Outcome, error) {
 	if err := a.Audit(ctx, strings.TrimPrefix(cmd.CommandPath(), "wfarchive "), request); err != nil {
 		return nil, err
 	}
@@ -181,23 +177,23 @@ func finishRemoval(ctx context.Context, cmd *output, store *archive.Archive) err
 	return nil
 }
 
-func listDecisions(a *app.App, use, short string, list ledger.Listing, none string) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
-		service, err := a.Ledger(ctx)
+func listCommand[T any](a *app.App, use, short string, list func(ledger.Service, context.Context) ([]T, error), shown table[T]) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: using(a, a.Ledger, func(ctx context.Context, cmd *output, service ledger.Service, _ []string) error {
+		items, err := list(service, ctx)
 		if err != nil {
 			return err
 		}
-		entries, err := list(service, ctx)
-		if err != nil {
-			return err
-		}
-		return table[ledger.Entry]{head: "ID\tWHEN\tBY\tDECISION", empty: none, row: func(e ledger.Entry) string {
-			if e.Reason != "" {
-				e.Summary += fmt.Sprintf(", for %q", e.Reason)
-			}
-			return strings.Join([]string{e.ID, e.At.Local().Format(time.DateTime), e.Actor, e.Summary}, "\t")
-		}}.print(cmd, entries)
+		return shown.print(cmd, items)
 	})}
 	cmd.Flags().Bool("json", false, "print JSON")
 	return cmd
+}
+
+func decisionTable(empty string) table[ledger.Entry] {
+	return table[ledger.Entry]{head: "ID\tWHEN\tBY\tDECISION", empty: empty, row: func(e ledger.Entry) string {
+		if e.Reason != "" {
+			e.Summary += fmt.Sprintf(", for %q", e.Reason)
+		}
+		return strings.Join([]string{e.ID, e.At.Local().Format(time.DateTime), e.Actor, e.Summary}, "\t")
+	}}
 }

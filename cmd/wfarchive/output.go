@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"github.com/mattn/go-isatty"
+	"github.com/rs/zerolog"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -87,4 +90,19 @@ func (t table[T]) print(o *output, items []T) error {
 		_ = cells.Flush() // A strings.Builder cannot fail.
 		return text.String()
 	})
+}
+
+// isTerminal reports whether a person is likely to read w as it is written.
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && isatty.IsTerminal(file.Fd())
+}
+
+// newLogger writes JSON lines, or plain text to a terminal. Packages find the
+// logger in their context.
+func newLogger(w io.Writer, level zerolog.Level) zerolog.Logger {
+	if isTerminal(w) {
+		w = zerolog.ConsoleWriter{Out: w, TimeFormat: time.TimeOnly}
+	}
+	return zerolog.New(w).Level(level).With().Timestamp().Logger()
 }

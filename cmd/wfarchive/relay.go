@@ -19,16 +19,6 @@ func relayCommand(a *app.App) *cobra.Command {
 	return cmd
 }
 
-func withRelay(a *app.App, work func(ctx context.Context, folder *relay.Stream, cmd *output, args []string) error) func(*cobra.Command, []string) error {
-	return configured(a, func(ctx context.Context, cmd *output, args []string) error {
-		folder, err := a.Relay()
-		if err != nil {
-			return err
-		}
-		return work(ctx, folder, cmd, args)
-	})
-}
-
 func relayStatusCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
@@ -36,7 +26,7 @@ func relayStatusCommand(a *app.App) *cobra.Command {
 		Long: `Show the outbox or the inbox, and the numbers of missing files.
 It needs no server. The exit code is 1 if something holds the sink up.`,
 		Args: cobra.NoArgs,
-		RunE: withRelay(a, func(ctx context.Context, folder *relay.Stream, cmd *output, _ []string) (err error) {
+		RunE: using(a, a.Relay, func(ctx context.Context, cmd *output, folder *relay.Stream, _ []string) (err error) {
 			for _, finding := range folder.Diagnose(ctx) {
 				cmd.note("%s: %s", finding.Check, finding.Detail)
 				if finding.Fix != "" {
@@ -58,7 +48,7 @@ func relayResendCommand(a *app.App) *cobra.Command {
 		Short:   "At the outbox: hand kept copies to the carrier again",
 		Example: "  wfarchive relay resend 17 20-25",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: withRelay(a, func(_ context.Context, folder *relay.Stream, cmd *output, args []string) error {
+		RunE: using(a, a.Relay, func(_ context.Context, cmd *output, folder *relay.Stream, args []string) error {
 			wanted, err := relay.ParseNumbers(strings.Join(args, " "))
 			if err != nil {
 				return err
@@ -82,7 +72,7 @@ func relayRestartCommand(a *app.App) *cobra.Command {
 This is the way past a file that cannot be sent again, and past anything that
 halts ingest, where no machine reaches both databases. Ingest may keep running.`,
 		Args: cobra.NoArgs,
-		RunE: withRelay(a, func(ctx context.Context, folder *relay.Stream, cmd *output, _ []string) error {
+		RunE: using(a, a.Relay, func(ctx context.Context, cmd *output, folder *relay.Stream, _ []string) error {
 			id, err := folder.Restart(ctx)
 			if err == nil {
 				cmd.note("Started stream %[1]s. Once its first file has come, run `wfarchive relay accept %[1]s` at the inbox.", id)
@@ -100,7 +90,7 @@ func relayAcceptCommand(a *app.App) *cobra.Command {
 		Long: `Archive every file that has come of the old stream, then follow a new one.
 The sink may keep running.`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: withRelay(a, func(ctx context.Context, inbox *relay.Stream, cmd *output, args []string) error {
+		RunE: using(a, a.Relay, func(ctx context.Context, cmd *output, inbox *relay.Stream, args []string) error {
 			handover, err := inbox.Handover(strings.Join(args, ""))
 			if err != nil {
 				return err

@@ -25,9 +25,9 @@ The live sink goes on meanwhile, and its position does not move.`,
 		Example: `  wfarchive replay --from 2026-03-01T14:00
   wfarchive replay --from beginning --into clickhouse://user:secret@new:9000/wfarchive`,
 		GroupID: repairGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
+		RunE: using(a, a.Stream, func(ctx context.Context, cmd *output, opened app.Stream, _ []string) error {
 			a.Config.ClickHouseURL = cmp.Or(into, a.Config.ClickHouseURL)
-			span, err := openSpan(ctx, a, from)
+			span, err := replay.Open(ctx, opened, from)
 			if err != nil {
 				return err
 			}
@@ -53,8 +53,8 @@ func tailCommand(a *app.App) *cobra.Command {
 		Example: `  wfarchive tail
   wfarchive tail --from 10m --follow=false | jq -r .body.searchableKey`,
 		GroupID: repairGroup, Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
-			span, err := openSpan(ctx, a, from)
+		RunE: using(a, a.Stream, func(ctx context.Context, cmd *output, opened app.Stream, _ []string) error {
+			span, err := replay.Open(ctx, opened, from)
 			if err != nil {
 				return err
 			}
@@ -69,12 +69,4 @@ func tailCommand(a *app.App) *cobra.Command {
 	cmd.Flags().BoolVar(&follow, "follow", true, "wait for new events")
 	cmd.Flags().BoolVar(&all, "all", false, "also print marks and delete summaries")
 	return cmd
-}
-
-func openSpan(ctx context.Context, a *app.App, start string) (replay.Span, error) {
-	from, err := a.Stream(ctx)
-	if err != nil {
-		return replay.Span{}, err
-	}
-	return replay.Open(ctx, from, start)
 }

@@ -1,17 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
-	"wfarchive/internal/archive"
 	"wfarchive/internal/config"
+	"wfarchive/schema"
 )
 
 // The headings of --help.
@@ -65,8 +69,10 @@ Settings come from a YAML file, then from variables, then from flags.
 	return errors.Join(root.ExecuteContext(ctx), a.Close())
 }
 
+type runFunc = func(*cobra.Command, []string) error
+
 // configured loads the settings and the logger before work runs.
-func configured(a *app.App, work func(ctx context.Context, cmd *output, args []string) error) func(*cobra.Command, []string) error {
+func configured(a *app.App, work func(ctx context.Context, cmd *output, args []string) error) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		if err := a.Config.Load(os.Environ()); err != nil {
 			return err
@@ -78,13 +84,37 @@ func configured(a *app.App, work func(ctx context.Context, cmd *output, args []s
 	}
 }
 
-// onArchive is configured for work that needs the archive open.
-func onArchive(a *app.App, work func(ctx context.Context, cmd *output, store *archive.Archive, args []string) error) func(*cobra.Command, []string) error {
+// using is configured for work that needs something opened first.
+func using[T any](a *app.App, open func(context.Context) (T, error), work func(ctx context.Context, cmd *output, opened T, args []string) error) runFunc {
 	return configured(a, func(ctx context.Context, cmd *output, args []string) error {
-		store, err := a.Archive(ctx)
+		opened, err := open(ctx)
 		if err != nil {
 			return err
 		}
-		return work(ctx, cmd, store, args)
+		return work(ctx, cmd, opened, args)
+	})
+}
+
+// release is set by the linker in release builds.
+var release string
+
+func version() string {
+	build, _ := debug.ReadBuildInfo()
+	return fmt.Sprintf("%s (event format %d, %s %s/%s)", cmp.Or(release, build.Main.Version), schema.FormatNumber, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "wfarchive", version()) },
+	}
+}
+
+func timeFlag(cmd *cobra.Command, into *time.Time, name, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) error {
+		var parsed config.Time
+		err := parsed.Set(text)
+		*into = parsed.Time
+		return err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
+	"wfarchive/internal/site"
 )
 
 func sourceCommand(a *app.App) *cobra.Command {
@@ -21,13 +22,11 @@ and an archive of its own. A failover or a restore needs no such step.
 Stop any ingest that still reads the old database first. With no source URL,
 the archive accepts the site that the stream comes from.`,
 		Args: cobra.NoArgs,
-		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
-			move, err := a.SiteMove(ctx)
-			if err == nil && move.Archive != nil {
-				err = a.Audit(ctx, "source accept", nil)
-			}
-			if err != nil {
-				return err
+		RunE: using(a, a.SiteMove, func(ctx context.Context, cmd *output, move site.Move, _ []string) error {
+			if move.Archive != nil {
+				if err := a.Audit(ctx, "source accept", nil); err != nil {
+					return err
+				}
 			}
 			accepted, err := move.Accept(ctx)
 			if err == nil {

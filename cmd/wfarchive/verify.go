@@ -30,14 +30,8 @@ The exit code is 1 if rows are missing or differ, and 2 if the check could not b
   wfarchive verify --repair`,
 		GroupID: proofGroup, Args: cobra.NoArgs,
 		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
-			mids := schema.AllMids
-			if !from.IsZero() {
-				mids.From = schema.FirstMid(from.Time)
-			}
-			if !to.IsZero() {
-				mids.To = schema.FirstMid(to.Time)
-			}
-			if mids.From >= mids.To {
+			mids := schema.MidsBetween(from.Time, to.Time)
+			if mids.Empty() {
 				return errors.New("--from must be before --to")
 			}
 			verifier, err := a.Verifier(ctx, repair, cmd.report, listDifferences(cmd, limit))

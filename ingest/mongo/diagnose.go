@@ -2,7 +2,6 @@ package mongo
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -16,37 +15,12 @@ const shortWindow = 24 * time.Hour
 
 // Diagnose checks the replica set, the user's privileges, the oplog and the indexes.
 func (s *Source) Diagnose(ctx context.Context) []fault.Finding {
-	checks := []struct {
-		name string
-		run  func(context.Context) (fault.Finding, error)
-	}{
-		{"replica set", s.checkReplicaSet},
-		{"privileges", s.checkPrivileges},
-		{"collections", s.checkCollections},
-		{"oplog window", s.checkOplog},
-		{"timeline indexes", s.checkIndexes},
-	}
-	var findings []fault.Finding
-	var blocker string
-	for _, check := range checks {
-		finding := fault.Finding{Verdict: fault.Unchecked, Detail: "depends on the check of " + blocker}
-		if blocker == "" {
-			var err error
-			if finding, err = check.run(ctx); err != nil {
-				finding, blocker = findingOf(err), check.name
-			}
-		}
-		finding.Check = check.name
-		findings = append(findings, finding)
-	}
-	return findings
-}
-
-func findingOf(err error) fault.Finding {
-	if halt, ok := errors.AsType[*fault.Halt](err); ok {
-		return fault.Finding{Verdict: fault.Failed, Detail: halt.Cause, Fix: halt.Remedy}
-	}
-	return fault.Finding{Verdict: fault.Unchecked, Detail: err.Error()}
+	return fault.RunChecks(ctx,
+		fault.Check{Name: "replica set", Run: s.checkReplicaSet, Needed: true},
+		fault.Check{Name: "privileges", Run: s.checkPrivileges, Needed: true},
+		fault.Check{Name: "collections", Run: s.checkCollections, Needed: true},
+		fault.Check{Name: "oplog window", Run: s.checkOplog, Needed: true},
+		fault.Check{Name: "timeline indexes", Run: s.checkIndexes})
 }
 
 func (s *Source) checkReplicaSet(ctx context.Context) (fault.Finding, error) {

@@ -21,22 +21,21 @@ const advisedRetention = 7 * 24 * time.Hour
 var errBinlogOff = fault.SourceSetup.Haltf("set log_bin and server_id under [mysqld] in my.cnf, remove skip-log-bin, and restart the server",
 	"the binary log is off")
 
-// check returns a *fault.Halt for a problem, and any other error if it could not tell.
-type check struct {
-	name  string
-	check func(context.Context, *server) error
+// check makes one of a function that only looks for a problem on this server.
+func (srv *server) check(name string, find func(context.Context, *server) error) fault.Check {
+	return fault.Check{Name: name, Run: func(ctx context.Context) (fault.Finding, error) { return fault.Finding{}, find(ctx, srv) }}
 }
 
 // requirements are what ingest cannot run without.
-func (s *Source) requirements() []check {
-	return []check{
-		{"MySQL binary log", s.checkLog},
-		{"MySQL binlog_format", requireSetting("binlog_format", "ROW")},
-		{"MySQL binlog_row_image", requireSetting("binlog_row_image", "FULL")},
-		{"MySQL replica logging", s.checkReplica},
-		{"MySQL SELECT grant", func(ctx context.Context, _ *server) error { return s.checkSelect(ctx) }},
-		{"MySQL system versioning", func(ctx context.Context, srv *server) error { return s.checkVersioning(ctx, srv.conn, "") }},
-		{"MySQL foreign keys", s.checkCascades},
+func (s *Source) requirements(srv *server) []fault.Check {
+	return []fault.Check{
+		srv.check("MySQL binary log", s.checkLog),
+		srv.check("MySQL binlog_format", requireSetting("binlog_format", "ROW")),
+		srv.check("MySQL binlog_row_image", requireSetting("binlog_row_image", "FULL")),
+		srv.check("MySQL replica logging", s.checkReplica),
+		srv.check("MySQL SELECT grant", func(ctx context.Context, _ *server) error { return s.checkSelect(ctx) }),
+		srv.check("MySQL system versioning", func(ctx context.Context, srv *server) error { return s.checkVersioning(ctx, srv.conn, "") }),
+		srv.check("MySQL foreign keys", s.checkCascades),
 	}
 }
 
@@ -47,28 +46,12 @@ func (s *Source) Diagnose(ctx context.Context) []fault.Finding {
 		return []fault.Finding{{Check: "MySQL connection", Verdict: fault.Failed, Detail: err.Error(), Fix: "start the server, or correct the source URL"}}
 	}
 	defer srv.close()
-	var findings []fault.Finding
-	run := func(onProblem fault.Verdict, checks ...check) {
-		for _, c := range checks {
-			finding := fault.Finding{Check: c.name}
-			err := c.check(ctx, srv)
-			if halt, ok := errors.AsType[*fault.Halt](err); ok {
-				finding.Verdict, finding.Detail, finding.Fix = onProblem, halt.Cause, halt.Remedy
-			} else if err != nil {
-				finding.Verdict, finding.Detail = fault.Unchecked, err.Error()
-			}
-			findings = append(findings, finding)
-		}
-	}
-	run(fault.Failed, s.requirements()...)
-	run(fault.Failed, check{"MySQL replication grant", s.checkDump})
-	run(fault.Warning, check{"MySQL binary log retention", checkRetention}, check{"MySQL message tables", s.checkTables})
-	unindexed := fault.Warning
-	if _, err := s.rangeTables(ctx, nil); fault.IsHalt(err) {
-		unindexed = fault.Failed
-	}
-	run(unindexed, check{"MySQL _mid indexes", s.checkIndexes})
-	return findings
+	retention, tables := srv.check("MySQL binary log retention", checkRetention), srv.check("MySQL message tables", s.checkTables)
+	indexes := srv.check("MySQL _mid indexes", s.checkIndexes)
+	// Missing indexes are a failure only if a copy would be refused.
+	_, err = s.rangeTables(ctx, nil)
+	retention.Advisory, tables.Advisory, indexes.Advisory = true, true, !fault.IsHalt(err)
+	return fault.RunChecks(ctx, append(s.requirements(srv), srv.check("MySQL replication grant", s.checkDump), retention, tables, indexes)...)
 }
 
 // unchecked keeps another check's problem from being reported twice.

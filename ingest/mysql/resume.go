@@ -23,8 +23,8 @@ func (s *Source) Resume(ctx context.Context, text string) (ingest.Resumption, er
 		return ingest.Resumption{}, err
 	}
 	defer srv.close()
-	for _, requirement := range s.requirements() {
-		if err := requirement.check(ctx, srv); err != nil {
+	for _, requirement := range s.requirements(srv) {
+		if _, err := requirement.Run(ctx); err != nil {
 			return ingest.Resumption{}, err
 		}
 	}

@@ -135,7 +135,7 @@ func (a *App) connectStream() (Stream, error) {
 }
 
 // Relay opens the stream, which must be a folder.
-func (a *App) Relay() (*relay.Stream, error) {
+func (a *App) Relay(context.Context) (*relay.Stream, error) {
 	if scheme(a.Config.StreamURL) != "file" {
 		return nil, errors.New("the relay commands are for a stream of files: set WFARCHIVE_STREAM_URL to file:///folder")
 	}

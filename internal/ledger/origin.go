@@ -64,29 +64,25 @@ func (f Folder) SetSuccessor(name string) error {
 	return durable.WriteFile(f.at(successorFile), []byte(name), fileMode)
 }
 
-// keptBy reports whether a stream has the origin's later decisions. One that
-// was lost with the archive and made again, or that is another's, has not.
-func (o Origin) keptBy(ctx context.Context, from stream.Reader, restored *archive.Archive) (bool, error) {
-	owner, err := from.Owner(ctx)
-	if o.Copy || errors.Is(err, stream.ErrNoLedger) {
-		return false, nil
-	}
-	if err != nil || owner != "" && owner == o.Archive {
-		return err == nil, err
-	}
-	streamed, err := from.Decisions(ctx)
-	if err != nil {
-		return false, err
-	}
-	backedUp, err := restored.Decisions(ctx)
-	return len(streamed) > 0 && len(Missing(streamed, backedUp)) == 0, err
-}
-
-// StreamKeeps reports whether the stream, if there is one, has an origin's later decisions.
+// StreamKeeps reports whether the stream, if there is one, has an origin's later decisions. One
+// that was lost with the archive and made again, or that is another's, has not.
 func (s Service) StreamKeeps(ctx context.Context, origin Origin) (kept bool, err error) {
-	err = s.Stream.use(ctx, streamTimeout, func(ctx context.Context, from stream.Reader) (err error) {
-		kept, err = origin.keptBy(ctx, from, s.Archive)
+	err = s.Stream.use(ctx, streamTimeout, func(ctx context.Context, from stream.Reader) error {
+		owner, err := from.Owner(ctx)
+		if origin.Copy || errors.Is(err, stream.ErrNoLedger) {
+			return nil
+		}
+		kept = owner != "" && owner == origin.Archive
+		if err != nil || kept {
+			return err
+		}
+		streamed, err := from.Decisions(ctx)
+		if err != nil {
+			return err
+		}
+		backedUp, err := s.Archive.Decisions(ctx)
+		kept = len(streamed) > 0 && len(Missing(streamed, backedUp)) == 0
 		return err
 	})
-	return kept, err
+	return kept && err == nil, err
 }

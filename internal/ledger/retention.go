@@ -78,7 +78,7 @@ func (s Service) AddHold(ctx context.Context, r Request) (*Outcome, error) {
 	// The hold stands even if these fail.
 	s.noteLate(ctx, p)
 	s.noteUnknown(ctx, p)
-	if outline, _ := s.Archive.ContentHints(ctx); outline.SuperGroups && decision.User != "" {
+	if hints, _ := s.Archive.ContentHints(ctx); hints.SuperGroups && decision.User != "" {
 		p.Notes = append(p.Notes, "A super group records no recipients: to keep what this user received in one, hold that group too.")
 	}
 	return &p.Outcome, nil

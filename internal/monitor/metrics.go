@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 )
@@ -112,4 +113,12 @@ func export[T int64 | uint64 | float64](out exporter, name, help string, value *
 		kind = prometheus.CounterValue
 	}
 	out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), kind, float64(*value))
+}
+
+func (out exporter) disk(d disk.Outlook) {
+	server := prometheus.Labels{"server": d.Server}
+	export(out, "wfarchive_disk_size_bytes", "The size of ClickHouse's disk.", &d.Total, server)
+	export(out, "wfarchive_disk_free_bytes", "Free space on ClickHouse's disk.", &d.Free, server)
+	export(out, "wfarchive_disk_reserve_bytes", "The free space at which archiving stops.", &d.Reserve, server)
+	export(out, "wfarchive_disk_days_left", "Days until the disk reaches its reserve. Absent unless it is filling.", d.DaysLeft, server)
 }

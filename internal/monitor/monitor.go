@@ -10,6 +10,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
+	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
@@ -106,7 +107,7 @@ func (m *Monitor) Take(ctx context.Context) *Snapshot {
 	}
 	if m.Archive != nil {
 		ask(ctx, &asking, &r.archive, m.readArchive)
-		ask(ctx, &asking, &r.disks, m.readDisks)
+		ask(ctx, &asking, &r.disks, func(ctx context.Context) ([]disk.Outlook, error) { return disk.Outlooks(ctx, m.Archive) })
 		for i, c := range checks {
 			ask(ctx, &asking, &r.checked[i], func(ctx context.Context) ([]fault.Trouble, error) { return c.find(ctx, m.Archive) })
 		}

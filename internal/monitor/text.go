@@ -7,6 +7,9 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"wfarchive/internal/archive"
+	"wfarchive/internal/disk"
 )
 
 const unknown = "unknown"
@@ -116,4 +119,15 @@ func span(millis int64) string {
 		value, unit = length.Hours(), "h"
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0") + " " + unit
+}
+
+func describeDisk(d disk.Outlook) string {
+	text := fmt.Sprintf("%s free, reserve %s", archive.Gigabytes(d.Free), archive.Gigabytes(d.Reserve))
+	if d.DaysLeft != nil {
+		text += fmt.Sprintf(", %.0f days left", *d.DaysLeft)
+	}
+	if d.Server != "" {
+		text += ", on " + d.Server
+	}
+	return text
 }

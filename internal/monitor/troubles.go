@@ -167,3 +167,15 @@ func differenceTrouble(code fault.Code, tally verify.Tally, message string) faul
 	}
 	return fault.Trouble{Code: code, Stage: fault.ClickHouse, Severity: fault.SeverityFailure, Message: fmt.Sprintf(message, tally.Count, dates), Values: values}
 }
+
+func (r *readings) diskTroubles() (troubles []fault.Trouble) {
+	if r.disks.err != nil {
+		return check{subject: "the free disk space"}.troubles(answer[[]fault.Trouble]{err: r.disks.err})
+	}
+	for _, outlook := range r.disks.value {
+		if trouble := outlook.Trouble(); trouble != nil {
+			troubles = append(troubles, *trouble)
+		}
+	}
+	return troubles
+}

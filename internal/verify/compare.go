@@ -121,12 +121,13 @@ func (c *comparer) compareBody(m *message) {
 		got := m.storedBodies[slices.IndexFunc(m.storedBodies, func(b BodyFingerprint) bool { return b.Body == current })]
 		sameContent := got.DataHash == want.ContentHash()
 		recalled := wildfire.IsPlaceholder(got.ContentType) && !wildfire.IsPlaceholder(want.ContentType)
-		if recalled && !sameContent {
+		switch mismatch := bodyMismatch(want, got); {
+		case recalled && !sameContent:
 			// The original's write overtook its recall in the source.
 			difference.Missing = !m.stores(want)
-		} else if difference.Detail = bodyMismatch(want, got); difference.Detail != "" {
-			difference.damaged = sameContent
-		} else if hidden {
+		case mismatch != "":
+			difference.Detail, difference.damaged = mismatch, sameContent
+		case hidden:
 			difference.Detail = "being hidden"
 		}
 	}

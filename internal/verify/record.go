@@ -2,8 +2,6 @@ package verify
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 
 	"wfarchive/internal/archive"
@@ -30,13 +28,9 @@ type storedRecord struct {
 
 // Load reads the record.
 func Load(ctx context.Context, a *archive.Archive) (Record, error) {
-	state, err := a.State(ctx, recordKey)
-	if err != nil || len(state) == 0 {
+	stored, err := archive.LoadState[storedRecord](ctx, a, recordKey)
+	if err != nil {
 		return Record{}, err
-	}
-	var stored storedRecord
-	if err := json.Unmarshal(state, &stored); err != nil {
-		return Record{}, fmt.Errorf("read the last verify: %w", err)
 	}
 	if stored.Open == nil && stored.Summary != nil && stored.Unrepaired() > 0 {
 		stored.Open = []openRange{{From: schema.AllMids.From, To: schema.AllMids.To, Count: stored.Unrepaired()}}
@@ -45,11 +39,7 @@ func Load(ctx context.Context, a *archive.Archive) (Record, error) {
 }
 
 func (r Record) save(ctx context.Context, a *archive.Archive) error {
-	state, err := json.Marshal(storedRecord{r.Last, append([]openRange{}, r.open...)})
-	if err != nil {
-		return err
-	}
-	return a.SetState(ctx, recordKey, state)
+	return a.SaveState(ctx, recordKey, storedRecord{r.Last, append([]openRange{}, r.open...)})
 }
 
 // Tally counts open differences, and gives the least range that holds them.

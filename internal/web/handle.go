@@ -35,9 +35,6 @@ func ArchiveOutage(ctx context.Context, err error) error {
 	return Unavailable("the archive does not answer", err)
 }
 
-// None is the input of a GET.
-type None = struct{}
-
 // Handle makes a route of a function, with JSON in and out. Work in flight ends with ctx.
 func Handle[In, Out any](ctx context.Context, policy Policy, answer func(context.Context, In) (Out, error)) fiber.Handler {
 	return func(c *fiber.Ctx) error {
@@ -47,6 +44,11 @@ func Handle[In, Out any](ctx context.Context, policy Policy, answer func(context
 		}
 		return Reply(c, out)
 	}
+}
+
+// Get is Handle for a route with no input.
+func Get[Out any](ctx context.Context, policy Policy, answer func(context.Context) (Out, error)) fiber.Handler {
+	return Handle(ctx, policy, func(ctx context.Context, _ struct{}) (Out, error) { return answer(ctx) })
 }
 
 // Call is Handle for a route that writes its own reply.

@@ -30,8 +30,31 @@ func Mount(ctx context.Context, server *web.App, o Options) error {
 	o.Timeout = cmp.Or(o.Timeout, 8*time.Second)
 	MountLedger(ctx, server, o.Ledger)
 	server.Admin.Get("/pipeline", func(c *fiber.Ctx) error { return web.Reply(c, o.Snapshot()) })
-	server.Admin.Get("/dead-letters", web.Handle(ctx, web.Policy{Timeout: o.Timeout, Explain: web.Outage(unreadable)}, o.listLetters))
+	server.Admin.Get("/dead-letters", web.Get(ctx, web.Policy{Timeout: o.Timeout, Explain: web.Outage(unreadable)}, o.listLetters))
 	server.Admin.Post("/dead-letters/retry", web.Handle(ctx, retryPolicy, o.retryLetters))
 	// These go on answering while the node stops.
 	return mountStatus(context.WithoutCancel(ctx), server, o.Ledger.Archive, o.Timeout)
+}
+
+// ledgerPolicy allows for counting a large archive.
+var ledgerPolicy = web.Policy{Timeout: 10 * time.Minute, Explain: web.Outage("the archive or the stream does not answer: look in the ledger before trying again")}
+
+// MountLedger adds the routes for decisions, which a sink's node has too. The
+// active sink takes what they remove out of the files.
+func MountLedger(ctx context.Context, server *web.App, service ledger.Service) {
+	server.Admin.Get("/ledger", web.Get(ctx, ledgerPolicy, service.Ledger))
+	server.Admin.Get("/retention", web.Get(ctx, ledgerPolicy, service.Retention))
+	server.Admin.Get("/holds", web.Get(ctx, ledgerPolicy, service.Holds))
+	server.Admin.Get("/deletes", web.Get(ctx, ledgerPolicy, service.Purges))
+	for path, act := range map[string]ledger.Action{
+		"/retention": ledger.Service.SetRetention, "/retention/clear": ledger.Service.ClearRetention,
+		"/holds": ledger.Service.AddHold, "/holds/lift": ledger.Service.LiftHold, "/erase": ledger.Service.Erase,
+		"/deletes/accept": ledger.Service.AcceptPurge, "/deletes/reject": ledger.Service.RejectPurge, "/hide": ledger.Service.Hide, "/revoke": ledger.Service.Revoke,
+	} {
+		server.Admin.Post(path, func(c *fiber.Ctx) error {
+			signed := service
+			signed.Actor = web.Caller(c)
+			return web.Handle(ctx, ledgerPolicy, func(ctx context.Context, r ledger.Request) (*ledger.Outcome, error) { return act(signed, ctx, r) })(c)
+		})
+	}
 }

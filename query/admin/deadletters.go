@@ -26,7 +26,7 @@ type letter struct {
 	StoredAt time.Time `ch:"stored_at" json:"storedAt"`
 }
 
-func (o Options) listLetters(ctx context.Context, _ web.None) (fiber.Map, error) {
+func (o Options) listLetters(ctx context.Context) (fiber.Map, error) {
 	total, err := o.Ledger.Archive.CountDeadLetters(ctx)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,6 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
@@ -30,30 +29,19 @@ type missingReport struct {
 	user, group missingMids
 }
 
-type missingBodies struct {
-	archive *archive.Archive
-	latest  *otter.Cache[struct{}, missingReport]
+func newMissingCache() *otter.Cache[struct{}, missingReport] {
+	return otter.Must(&otter.Options[struct{}, missingReport]{ExpiryCalculator: otter.ExpiryWriting[struct{}, missingReport](missingLife)})
 }
 
-func newMissingBodies(store *archive.Archive) *missingBodies {
-	return &missingBodies{store, otter.Must(&otter.Options[struct{}, missingReport]{
-		ExpiryCalculator: otter.ExpiryWriting[struct{}, missingReport](missingLife),
-	})}
-}
-
-func (m *missingBodies) recent(ctx context.Context) (missingReport, error) {
-	return m.latest.Get(ctx, struct{}{}, otter.LoaderFunc[struct{}, missingReport](m.count))
-}
-
-// count checks the window that ends at the newest body, or now if that lies in the future.
-func (m *missingBodies) count(ctx context.Context, _ struct{}) (missingReport, error) {
+// countMissing checks the window that ends at the newest body, or now if that lies in the future.
+func (n *node) countMissing(ctx context.Context, _ struct{}) (missingReport, error) {
 	var newest int64
-	if err := m.archive.QueryRow(ctx, "SELECT max(mid) FROM bodies").Scan(&newest); err != nil {
+	if err := n.archive.QueryRow(ctx, "SELECT max(mid) FROM bodies").Scan(&newest); err != nil {
 		return missingReport{}, fmt.Errorf("find the newest body: %w", err)
 	}
 	since := schema.MidTime(min(newest, schema.FirstMid(time.Now()))).Add(-missingWindow)
 	report := missingReport{since: since, user: missingMids{newest: []int64{}}, group: missingMids{newest: []int64{}}}
-	err := m.archive.Each(ctx, func(row clickhouse.Rows) error {
+	err := n.archive.Each(ctx, func(row clickhouse.Rows) error {
 		var super bool
 		var mids missingMids
 		err := row.Scan(&super, &mids.count, &mids.newest)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/maypok86/otter/v2"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/web"
@@ -19,7 +20,7 @@ type node struct {
 	app     *web.App
 	archive *archive.Archive
 	nodeID  string
-	missing *missingBodies
+	missing *otter.Cache[struct{}, missingReport]
 }
 
 func mountStatus(ctx context.Context, app *web.App, store *archive.Archive, timeout time.Duration) error {
@@ -27,21 +28,21 @@ func mountStatus(ctx context.Context, app *web.App, store *archive.Archive, time
 	if err != nil {
 		return fmt.Errorf("name this node: %w", err)
 	}
-	n := &node{app, store, fmt.Sprintf("%s-%d", host, os.Getpid()), newMissingBodies(store)}
-	for path, answer := range map[string]func(context.Context, web.None) (fiber.Map, error){
+	n := &node{app, store, fmt.Sprintf("%s-%d", host, os.Getpid()), newMissingCache()}
+	for path, answer := range map[string]func(context.Context) (fiber.Map, error){
 		"/status": n.status, "/running": n.running, "/progress": n.progress, "/deployment": n.deployment,
 	} {
-		app.Admin.Get(path, web.Handle(ctx, web.Policy{Timeout: timeout, Explain: web.ArchiveOutage}, answer))
+		app.Admin.Get(path, web.Get(ctx, web.Policy{Timeout: timeout, Explain: web.ArchiveOutage}, answer))
 	}
 	return nil
 }
 
-func (n *node) running(context.Context, web.None) (fiber.Map, error) {
+func (n *node) running(context.Context) (fiber.Map, error) {
 	return fiber.Map{"running": n.app.Local().Running}, nil
 }
 
-func (n *node) status(ctx context.Context, _ web.None) (fiber.Map, error) {
-	missing, err := n.missing.recent(ctx)
+func (n *node) status(ctx context.Context) (fiber.Map, error) {
+	missing, err := n.missing.Get(ctx, struct{}{}, otter.LoaderFunc[struct{}, missingReport](n.countMissing))
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func (n *node) status(ctx context.Context, _ web.None) (fiber.Map, error) {
 	}, nil
 }
 
-func (n *node) progress(ctx context.Context, _ web.None) (fiber.Map, error) {
+func (n *node) progress(ctx context.Context) (fiber.Map, error) {
 	progress, err := n.archive.Progress(ctx)
 	if err != nil {
 		return nil, err
@@ -78,7 +79,7 @@ func (n *node) progress(ctx context.Context, _ web.None) (fiber.Map, error) {
 	return fiber.Map{"message": message, "sql": progressSQL, "partitions": partitions}, nil
 }
 
-func (n *node) deployment(ctx context.Context, _ web.None) (fiber.Map, error) {
+func (n *node) deployment(ctx context.Context) (fiber.Map, error) {
 	id, err := n.archive.ID(ctx)
 	return fiber.Map{
 		"warning":    "nodes with the same archiveId serve the same archive",

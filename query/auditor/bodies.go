@@ -50,7 +50,7 @@ func (e extent) tooLarge() bool {
 	return e.versions > maxListed || e.versions > 1 && e.bytes > pageBytes
 }
 
-// keyed selects every row of some messages. A homeless one may belong to any conversation.
+// keyed selects every row of some messages. An unfiled one may belong to any conversation.
 type keyed struct {
 	condition string
 	tables    []clickhouse.Table
@@ -58,16 +58,16 @@ type keyed struct {
 
 func rowsAt(keys []Key) keyed {
 	var convs []uint64
-	var mids, homeless []int64
+	var mids, unfiled []int64
 	for _, key := range keys {
 		convs, mids = append(convs, key.Conv, 0), append(mids, key.Mid, key.Mid)
 		if key.Conv == 0 {
-			homeless = append(homeless, key.Mid)
+			unfiled = append(unfiled, key.Mid)
 		}
 	}
 	condition := "(conv, mid) IN keys"
-	if homeless != nil {
-		condition = "(" + condition + " OR mid IN " + clickhouse.List(homeless, number) + ")"
+	if unfiled != nil {
+		condition = "(" + condition + " OR mid IN " + clickhouse.List(unfiled, clickhouse.Number) + ")"
 	}
 	return keyed{condition, []clickhouse.Table{clickhouse.Keys("mids", mids), clickhouse.Pairs("keys", convs, mids)}}
 }
@@ -159,7 +159,7 @@ func (s *Selection) readLarge(ctx context.Context, keys []Key) (batch, error) {
 }
 
 func (k keyed) among(mids []int64) string {
-	return "mid IN " + clickhouse.List(mids, number) + " AND " + k.condition
+	return "mid IN " + clickhouse.List(mids, clickhouse.Number) + " AND " + k.condition
 }
 
 // measure tells versions apart by their numbers, which takes no text. Until a merge, one content may be
@@ -189,7 +189,7 @@ func (s *Selection) measure(ctx context.Context, rows keyed) (map[int64]extent, 
 	if len(doubtful) == 0 {
 		return extents, nil
 	}
-	return extents, count("SHA256(data)", " AND mid IN "+clickhouse.List(doubtful, number))
+	return extents, count("SHA256(data)", " AND mid IN "+clickhouse.List(doubtful, clickhouse.Number))
 }
 
 func (s *Selection) readRows(ctx context.Context, rows keyed, further string) (bodies []*schema.Body, err error) {

@@ -86,14 +86,17 @@ func newMessage(ledger *rules.Rules, stored []*schema.Body, phrase string) *Mess
 		}
 		if body.DeletedAt == 0 && !listed[string(body.Data)] {
 			earlier := newVersion(body, phrase)
-			m.Earlier, listed[string(body.Data)], matched = append(m.Earlier, earlier), true, matched || earlier.Matches != nil
+			m.Earlier = append(m.Earlier, earlier)
+			listed[string(body.Data)] = true
+			matched = matched || earlier.Matches != nil
 			if !wildfire.IsPlaceholder(body.ContentType) {
 				contents++
 			}
 		}
 	}
 	m.Hidden = m.Hidden || ledger.Withheld("", m.conversation(), m.Mid)
-	if m.Edited = contents > 1; !matched {
+	m.Edited = contents > 1
+	if !matched {
 		return nil
 	}
 	return m

@@ -12,7 +12,6 @@ import (
 
 	"wfarchive/internal/conversation"
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
 )
 
 const (
@@ -88,15 +87,4 @@ func (m *Mid) UnmarshalJSON(text []byte) error {
 	}
 	*m = Mid(mid)
 	return nil
-}
-
-func (q Query) mids() schema.MidRange {
-	mids := schema.AllMids
-	if !q.From.IsZero() {
-		mids.From = schema.FirstMid(q.From)
-	}
-	if !q.To.IsZero() {
-		mids.To = schema.FirstMid(q.To)
-	}
-	return mids
 }

@@ -2,7 +2,6 @@ package auditor
 
 import (
 	"context"
-	"fmt"
 	"maps"
 
 	"wfarchive/internal/archive"
@@ -27,5 +26,3 @@ func (r *Reader) each(ctx context.Context, query string, further clickhouse.Sett
 
 // byKey suits a query that the primary key narrows to a few granules.
 var byKey = clickhouse.Settings{"use_skip_indexes": 0}
-
-func number[N int64 | uint64](n N) string { return fmt.Sprint(n) }

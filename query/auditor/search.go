@@ -71,11 +71,11 @@ func (s *Selection) beyond(ctx context.Context, mid int64, forward bool, count i
 	}
 	// Versions repeat a key, and a long run of candidates may turn out to be removed.
 	for size := count + 1 + count/4; !left.Empty(); size = min(8*size, maxKeys) {
-		stretch, err := s.firstStretch(ctx, left, size)
+		scanRange, err := s.firstRange(ctx, left, size)
 		if err != nil {
 			return nil, false, err
 		}
-		keys, err := s.nearest(ctx, stretch, size)
+		keys, err := s.nearest(ctx, scanRange, size)
 		if err != nil {
 			return nil, false, err
 		}
@@ -102,15 +102,15 @@ func (s *Selection) beyond(ctx context.Context, mid int64, forward bool, count i
 		case len(keys) == size:
 			left = left.Past(mid)
 		default:
-			left = left.After(stretch.MidRange)
+			left = left.After(scanRange.MidRange)
 		}
 	}
 	return found, false, nil
 }
 
-// firstStretch returns the start of a course, where it is likely to hold size
+// firstRange returns the start of a scan, where it is likely to hold size
 // candidates. What a person sent takes a scan to find, which their timeline keeps short.
-func (s *Selection) firstStretch(ctx context.Context, c schema.MidScan, size int) (schema.MidScan, error) {
+func (s *Selection) firstRange(ctx context.Context, c schema.MidScan, size int) (schema.MidScan, error) {
 	if s.timeline == "" || s.phrase != "" || s.flagged || s.conversation.Target != "" {
 		return c, nil
 	}
@@ -124,7 +124,7 @@ func (s *Selection) firstStretch(ctx context.Context, c schema.MidScan, size int
 	return c, err
 }
 
-// nearest lists the first candidates of a course, in order.
+// nearest lists the first candidates of a scan, in order.
 func (s *Selection) nearest(ctx context.Context, c schema.MidScan, size int) ([]Key, error) {
 	if s.phrase != "" && s.timeline == "" {
 		// ClickHouse's plan for the first rows in order suits a common phrase, and slows a rare one by half.
@@ -146,7 +146,7 @@ type Around struct {
 	Count int `json:"count,omitempty"`
 }
 
-// Surroundings is a stretch of one conversation, oldest first.
+// Surroundings is a part of one conversation, oldest first.
 type Surroundings struct {
 	Messages   []*Message `json:"messages"`
 	MoreBefore bool       `json:"moreBefore"`

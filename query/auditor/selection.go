@@ -11,7 +11,7 @@ import (
 	"wfarchive/schema"
 )
 
-// Key places a message in bodies. Conv is 0 while its conversation is unknown.
+// Key locates a message in bodies. Conv is 0 while its conversation is unknown.
 type Key struct {
 	Conv uint64 `json:"conv,string"`
 	Mid  int64  `json:"mid,string"`
@@ -46,7 +46,7 @@ func (r *Reader) Select(ctx context.Context, q Query) (*Selection, error) {
 func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conversation) (*Selection, error) {
 	s := &Selection{
 		Notes: []string{}, reader: r, phrase: schema.Fold(q.Words), user: strings.TrimSpace(q.User),
-		direction: strings.ToLower(q.Direction), flagged: q.Flagged, conversation: conversation, mids: q.mids(),
+		direction: strings.ToLower(q.Direction), flagged: q.Flagged, conversation: conversation, mids: schema.MidsBetween(q.From, q.To),
 	}
 	if conversation.Target != "" {
 		if err := s.findHomes(ctx); err != nil {
@@ -110,12 +110,12 @@ func (s *Selection) where(mids schema.MidRange) string {
 }
 
 func (s *Selection) inConversation(inRange string) string {
-	atHome := "conv IN " + clickhouse.List(s.homes, number)
+	atHome := "conv IN " + clickhouse.List(s.homes, clickhouse.Number)
 	a, b, isChat := schema.ChatUsers(s.conversation.Name())
 	if !isChat {
 		return atHome
 	}
-	// A chat also shows multicasts and robots' replies, whose bodies are kept elsewhere or are homeless.
+	// A chat also shows multicasts and robots' replies, whose bodies are kept elsewhere or are unfiled.
 	return fmt.Sprintf(`%[3]s OR (conv, mid) IN (SELECT arrayJoin([conv, 0]), mid FROM timelines
 		WHERE (user_id, conv_type, conv_target) IN ((%[1]s, 0, %[2]s), (%[2]s, 0, %[1]s)) AND NOT %[3]s AND %[4]s)`,
 		clickhouse.Text(a), clickhouse.Text(b), atHome, inRange)

@@ -16,7 +16,7 @@ import (
 // got those, so membership stands in: what the IM server says now, and the time
 // between the user's first and last message there.
 func (s *Selection) superGroupRows(ctx context.Context) (string, error) {
-	if outline, err := s.reader.Archive.ContentHints(ctx); err != nil || !outline.SuperGroups {
+	if hints, err := s.reader.Archive.ContentHints(ctx); err != nil || !hints.SuperGroups {
 		return "", err
 	}
 	var sql strings.Builder

@@ -32,16 +32,16 @@ func (s *Selection) Walk(ctx context.Context, after *Key, visit func(Key, *Messa
 }
 
 func (s *Selection) visitBatch(ctx context.Context, batch []Key, loaded map[int64]*Message, visit func(Key, *Message) error) (err error) {
-	// A homeless version gives way to a selected one at home, whose turn comes later.
-	var homeless []int64
+	// An unfiled version gives way to a selected one at home, whose turn comes later.
+	var unfiled []int64
 	for _, key := range batch {
 		if m := loaded[key.Mid]; key.Conv == 0 && m != nil && m.ConvTarget != "" {
-			homeless = append(homeless, key.Mid)
+			unfiled = append(unfiled, key.Mid)
 		}
 	}
 	var atHome []Key
-	if len(homeless) > 0 {
-		if atHome, err = s.keys(ctx, s.mids, " AND conv != 0 AND mid IN "+clickhouse.List(homeless, number)); err != nil {
+	if len(unfiled) > 0 {
+		if atHome, err = s.keys(ctx, s.mids, " AND conv != 0 AND mid IN "+clickhouse.List(unfiled, clickhouse.Number)); err != nil {
 			return err
 		}
 	}

@@ -39,8 +39,8 @@ type position struct {
 	// For is a digest of the list and of the archive's id. A restored archive
 	// has another id, and its flags may be older than its position.
 	For string `json:"for"`
-	// Settled is the time before which every arrival is judged.
-	Settled int64 `json:"settled"`
+	// Judged is the time before which every arrival is judged.
+	Judged int64 `json:"settled"`
 }
 
 type watcher struct {
@@ -91,17 +91,16 @@ func (w *watcher) step(ctx context.Context) error {
 	if err := w.store.QueryRow(ctx, "SELECT toInt64(now())").Scan(&now); err != nil {
 		return err
 	}
-	if settled := now - longestDelay; settled >= w.Settled+rereadInterval {
-		if err := w.scan(ctx, w.Settled, settled); err != nil {
+	if judged := now - longestDelay; judged >= w.Judged+rereadInterval {
+		if err := w.scan(ctx, w.Judged, judged); err != nil {
 			return err
 		}
-		state, _ := json.Marshal(position{w.For, settled})
-		if err := w.store.SetState(ctx, stateKey, state); err != nil {
+		if err := w.store.SaveState(ctx, stateKey, position{w.For, judged}); err != nil {
 			return err
 		}
-		w.Settled = settled
+		w.Judged = judged
 	}
-	if err := w.scan(ctx, max(w.glanced, w.Settled), now+1); err != nil {
+	if err := w.scan(ctx, max(w.glanced, w.Judged), now+1); err != nil {
 		return err
 	}
 	w.glanced = now - usualDelay
@@ -131,8 +130,7 @@ func (w *watcher) resume(ctx context.Context) error {
 		return err
 	}
 	// Saved at once: the old position no longer describes the flags, even if the old list comes back.
-	state, _ = json.Marshal(fresh)
-	if err := w.store.SetState(ctx, stateKey, state); err != nil {
+	if err := w.store.SaveState(ctx, stateKey, fresh); err != nil {
 		return err
 	}
 	w.position = fresh

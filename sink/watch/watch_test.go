@@ -74,7 +74,7 @@ func TestASlowInsertIsCaughtByTheSecondReading(t *testing.T) {
 	require.Equal(t, []string{"1bribe"}, step(w))
 
 	// As if the second reading were a minute behind, and an insert begun in that minute had just ended.
-	w.Settled -= 60
+	w.Judged -= 60
 	arrive(2, longestDelay+30)
 	arrive(3, 0)
 	require.Equal(t, []string{"1bribe", "2bribe", "3bribe"}, step(w))

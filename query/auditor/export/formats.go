@@ -104,7 +104,8 @@ var notText = regexp.MustCompile(`^([\pZ\pC]*[=+\-@＝＋－＠]|['\t\r\n]|\s*(0
 
 // cell always quotes, since some spreadsheets also split at semicolons and tabs.
 func cell(text string) string {
-	if text = strings.ToValidUTF8(text, "\ufffd"); notText.MatchString(text) {
+	text = strings.ToValidUTF8(text, "\ufffd")
+	if notText.MatchString(text) {
 		text = "'" + text
 	}
 	return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
