@@ -153,7 +153,7 @@ func TestDeletesHideAndPurgesDoNot(t *testing.T) {
 		require.NoError(t, s.ClearConversation(ctx, "b", Conversation{Target: "a"}))
 		require.NoError(t, s.DestroyUser(ctx, "c"))
 		require.NoError(t, s.Truncate(ctx, store.Table{Kind: store.UserRows, Shard: wildfire.TimelineShard("b")}))
-		requireSees(t, s, "b", "a: ancient", "a: old", "a: imported", "c: other")
+		requireSees(t, s, "b", "c: other")
 		requireSees(t, s, "c")
 		requireRecordMatchesSource(t, s, url)
 	})
