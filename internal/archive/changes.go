@@ -85,13 +85,6 @@ func (t *touched) touch(conv uint64, mid int64) {
 	t.spans = append(t.spans, Span{conv, schema.MidRange{From: mid, To: end}})
 }
 
-// announce tells caches of bodies and rows that were just written.
-func (a *Archive) announce(ctx context.Context, bodies []*schema.Body, rows []*schema.Delivery) error {
-	var t touched
-	t.add(bodies, rows)
-	return a.announceTouched(ctx, &t)
-}
-
 func (a *Archive) announceTouched(ctx context.Context, t *touched) error {
 	switch {
 	case len(t.spans) == 0:

@@ -3,7 +3,6 @@ package archive
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"wfarchive/internal/clickhouse"
@@ -71,7 +70,7 @@ func (a *Archive) CompleteFacts(ctx context.Context, removals rules.Removals, kn
 	if err := a.EachTimelineRow(ctx, ofReaders, learn, tables...); err != nil {
 		return err
 	}
-	return a.EachWith(ctx, ScanPending(func(row *schema.Delivery) error {
+	return a.EachWith(ctx, ScanPending(func(row *schema.Delivery, _ []byte) error {
 		learn(row, 0)
 		return nil
 	}), "SELECT event FROM unplaced WHERE "+ofReaders, tables...)
@@ -81,14 +80,11 @@ func (a *Archive) CompleteFacts(ctx context.Context, removals rules.Removals, kn
 // removed, and that only wait to leave the files. Each needs its mid, sender and
 // conversation. The archive is asked only about those that may be kept by a hold.
 func (a *Archive) WithoutRemoved(ctx context.Context, inForce *rules.Rules, bodies []*schema.Body) ([]*schema.Body, error) {
-	removals := inForce.Removals(time.Now())
-	known := FactsOf(&schema.Batch{Bodies: bodies}, removals.Horizon(), false)
-	if err := a.CompleteFacts(ctx, removals, known); err != nil {
-		return nil, fmt.Errorf("look for holds: %w", err)
+	batch := &schema.Batch{Bodies: bodies}
+	if err := a.omit(ctx, inForce.Removals(time.Now()), batch); err != nil {
+		return nil, err
 	}
-	return slices.DeleteFunc(bodies, func(body *schema.Body) bool {
-		return known[body.Mid] != nil && removals.Message(*known[body.Mid])
-	}), nil
+	return batch.Bodies, nil
 }
 
 // OmitRemoved takes the removed events out of a batch that is to be shown.
@@ -97,14 +93,18 @@ func (a *Archive) OmitRemoved(ctx context.Context, batch *schema.Batch) error {
 	if err != nil {
 		return err
 	}
-	known := FactsOf(batch, r.horizon, false)
-	if r.horizon == 0 || len(known) == 0 {
+	return a.omit(ctx, r.Removals, batch)
+}
+
+func (a *Archive) omit(ctx context.Context, removals rules.Removals, batch *schema.Batch) error {
+	known := FactsOf(batch, removals.Horizon(), false)
+	if removals.Horizon() == 0 || len(known) == 0 {
 		return nil
 	}
-	if err := a.CompleteFacts(ctx, r.Removals, known); err != nil {
+	if err := a.CompleteFacts(ctx, removals, known); err != nil {
 		return fmt.Errorf("look for holds: %w", err)
 	}
-	kept := known.Without(r.Removals, batch)
+	kept := known.Without(removals, batch)
 	batch.Bodies, batch.Deliveries = kept.Bodies, kept.Deliveries
 	return nil
 }

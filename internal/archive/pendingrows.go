@@ -36,7 +36,7 @@ func (a *Archive) insertPending(ctx context.Context, rows []*schema.Delivery, re
 }
 
 // ScanPending makes a scan for the column event of the table unplaced, which holds the pending rows.
-func ScanPending(visit func(*schema.Delivery) error) func(clickhouse.Rows) error {
+func ScanPending(visit func(row *schema.Delivery, event []byte) error) func(clickhouse.Rows) error {
 	return func(result clickhouse.Rows) error {
 		var event []byte
 		if err := result.Scan(&event); err != nil {
@@ -46,7 +46,7 @@ func ScanPending(visit func(*schema.Delivery) error) func(clickhouse.Rows) error
 		if err := row.UnmarshalVT(event); err != nil {
 			return err
 		}
-		return visit(row)
+		return visit(row, event)
 	}
 }
 
@@ -65,7 +65,9 @@ func (a *Archive) StoreResolved(ctx context.Context, convs map[*schema.Delivery]
 		if err := a.Judge(ctx, summaries); err != nil {
 			return false, err
 		}
-		if err := a.announce(ctx, nil, kept.Deliveries); err != nil {
+		var changed touched
+		changed.add(nil, kept.Deliveries)
+		if err := a.announceTouched(ctx, &changed); err != nil {
 			return false, err
 		}
 		deleted := ClearCandidates{}

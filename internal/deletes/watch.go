@@ -87,12 +87,8 @@ func enterEvident(ctx context.Context, store *archive.Archive, purges []Purge) e
 
 // Troubles warns while a suspected purge has no answer.
 func Troubles(ctx context.Context, store *archive.Archive) ([]fault.Trouble, error) {
-	stored, err := store.State(ctx, suspectedKey)
-	if err != nil || len(stored) == 0 {
-		return nil, err
-	}
-	var suspected []Purge
-	if err := json.Unmarshal(stored, &suspected); err != nil || len(suspected) == 0 {
+	suspected, err := archive.LoadState[[]Purge](ctx, store, suspectedKey)
+	if err != nil || len(suspected) == 0 {
 		return nil, err
 	}
 	var rows uint64

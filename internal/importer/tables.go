@@ -49,10 +49,10 @@ func listShards(ctx context.Context, from *clickhouse.Client) (shards []shard, e
 		case found == 0:
 			return nil, fmt.Errorf("%s has no table %s: give the database of the original's archive.clickhouse.url", from, t.name)
 		}
-		err = from.Each(ctx, func(result clickhouse.Rows) error {
-			shards = append(shards, shard{table: i})
-			return result.Scan(&shards[len(shards)-1].hash, &shards[len(shards)-1].rows)
-		}, fmt.Sprintf("SELECT toInt64(%[1]s), count() FROM %s GROUP BY %[1]s ORDER BY %[1]s", t.hash, t.name))
+		err = from.Each(ctx, clickhouse.Into(&shards, func(result clickhouse.Rows, s *shard) error {
+			s.table = i
+			return result.Scan(&s.hash, &s.rows)
+		}), fmt.Sprintf("SELECT toInt64(%[1]s), count() FROM %s GROUP BY %[1]s ORDER BY %[1]s", t.hash, t.name))
 		if err != nil {
 			return nil, fmt.Errorf("count the rows of %s: %w", t.name, err)
 		}

@@ -60,7 +60,7 @@ func (s Stored) TimelineRows(ctx context.Context, mids schema.MidRange, visit fu
 
 // PendingRows visits the timeline rows in a range that wait for their body, in mid order.
 func (s Stored) PendingRows(ctx context.Context, mids schema.MidRange, visit func(TimelineFingerprint) error) error {
-	return s.Each(ctx, archive.ScanPending(func(row *schema.Delivery) error { return visit(TimelineFingerprint{Delivery: row}) }),
+	return s.Each(ctx, archive.ScanPending(func(row *schema.Delivery, _ []byte) error { return visit(TimelineFingerprint{Delivery: row}) }),
 		"SELECT event FROM (SELECT mid, event FROM unplaced FINAL WHERE NOT settled)"+archive.InMidOrder, max(mids.From, 1), mids.To)
 }
 

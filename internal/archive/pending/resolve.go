@@ -30,30 +30,23 @@ func ResolveAll(ctx context.Context, a *archive.Archive) error {
 
 // Resolve moves into timelines the pending rows, stored no longer ago than age, whose counterpart has arrived.
 func Resolve(ctx context.Context, a *archive.Archive, age time.Duration) error {
-	err := inPages(ctx, a, func(page []*schema.Delivery) error { return resolve(ctx, a, page) },
-		"SELECT event FROM unplaced FINAL WHERE NOT settled AND age('second', stored_at, now()) <= ?", int64(age.Seconds()))
-	if err != nil {
-		return fmt.Errorf("resolve pending rows: %w", err)
-	}
-	return nil
-}
-
-// inPages hands over the pending rows that a query finds.
-func inPages(ctx context.Context, a *archive.Archive, visit func([]*schema.Delivery) error, query string, args ...any) error {
 	var page []*schema.Delivery
-	err := a.Each(ctx, archive.ScanPending(func(row *schema.Delivery) error {
+	err := a.Each(ctx, archive.ScanPending(func(row *schema.Delivery, _ []byte) error {
 		page = append(page, row)
 		if len(page) < PageRows {
 			return nil
 		}
 		full := page
 		page = nil
-		return visit(full)
-	}), query, args...)
-	if err != nil {
-		return err
+		return resolve(ctx, a, full)
+	}), "SELECT event FROM unplaced FINAL WHERE NOT settled AND age('second', stored_at, now()) <= ?", int64(age.Seconds()))
+	if err == nil {
+		err = resolve(ctx, a, page)
 	}
-	return visit(page)
+	if err != nil {
+		return fmt.Errorf("resolve pending rows: %w", err)
+	}
+	return nil
 }
 
 // resolved is some pending events, and what follows from them.

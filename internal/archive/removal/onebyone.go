@@ -102,22 +102,14 @@ func (p *plan) findPending(ctx context.Context) (gone []int64, err error) {
 		clear(keys)
 		return nil
 	}
-	err = p.archive.Each(ctx, func(result clickhouse.Rows) error {
-		var event []byte
-		if err := result.Scan(&event); err != nil {
-			return err
-		}
-		row := new(schema.Delivery)
-		if err := row.UnmarshalVT(event); err != nil {
-			return err
-		}
+	err = p.archive.Each(ctx, archive.ScanPending(func(row *schema.Delivery, event []byte) error {
 		page.Deliveries = append(page.Deliveries, row)
 		keys[row] = int64(xxhash.Sum64(event))
 		if len(page.Deliveries) < pending.PageRows {
 			return nil
 		}
 		return flush()
-	}, "SELECT event FROM unplaced FINAL WHERE mid != 0 AND mid < ? SETTINGS send_timeout = 3600", p.Horizon())
+	}), "SELECT event FROM unplaced FINAL WHERE mid != 0 AND mid < ? SETTINGS send_timeout = 3600", p.Horizon())
 	if err == nil {
 		err = flush()
 	}
