@@ -159,7 +159,7 @@ func (c *Client) AwaitAllReplicas(ctx context.Context) error {
 	if err != nil || shards.Replicas() == 1 {
 		return err
 	}
-	if err := c.Conn.Close(); err != nil {
+	if err := c.Close(); err != nil {
 		return err
 	}
 	c.options.Settings["insert_quorum"] = shards.Replicas()

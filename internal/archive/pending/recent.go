@@ -61,7 +61,7 @@ func (r *Recent) ResolveUrgent(ctx context.Context) error {
 	r.urgent = nil
 	r.mu.Unlock()
 	if err := resolve(ctx, r.archive, urgent); err != nil {
-		return fmt.Errorf("resolve recent deletes: %r", err)
+		return fmt.Errorf("resolve recent deletes: %w", err)
 	}
 	return nil
 }
