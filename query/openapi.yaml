@@ -788,7 +788,7 @@ components:
         id: { type: string, description: Empty until it is decided }
         at: { $ref: "#/components/schemas/Moment" }
         actor: { type: string }
-        kind: { type: string, enum: [release, unhide, retain, clear, hold, lift, erase, purge, accept, reject, hide, revoke] }
+        kind: { type: string, enum: [release, unhide, retain, clear, hold, lift, erase, purge, accept, reject, hide, revoke, import] }
         user: { type: string }
         conversation: { type: string, description: "type:target" }
         reason: { type: string }

@@ -54,6 +54,8 @@ const (
 	Decision_HIDE Decision_Kind = 11
 	// The release with the id lifts ends at until, or that unhide or hide is undone.
 	Decision_REVOKE Decision_Kind = 12
+	// An import of rows from source began. They are not in the stream.
+	Decision_IMPORT Decision_Kind = 13
 )
 
 // Enum value maps for Decision_Kind.
@@ -72,6 +74,7 @@ var (
 		10: "REJECT",
 		11: "HIDE",
 		12: "REVOKE",
+		13: "IMPORT",
 	}
 	Decision_Kind_value = map[string]int32{
 		"UNKNOWN": 0,
@@ -87,6 +90,7 @@ var (
 		"REJECT":  10,
 		"HIDE":    11,
 		"REVOKE":  12,
+		"IMPORT":  13,
 	}
 )
 
@@ -1213,8 +1217,10 @@ type Decision struct {
 	Mid     int64  `protobuf:"varint,12,opt,name=mid,proto3" json:"mid,omitempty"`
 	Answers string `protobuf:"bytes,13,opt,name=answers,proto3" json:"answers,omitempty"`
 	Evident bool   `protobuf:"varint,14,opt,name=evident,proto3" json:"evident,omitempty"`
-	// How many rows the answered purge had deleted.
-	Rows          uint64 `protobuf:"varint,15,opt,name=rows,proto3" json:"rows,omitempty"`
+	// How many rows the answered purge had deleted, or an import found.
+	Rows uint64 `protobuf:"varint,15,opt,name=rows,proto3" json:"rows,omitempty"`
+	// The database of archive-server, as "host:port/name".
+	Source        string `protobuf:"bytes,16,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1354,6 +1360,13 @@ func (x *Decision) GetRows() uint64 {
 	return 0
 }
 
+func (x *Decision) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
 var File_events_proto protoreflect.FileDescriptor
 
 const file_events_proto_rawDesc = "" +
@@ -1460,7 +1473,7 @@ const file_events_proto_rawDesc = "" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x19\n" +
 	"\bnext_mid\x18\x03 \x01(\x03R\anextMid\x12\x1b\n" +
-	"\trows_done\x18\x04 \x01(\x03R\browsDone\"\x91\x04\n" +
+	"\trows_done\x18\x04 \x01(\x03R\browsDone\"\xb5\x04\n" +
 	"\bDecision\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1b.wfarchive.v1.Decision.KindR\x04kind\x12\x0e\n" +
@@ -1477,7 +1490,8 @@ const file_events_proto_rawDesc = "" +
 	"\x03mid\x18\f \x01(\x03R\x03mid\x12\x18\n" +
 	"\aanswers\x18\r \x01(\tR\aanswers\x12\x18\n" +
 	"\aevident\x18\x0e \x01(\bR\aevident\x12\x12\n" +
-	"\x04rows\x18\x0f \x01(\x04R\x04rows\"\x9b\x01\n" +
+	"\x04rows\x18\x0f \x01(\x04R\x04rows\x12\x16\n" +
+	"\x06source\x18\x10 \x01(\tR\x06source\"\xa7\x01\n" +
 	"\x04Kind\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\v\n" +
 	"\aRELEASE\x10\x01\x12\n" +
@@ -1497,7 +1511,9 @@ const file_events_proto_rawDesc = "" +
 	"\x12\b\n" +
 	"\x04HIDE\x10\v\x12\n" +
 	"\n" +
-	"\x06REVOKE\x10\fB\x12Z\x10wfarchive/schemab\x06proto3"
+	"\x06REVOKE\x10\f\x12\n" +
+	"\n" +
+	"\x06IMPORT\x10\rB\x12Z\x10wfarchive/schemab\x06proto3"
 
 var (
 	file_events_proto_rawDescOnce sync.Once

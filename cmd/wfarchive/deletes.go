@@ -105,7 +105,7 @@ Auditors still see what is hidden, and ` + "`wfarchive revoke`" + ` undoes it.`,
 func revokeCommand(a *app.App) *cobra.Command {
 	var r ledger.Request
 	return deciding(a, ledger.Service.Revoke, &r, &r.ID, &cobra.Command{
-		Use: "revoke ID", Short: "End a release, or undo an unhide or a hide",
+		Use: "revoke ID", Short: "End a release, undo an unhide or a hide, or do without an import",
 		Example: "  wfarchive ledger\n  wfarchive revoke 20270301-020000-k3m9qa",
 		GroupID: repairGroup, Args: cobra.ExactArgs(1),
 	})

@@ -72,15 +72,16 @@ func importArchive(ctx context.Context, a *app.App, cmd *output, fromURL string,
 		return fmt.Errorf("--from: %w", err)
 	}
 	defer from.Close()
-	into, err := a.Archive(ctx)
+	service, err := a.Ledger(ctx)
 	if err != nil {
 		return err
 	}
+	into := service.Archive
 	if err := a.Audit(ctx, "import archive", map[string]any{"from": from.String(), "shareSuperGroups": shareSuperGroups}); err != nil {
 		return err
 	}
 	var began bool
-	summary, err := importer.Import{From: from, Into: into, ShareSuperGroups: shareSuperGroups, Progress: func(done, total uint64) {
+	summary, err := importer.Import{From: from, Into: into, Ledger: service, ShareSuperGroups: shareSuperGroups, Progress: func(done, total uint64) {
 		began = true
 		progress.Func(cmd.report).Count("import", int64(done), int64(total), "imported %d of %d rows", done, total)
 	}}.Run(ctx)

@@ -16,7 +16,7 @@ import (
 const fromHelp = "`place` to start: beginning, a time, or offsets such as 0:120,1:95"
 
 func replayCommand(a *app.App) *cobra.Command {
-	var from, into string
+	var from, into, ledgerFile string
 	cmd := &cobra.Command{
 		Use:   "replay --from PLACE",
 		Short: "Archive the stream again, into this database or a new one",
@@ -35,11 +35,12 @@ The live sink goes on meanwhile, and its position does not move.`,
 			if err != nil {
 				return err
 			}
-			return span.Replay(ctx, store, a.Audit, cmd.report)
+			return span.Replay(ctx, store, ledgerFile, a.Audit, cmd.report)
 		}),
 	}
 	cmd.Flags().StringVar(&from, "from", "", fromHelp)
 	cmd.Flags().StringVar(&into, "into", "", "ClickHouse `URL` to write to (default: the archive in the settings)")
+	cmd.Flags().StringVar(&ledgerFile, "ledger", "", "`file` from \"wfarchive ledger --json\", or a data folder's ledger, for a replay from a relay's outbox")
 	cobra.CheckErr(cmd.MarkFlagRequired("from"))
 	return cmd
 }

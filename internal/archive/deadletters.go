@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -115,7 +116,7 @@ func Censor(removals rules.Removals, letter DeadLetter, judge func(*schema.Batch
 	batch, flaw := schema.DecodeBatch(letter.Value)
 	if flaw != nil {
 		// Nobody can tell what a hold covers in a record that cannot be read.
-		if len(removals.Holds) == 0 && namesErased(removals, letter) {
+		if len(removals.Holds) == 0 && (namesErased(removals, letter) || removals.PastEveryPeriod(letter.newestMid())) {
 			return nil, true, nil
 		}
 		return []DeadLetter{letter}, false, nil
@@ -132,12 +133,25 @@ func Censor(removals rules.Removals, letter DeadLetter, judge func(*schema.Batch
 	return []DeadLetter{letter}, true, nil
 }
 
+// importedHead reads whose row a letter is, if it comes from an import.
+func (l DeadLetter) importedHead() (mid uint64, owner, sender string, imported bool) {
+	_, err := fmt.Fscanf(bytes.NewReader(l.Value), ImportedLetterHead, &mid, &owner, &sender)
+	return mid, owner, sender, err == nil
+}
+
+// newestMid bounds the age of what a letter holds: nothing in it was sent after it was stored.
+func (l DeadLetter) newestMid() int64 {
+	newest := schema.FirstMid(cmp.Or(l.StoredAt, time.Now()))
+	if mid, _, _, imported := l.importedHead(); imported && 0 < mid && mid < uint64(newest) {
+		return int64(mid)
+	}
+	return newest
+}
+
 // namesErased looks for an erased user's id as a whole word, or as a protobuf string.
 // An imported row says whose it is, and the rest of it is not searched.
 func namesErased(removals rules.Removals, letter DeadLetter) bool {
-	var mid uint64
-	var owner, sender string
-	if _, err := fmt.Fscanf(bytes.NewReader(letter.Value), ImportedLetterHead, &mid, &owner, &sender); err == nil {
+	if _, owner, sender, imported := letter.importedHead(); imported {
 		return removals.Erasures[owner] != nil || removals.Erasures[sender] != nil
 	}
 	record := slices.Concat([]byte(" "+letter.Key+" "), letter.Value, []byte(" "))

@@ -61,6 +61,10 @@ func (a *Archive) CompleteFacts(ctx context.Context, removals rules.Removals, kn
 	if err := a.EachTimelineRow(ctx, "mid IN wanted", learn, clickhouse.Keys("wanted", unnamed)); err != nil {
 		return err
 	}
+	following := known.mids(func(t *rules.MessageFacts) bool { return removals.FollowsRows(*t) && removals.Exposed(*t) })
+	if err := a.EachTimelineRow(ctx, "mid IN wanted", learn, clickhouse.Keys("wanted", following)); err != nil {
+		return err
+	}
 	exposed := known.mids(func(t *rules.MessageFacts) bool { return removals.Exposed(*t) })
 	if len(removals.Readers) == 0 || len(exposed) == 0 {
 		return nil

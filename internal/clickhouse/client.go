@@ -93,6 +93,9 @@ func parseURL(rawURL string) (_ *ch.Options, cluster string, err error) {
 	options.MaxOpenConns, options.MaxIdleConns = maxConnections, maxConnections
 	// Otherwise every idle connection keeps the buffer of its largest insert.
 	options.FreeBufOnConnRelease = true
+	if !params.Has("log_queries") {
+		maps.Copy(options.Settings, unloggedSettings)
+	}
 	maps.Copy(options.Settings, rowSettings)
 	maps.Copy(options.Settings, pinnedSettings)
 	if cluster != "" {

@@ -19,6 +19,7 @@ const (
 	VerifyDifferences  Code = "verify_differences"
 	SuspectedPurge     Code = "suspected_purge"
 	DecisionsNotCopied Code = "decisions_not_copied"
+	ImportMissing      Code = "import_missing"
 	JobFailing         Code = "job_failing"
 	CheckFailed        Code = "check_failed"
 )

@@ -11,6 +11,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/pending"
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/ledger"
 )
 
 // defaultLoadBytes bounds the load being read; one more is being stored.
@@ -21,6 +22,8 @@ const defaultLoadBytes = 48 << 20
 type Import struct {
 	From *clickhouse.Client
 	Into *archive.Archive
+	// Ledger is that of Into.
+	Ledger ledger.Service
 	// ShareSuperGroups lets members read super-group messages that only the
 	// original holds. It lost their recipients, so some may have been directed.
 	ShareSuperGroups bool
@@ -74,6 +77,11 @@ func (im Import) Run(ctx context.Context) (summary Summary, err error) {
 		}
 	}
 
+	entered, err := im.Ledger.BeginImport(ctx, im.From.String(), summary.Rows+summary.GroupRows)
+	if err != nil {
+		return summary, fmt.Errorf("enter the import in the ledger: %w", err)
+	}
+
 	loads := make(chan *load)
 	tasks, copying := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
@@ -99,6 +107,9 @@ func (im Import) Run(ctx context.Context) (summary Summary, err error) {
 		return summary, err
 	}
 	if err := im.finish(ctx, &summary); err != nil {
+		return summary, err
+	}
+	if err := im.Ledger.FinishImport(ctx, entered); err != nil {
 		return summary, err
 	}
 	return summary, im.Into.SetState(ctx, key, nil)

@@ -15,6 +15,10 @@ import (
 	"wfarchive/internal/dev/originaltest"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/dev/wildfiretest"
+	"wfarchive/internal/fault"
+	"wfarchive/internal/ledger"
+	"wfarchive/internal/stream"
+	"wfarchive/internal/stream/kafka"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
 )
@@ -34,6 +38,7 @@ func newFixture(t *testing.T, firstSchema bool) *fixture {
 	f.Into, err = migrate.Open(t.Context(), testenv.ClickHouse(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = f.From.Close(), f.Into.Close() })
+	f.Ledger = ledger.Service{Archive: f.Into}
 	f.Progress = func(_, _ uint64) {}
 	return f
 }
@@ -197,4 +202,41 @@ func TestInterruptedImportsEqualTheOriginal(t *testing.T) {
 		described := "system.columns WHERE database = currentDatabase() AND table = '" + table + "'"
 		require.Equal(t, lines(t, f.From, "name, type", described), lines(t, f.Into, "name, type", described))
 	}
+}
+
+func TestAnArchiveThatLacksAnImportSaysSo(t *testing.T) {
+	f := newFixture(t, false)
+	f.old.Insert(originaltest.Row{Mid: 1, User: "alice", Sender: "alice", Target: "alice|bob", Data: payload(1, "old")})
+	troubles := func(of ledger.Service) []fault.Trouble {
+		found, err := ledger.ImportTroubles(t.Context(), of.Archive)
+		require.NoError(t, err)
+		return found
+	}
+	topic, err := kafka.Connect(testenv.Kafka(t))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = topic.Close() })
+	require.NoError(t, topic.Prepare(t.Context()))
+	f.Ledger.Stream = &ledger.Stream{Open: func(context.Context) (stream.Reader, error) { return topic, nil }}
+	rebuild := func() ledger.Service {
+		store, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = store.Close() })
+		rebuilt := ledger.Service{Archive: store, Stream: f.Ledger.Stream}
+		require.NoError(t, rebuilt.Sync(t.Context()))
+		require.Len(t, troubles(rebuilt), 1)
+		return rebuilt
+	}
+	f.run()
+	require.Empty(t, troubles(f.Ledger))
+
+	f.Ledger = rebuild()
+	f.Into = f.Ledger.Archive
+	f.run()
+	require.Empty(t, troubles(f.Ledger))
+	require.Len(t, lines(t, f.Into, "id", "ledger FINAL"), 1, "the same import again is no new entry")
+
+	without := rebuild()
+	_, err = without.Revoke(t.Context(), ledger.Request{ID: troubles(without)[0].Values["id"]})
+	require.NoError(t, err)
+	require.Empty(t, troubles(without))
 }

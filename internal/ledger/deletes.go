@@ -135,11 +135,11 @@ func (s Service) Revoke(ctx context.Context, r Request) (*Outcome, error) {
 		return nil, err
 	}
 	decision.Lifts = strings.TrimSpace(r.ID)
-	revocable := rules.OfKind(made, schema.Decision_RELEASE, schema.Decision_UNHIDE, schema.Decision_HIDE)
+	revocable := rules.OfKind(made, schema.Decision_RELEASE, schema.Decision_UNHIDE, schema.Decision_HIDE, schema.Decision_IMPORT)
 	i := slices.IndexFunc(revocable, func(d *schema.Decision) bool { return d.Id == decision.Lifts })
 	switch {
 	case i < 0 || decision.User+decision.Conversation != "":
-		return nil, fault.Refusef("name a release, an unhide or a hide by its id, from `wfarchive ledger`; a purge is answered with `wfarchive deletes`")
+		return nil, fault.Refusef("name a release, an unhide, a hide or an import by its id, from `wfarchive ledger`; a purge is answered with `wfarchive deletes`")
 	case rules.RevokedAt(made)[decision.Lifts] != 0:
 		return nil, fault.Refusef("%s is already revoked", decision.Lifts)
 	}

@@ -80,6 +80,8 @@ func summarize(d *schema.Decision) string {
 		return "hide what " + d.Answers + " deleted from " + moment(d.From) + " to " + moment(d.Until)
 	case schema.Decision_HIDE:
 		return summarizeHide(d)
+	case schema.Decision_IMPORT:
+		return fmt.Sprintf("import %d rows from %s", d.Rows, d.Source)
 	case schema.Decision_REVOKE:
 		return "revoke " + d.Lifts
 	default:

@@ -184,11 +184,23 @@ func (s story) survivors() (shown, kept []string) {
 				covered, coveredInTime = covered || held(user, seen), coveredInTime || held(user, seen) && !lapsed[key]
 			}
 			judge(bodyKey(m.mid), m.sender, home, covered, coveredInTime)
+			if home == "0:"+m.sender+"|"+m.sender {
+				shown, kept = m.withBodyOfAnyRow(shown), m.withBodyOfAnyRow(kept)
+			}
 		}
 	}
 	slices.Sort(shown)
 	slices.Sort(kept)
 	return shown, kept
+}
+
+// withBodyOfAnyRow lets a multicast stand for as long as any chat shows it.
+func (m message) withBodyOfAnyRow(keys []string) []string {
+	stands := func(user string) bool { return slices.Contains(keys, rowKey(m.mid, user)) }
+	if slices.ContainsFunc(m.readers, stands) && !slices.Contains(keys, bodyKey(m.mid)) {
+		return append(keys, bodyKey(m.mid))
+	}
+	return keys
 }
 
 // trace is all that there is to know of a message.

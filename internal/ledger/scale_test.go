@@ -99,7 +99,7 @@ var workloads = map[string]func(context.Context, ledger.Service) error{
 }
 
 func populous(b *testing.B) ledger.Service {
-	service := newService(b, testenv.ClickHouse(b))
+	service := newService(b, testenv.ClickHouse(b)+"?log_queries=1")
 	messages := fmt.Sprintf(`(SELECT %d + number * 1000000000 AS mid, number %% 4000 AS team, concat('group', toString(team)) AS target,
 		xxHash64(concat('1:0:', target)) AS conv, arrayMap(n -> concat('person', toString(team + 4000 * n)), range(5)) AS members FROM numbers(1000000))`,
 		schema.FirstMid(time.Now().Add(-30*day)))

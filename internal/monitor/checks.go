@@ -7,6 +7,7 @@ import (
 	"wfarchive/internal/deletes"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/ledger"
 )
 
 // check is one reading of the archive. It returns nothing when all is well, and
@@ -24,6 +25,7 @@ type check struct {
 var checks = []check{
 	{"for damage", disk.DamageTroubles},
 	{"the source's deletes", deletes.Troubles},
+	{"the imports", ledger.ImportTroubles},
 }
 
 func (c check) troubles(found answer[[]fault.Trouble]) []fault.Trouble {

@@ -35,9 +35,12 @@ func Open(ctx context.Context, from stream.Reader, start string) (s Span, err er
 	return s, err
 }
 
-// Replay archives the span again.
-func (s Span) Replay(ctx context.Context, into *archive.Archive, audit auditlog.Func, report progress.Func) error {
-	if err := audit(ctx, "replay", map[string]any{"from": formatOffsets(s.offsets)}); err != nil {
+// Replay archives the span again. ledgerFile is for a stream that has no ledger, and else empty.
+func (s Span) Replay(ctx context.Context, into *archive.Archive, ledgerFile string, audit auditlog.Func, report progress.Func) error {
+	if err := audit(ctx, "replay", map[string]any{"from": formatOffsets(s.offsets), "ledger": ledgerFile}); err != nil {
+		return err
+	}
+	if err := supplyLedger(ctx, into, s.from, ledgerFile); err != nil {
 		return err
 	}
 	if s.whole && slices.Max(s.bounds.Start) > 0 {
@@ -59,14 +62,16 @@ func (s Span) Replay(ctx context.Context, into *archive.Archive, audit auditlog.
 }
 
 // Tail hands over the span's records, and if it follows, those that come later.
-// With an archive, it is logged there, and keeps removed events from take.
+// It keeps removed events from take. With an archive, it is logged there.
 func (s Span) Tail(ctx context.Context, store *archive.Archive, audit auditlog.Func, follow bool, take func(stream.Record) error) error {
+	omit := (&streamLedger{from: s.from}).omitRemoved
 	if store != nil {
 		if err := audit(ctx, "tail", map[string]any{"from": formatOffsets(s.offsets)}); err != nil {
 			return err
 		}
-		take = withoutRemoved(ctx, store, take)
+		omit = store.OmitRemoved
 	}
+	take = withoutRemoved(ctx, omit, take)
 	if !follow {
 		return stream.ConsumeUntil(ctx, s.from.Consume, stream.Positions(s.offsets), s.bounds.End, take)
 	}
@@ -76,13 +81,13 @@ func (s Span) Tail(ctx context.Context, store *archive.Archive, audit auditlog.F
 	return nil
 }
 
-func withoutRemoved(ctx context.Context, store *archive.Archive, take func(stream.Record) error) func(stream.Record) error {
+func withoutRemoved(ctx context.Context, omit func(context.Context, *schema.Batch) error, take func(stream.Record) error) func(stream.Record) error {
 	return func(record stream.Record) error {
 		batch, flaw := schema.DecodeBatch(record.Value)
 		if flaw != nil {
 			return take(record)
 		}
-		err := store.OmitRemoved(ctx, batch)
+		err := omit(ctx, batch)
 		if err == nil {
 			record.Value, err = batch.MarshalVT()
 		}

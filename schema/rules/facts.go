@@ -15,7 +15,7 @@ type MessageFacts struct {
 	ErasedAt int64
 	// SparedAt is the last Ending at which a timeline row that is gone held the message, or 0.
 	SparedAt int64
-	// Rows are its timeline rows; those of the policy's Readers are enough.
+	// Rows are its timeline rows; those of the policy's Readers are enough, unless it FollowsRows.
 	Rows []*schema.Delivery
 	// Partial means that more events may follow. Whatever they could save is then not removed.
 	Partial bool

@@ -16,6 +16,9 @@ func (r Removals) RowLapsed(row *schema.Delivery, m MessageFacts) bool {
 
 // MessageLapsed is RowLapsed for a message. A row keeps it only until that row lapses.
 func (r Removals) MessageLapsed(m MessageFacts) bool {
+	if r.FollowsRows(m) && slices.ContainsFunc(m.Rows, func(row *schema.Delivery) bool { return !r.RowLapsed(row, m) }) {
+		return false
+	}
 	holds := []Held{r.People[m.Sender], r.Convs[m.Conv]}
 	for _, row := range m.Rows {
 		if ofUser, ofChat := r.keepers(row); len(ofUser)+len(ofChat) > 0 {

@@ -26,6 +26,8 @@ type Policy struct {
 	// Readers are those whose timeline rows can keep a body: the users of the
 	// holds on people and chats that are in force, or that spare.
 	Readers []string
+	// ChatSingled is set if any private chat is Singled.
+	ChatSingled bool
 	// Decided is the time of the last decision, Count their number, and Placed
 	// that of the holds among them.
 	Decided       int64
@@ -221,6 +223,10 @@ func (p *Policy) summarize() {
 		if period := p.Period(conv); period > 0 && (p.shortest == 0 || period < p.shortest) {
 			p.shortest = period
 		}
+	}
+	for conv := range p.periods {
+		_, _, isChat := schema.ChatUsers(conv)
+		p.ChatSingled = p.ChatSingled || isChat
 	}
 	note := func(held Held, readers ...string) {
 		spares := p.Spares(held)

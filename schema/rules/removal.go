@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"wfarchive/schema"
@@ -34,6 +35,16 @@ func (r Removals) cutoffOf(period time.Duration) int64 {
 		return 0
 	}
 	return schema.FirstMid(time.UnixMilli(r.Now).Add(-period))
+}
+
+// PastEveryPeriod reports whether a mid is due in whichever conversation it may be.
+func (r Removals) PastEveryPeriod(mid int64) bool {
+	for _, cutoff := range r.Cutoffs() {
+		if mid >= cutoff {
+			return false
+		}
+	}
+	return true
 }
 
 // Cutoffs gives the Cutoff of each Singled conversation, and of "" for all others.
@@ -129,7 +140,7 @@ func (r Removals) WithSparing(m MessageFacts) MessageFacts {
 
 // Message reports whether a message is removed, with all its versions.
 func (r Removals) Message(m MessageFacts) bool {
-	if !r.Exposed(m) || m.Partial && r.readerHeld || r.heldByRow(m, r.Decided+1) {
+	if !r.Exposed(m) || m.Partial && r.readerHeld || r.heldByRow(m, r.Decided+1) || r.keptByAnotherChat(m) {
 		return false
 	}
 	ended := r.endedAt(m.Conv, m.Mid)
@@ -144,7 +155,27 @@ func (r Removals) Message(m MessageFacts) bool {
 // judges the row by its own user, conversation and age.
 func (r Removals) Row(row *schema.Delivery, m MessageFacts) bool {
 	m.Mid = row.Mid
-	return r.exposed(r.WithErasure(m), cmp.Or(row.Seen().Name(), m.Conv), row.User)
+	conv := cmp.Or(row.Seen().Name(), m.Conv)
+	if !row.Resolved() && m.Partial && r.FollowsRows(m) {
+		// The body's conversation does not tell which chat shows this row.
+		conv = ""
+	}
+	return r.exposed(r.WithErasure(m), conv, row.User)
+}
+
+// FollowsRows reports whether the body stays for as long as any of its timeline rows.
+// A multicast is stored under "sender|sender", and a robot's reply under three ids,
+// but each is shown in chats that may have other periods.
+func (r Removals) FollowsRows(m MessageFacts) bool {
+	a, b, isChat := schema.ChatUsers(m.Conv)
+	return r.ChatSingled && isChat && (a == b || strings.Contains(b, wildfire.PairSeparator))
+}
+
+func (r Removals) keptByAnotherChat(m MessageFacts) bool {
+	if !r.FollowsRows(m) || r.erased(m, m.Sender) {
+		return false
+	}
+	return m.Partial || slices.ContainsFunc(m.Rows, func(row *schema.Delivery) bool { return !r.Row(row, m) })
 }
 
 func (r Removals) heldByRow(m MessageFacts, at int64) bool {

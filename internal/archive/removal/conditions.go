@@ -148,15 +148,24 @@ func (p *plan) bodies() string {
 
 // whole leaves out the bodies that a timeline row may keep of which the plan knows nothing.
 func (p *plan) whole() string {
+	rowsArrived := nothing
+	if p.arrived.complete {
+		rowsArrived = fmt.Sprintf("version <= %d AND stored_at <= %d", p.arrived.version, p.arrived.storedAt)
+	}
 	switch {
-	case len(p.Readers) == 0 || p.arrived == allArrived:
+	case p.arrived == allArrived:
 		return "true"
-	case !p.arrived.complete:
-		return nothing
+	case len(p.Readers) > 0:
+		return rowsArrived
+	case p.ChatSingled:
+		return anyOf(rowsArrived, "NOT "+followsRows, p.followsSender())
 	default:
-		return fmt.Sprintf("version <= %d AND stored_at <= %d", p.arrived.version, p.arrived.storedAt)
+		return "true"
 	}
 }
+
+// followsRows is Removals.FollowsRows, for a body.
+const followsRows = `(conv_type = 0 AND (countSubstrings(conv_target, '|') > 1 OR splitByChar('|', conv_target)[1] = splitByChar('|', conv_target)[2]))`
 
 // rows is Removals.Row.
 func (p *plan) rows() string {

@@ -114,8 +114,8 @@ func (e *execution) run(ctx context.Context) error {
 // refuseIfDamaged halts while rows may be missing from a table that says what must stay.
 func (e *execution) refuseIfDamaged(ctx context.Context) error {
 	keeping := []string{"ledger", "spared_notes"}
-	if len(e.plan.Readers) > 0 {
-		// A held person's row keeps another's message.
+	if len(e.plan.Readers) > 0 || e.plan.ChatSingled {
+		// A held person's row keeps another's message, and any row keeps a multicast.
 		keeping = append(keeping, "timelines", "unplaced")
 	}
 	damage, err := disk.FindDamage(ctx, e.Archive)

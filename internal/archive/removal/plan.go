@@ -105,7 +105,7 @@ func (p *plan) make(ctx context.Context) error {
 		return err
 	}
 	// Each step may ask for the lists of those before it.
-	for _, step := range []func(context.Context) error{p.findErased, p.findKept, p.findSpared} {
+	for _, step := range []func(context.Context) error{p.findErased, p.findKept, p.findKeptByChats, p.findSpared} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -235,6 +235,18 @@ func (p *plan) findKept(ctx context.Context) error {
 			horizon, p.pastPeriod(ofBodies), p.endedAt(ofBodies), p.named("sender", heldPeople), heldRows))
 	}
 	return p.fill(ctx, fmt.Sprintf("SELECT '%s', '', mid, [] FROM (%s)", keptMids, strings.Join(queries, " UNION ALL ")), keptMids)
+}
+
+// findKeptByChats lists the multicasts and robots' replies that some chat still shows.
+func (p *plan) findKeptByChats(ctx context.Context) error {
+	horizon := p.RetentionHorizon()
+	if !p.ChatSingled || horizon == 0 {
+		return nil
+	}
+	due := fmt.Sprintf("SELECT mid FROM bodies WHERE mid < %d AND conv != 0 AND %s AND (%s OR %s != 0)",
+		horizon, followsRows, p.pastPeriod(ofBodies), p.endedAt(ofBodies))
+	return p.fill(ctx, fmt.Sprintf("SELECT '%s', '', mid, [] FROM timelines WHERE conv_type = 0 AND mid < %d AND mid GLOBAL IN (%s) AND NOT %s",
+		keptMids, horizon, due, p.rows()), keptMids)
 }
 
 // findSpared is findKept for the moment at which a message's period was lengthened.
