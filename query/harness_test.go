@@ -61,7 +61,8 @@ type site struct {
 }
 
 func newSite(t testing.TB) *site {
-	s := &site{t: t, url: testenv.ClickHouse(t), im: imapi.Start("im-secret"), version: 1000}
+	// Without log_queries, system.processes does not show what a statement is.
+	s := &site{t: t, url: testenv.ClickHouse(t) + "?log_queries=1", im: imapi.Start("im-secret"), version: 1000}
 	t.Cleanup(s.im.Close)
 	s.archive = openArchive(t, s.url)
 	return s

@@ -49,8 +49,8 @@ var pinnedSettings = Settings{
 	"max_partitions_per_insert_block": 0,
 }
 
-// unloggedSettings keep statements out of ClickHouse's query log, and all but their first words out of
-// its text log. Any of them may name a user who is later erased. A URL with log_queries does without.
+// unloggedSettings keep statements out of ClickHouse's query log, and their text out of
+// its text log and process list. Any of them may name a user who is later erased. A URL with log_queries does without.
 var unloggedSettings = Settings{"log_queries": 0, "log_queries_cut_to_length": 16}
 
 // ConnectToAnyVersion is Connect for a database that is only read, such as archive-server's.
