@@ -6,13 +6,13 @@ import (
 	"errors"
 	"strconv"
 	"time"
-	"wfarchive/internal/fault"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/migrate"
+	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"

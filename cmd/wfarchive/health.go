@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"wfarchive/internal/monitor"
 
 	"github.com/spf13/cobra"
 
 	"wfarchive/internal/app"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/monitor"
 )
 
 var errFaultsFound = errors.New("some checks failed; each has its fix above")

@@ -3,11 +3,12 @@ package ledger
 import (
 	"context"
 	"errors"
+
 	"github.com/rs/zerolog"
-	"wfarchive/internal/fault"
-	"wfarchive/internal/progress"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/fault"
+	"wfarchive/internal/progress"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
 )

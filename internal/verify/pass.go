@@ -9,11 +9,11 @@ import (
 	"math"
 	"slices"
 	"time"
-	"wfarchive/sink"
 
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
 	"wfarchive/schema"
+	"wfarchive/sink"
 )
 
 // pass walks the source and the archive side by side, in mid order, through
