@@ -71,7 +71,7 @@ func TestAWrongSettingAtAChangeOfStreamLosesNoDelete(t *testing.T) {
 	in := &ingest.Ingest{Source: source, Stream: topic, Stage: stage.New("ingest"),
 		Archived: func(context.Context) (*schema.Mark, string, error) { return archived, "another", nil }}
 	defer start(t, in)()
-	require.Eventually(t, func() bool { state, _ := in.Stage.State(); return state == stage.Halted }, timeout, poll)
+	require.Eventually(t, func() bool { return in.Stage.Status().State == stage.Halted }, timeout, poll)
 	setRowImage("FULL")
 	awaitCaughtUp(t, in)
 

@@ -167,19 +167,17 @@ func rankDuplicates(bodies []*schema.Body) {
 	slices.SortFunc(bodies, func(a, b *schema.Body) int {
 		return cmp.Or(cmp.Compare(a.Mid, b.Mid), cmp.Compare(a.Version, b.Version))
 	})
-	for i, body := range bodies {
-		body.Version = 0
-		if i > 0 && bodies[i-1].Mid == body.Mid {
-			body.Version = bodies[i-1].Version + 1
+	for len(bodies) > 0 {
+		count := 1
+		for count < len(bodies) && bodies[count].Mid == bodies[0].Mid {
+			count++
 		}
-	}
-	// Streamed text can leave more duplicates than a copy has versions. The
-	// earliest then share the lowest, and the latest still wins.
-	var excess uint64
-	for i, body := range slices.Backward(bodies) {
-		if i == len(bodies)-1 || bodies[i+1].Mid != body.Mid {
-			excess = max(body.Version, schema.CopyVersions-1) - (schema.CopyVersions - 1)
+		// Streamed text can leave more duplicates than a copy has versions. The
+		// earliest then share the lowest, and the latest still wins.
+		excess := max(count-schema.CopyVersions, 0)
+		for i, body := range bodies[:count] {
+			body.Version = uint64(max(i-excess, 0))
 		}
-		body.Version -= min(excess, body.Version)
+		bodies = bodies[count:]
 	}
 }

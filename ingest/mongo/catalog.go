@@ -124,7 +124,11 @@ func sum(counts []int64, err error) (total int64, _ error) {
 }
 
 // unindexedRows counts the timeline rows that a range read has to scan.
-func (s *Source) unindexedRows(ctx context.Context, all []collection) (int64, error) {
+func (s *Source) unindexedRows(ctx context.Context) (int64, error) {
+	all, err := s.collections(ctx, nil)
+	if err != nil {
+		return 0, err
+	}
 	return sum(inEach(ctx, all, func(ctx context.Context, c collection) (int64, error) {
 		if c.kind == wildfire.BodyTable {
 			return 0, nil
@@ -142,11 +146,7 @@ func (s *Source) requireIndexes(ctx context.Context) error {
 	if passed := s.indexesPassed.Load(); passed != nil && time.Since(*passed) < indexCheckInterval {
 		return nil
 	}
-	all, err := s.collections(ctx, nil)
-	if err != nil {
-		return err
-	}
-	rows, err := s.unindexedRows(ctx, all)
+	rows, err := s.unindexedRows(ctx)
 	if err != nil {
 		return err
 	}

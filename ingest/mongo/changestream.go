@@ -65,6 +65,7 @@ type page struct {
 // fetch reads one page ahead of its consumer, so that the server works while
 // the last page is decoded.
 func (s *Source) fetch(ctx context.Context, from position, pages chan<- page) (err error) {
+	defer close(pages)
 	for err == nil {
 		from.Token, err = s.fetchUntilInvalidated(ctx, from, pages)
 	}

@@ -73,11 +73,7 @@ func (s *Source) checkOplog(ctx context.Context) (fault.Finding, error) {
 }
 
 func (s *Source) checkIndexes(ctx context.Context) (fault.Finding, error) {
-	all, err := s.collections(ctx, nil)
-	if err != nil {
-		return fault.Finding{}, err
-	}
-	rows, err := s.unindexedRows(ctx, all)
+	rows, err := s.unindexedRows(ctx)
 	if rows == 0 {
 		return fault.Finding{Detail: "no timeline row lacks an index on _mid"}, err
 	}

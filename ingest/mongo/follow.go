@@ -11,6 +11,7 @@ import (
 
 	"wfarchive/ingest"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
 
@@ -95,31 +96,23 @@ type follower struct {
 // pollStatus lets readThrough advance while nothing is written, and notices a
 // dead link while the change stream may still be scanning.
 func (f *follower) pollStatus(ctx context.Context) error {
-	for ticks := time.Tick(tick); ; {
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	for stage.Sleep(ctx, tick) {
 		st, err := f.source.status(ctx)
 		if err != nil {
 			return err
 		}
 		f.latest.Store(st)
 	}
+	return ctx.Err()
 }
 
 func (f *follower) consume(ctx context.Context, pages <-chan page) error {
-	for {
-		select {
-		case next := <-pages:
-			if err := f.takePage(ctx, next); err != nil {
-				return err
-			}
-		case <-ctx.Done():
-			return ctx.Err()
+	for next := range pages {
+		if err := f.takePage(ctx, next); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 func (f *follower) takePage(ctx context.Context, next page) error {
@@ -160,7 +153,7 @@ func (f *follower) boundary(given clusterTime) {
 		f.position.Token = f.token
 	}
 	if f.witness.time != 0 {
-		f.position.WitnessTime, f.position.WitnessRef = f.witness.time, f.witness.ref()
+		f.position.WitnessTime, f.position.WitnessRef = f.witness.time, f.witness.in.rowRef(f.witness.id)
 	}
 	f.advanceReadThrough()
 	f.log.Reached(f.position.String(), f.version, f.readThrough)

@@ -43,8 +43,6 @@ type witness struct {
 	id   bsoncore.Value
 }
 
-func (w witness) ref() uint64 { return w.in.rowRef(w.id) }
-
 func newTranslator(source *Source, version uint64, log ingest.Changes) *translator {
 	t := &translator{source: source, log: log, version: version, known: map[string]collection{}, expiries: map[string]expiry{}}
 	for _, name := range ingest.Tables(wildfire.TableKinds...) {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"wfarchive/internal/fault"
+	"wfarchive/schema/wildfire"
 )
 
 // Long enough to outlast an outage over a holiday.
@@ -205,13 +208,71 @@ func (s *Source) checkTables(ctx context.Context, _ *server) error {
 }
 
 func (s *Source) checkIndexes(ctx context.Context, _ *server) error {
-	tables, err := s.unindexedTables(ctx)
-	if err != nil || len(tables) == 0 {
+	shapes, err := s.readShapes(ctx)
+	var fixes []string
+	for _, table := range slices.Sorted(maps.Keys(shapes)) {
+		if shapes[table].unindexed {
+			fixes = append(fixes, fmt.Sprintf("ALTER TABLE %s ADD INDEX mid_index (_mid), ALGORITHM=INPLACE, LOCK=NONE;", s.qualified(table)))
+		}
+	}
+	if len(fixes) == 0 {
 		return unchecked(err)
 	}
-	fixes := make([]string, len(tables))
-	for i, table := range tables {
-		fixes[i] = fmt.Sprintf("ALTER TABLE %s ADD INDEX mid_index (_mid), ALGORITHM=INPLACE, LOCK=NONE;", s.qualified(table))
+	return fault.SourceSetup.Haltf(strings.Join(fixes, "\n"), "message tables without an index on _mid (%d) are scanned whole for each chunk of a copy or a verification", len(fixes))
+}
+
+// Two features make the log an untrue account of a table. With MariaDB's system
+// versioning, an update is followed by an insert of the old row, and a delete is
+// an update. What a foreign key cascades into a table is not logged at all.
+
+// checkVersioning looks at one message table, or with no name given, at all of them.
+func (s *Source) checkVersioning(ctx context.Context, db querier, table string) error {
+	text := "SELECT table_name FROM information_schema.tables WHERE table_type = 'SYSTEM VERSIONED' AND table_schema = " + literal(s.database)
+	if table != "" {
+		text += " AND table_name = " + literal(table)
 	}
-	return fault.SourceSetup.Haltf(strings.Join(fixes, "\n"), "message tables without an index on _mid (%d) are scanned whole for each chunk of a copy or a verification", len(tables))
+	tables, err := query(ctx, db, text)
+	if err != nil {
+		return fmt.Errorf("look for system versioning: %w", err)
+	}
+	var fixes []string
+	for _, row := range tables {
+		if wildfire.KindOf(row[0]) != wildfire.OtherTable {
+			fixes = append(fixes, fmt.Sprintf("ALTER TABLE %s DROP SYSTEM VERSIONING;", s.qualified(row[0])))
+		}
+	}
+	if len(fixes) == 0 {
+		return nil
+	}
+	return fault.SourceSetup.Haltf(strings.Join(fixes, "\n"),
+		"message tables have system versioning, with which the binary log shows an edit as undone and a delete as an edit; dropping it removes their history")
+}
+
+var cascadingKey = regexp.MustCompile(`(?m)^ *CONSTRAINT (.+) FOREIGN KEY .* ON (DELETE|UPDATE) (CASCADE|SET)`)
+
+// checkCascades reads the tables' definitions, because MariaDB lists a key's
+// rules only for users who may do more than read.
+func (s *Source) checkCascades(ctx context.Context, srv *server) error {
+	tables, err := query(ctx, srv.conn, `SELECT DISTINCT table_name FROM information_schema.key_column_usage
+		WHERE table_schema = ? AND referenced_table_name IS NOT NULL`, s.database)
+	if err != nil {
+		return fmt.Errorf("list the foreign keys: %w", err)
+	}
+	var fixes []string
+	for _, row := range tables {
+		if wildfire.KindOf(row[0]) == wildfire.OtherTable {
+			continue
+		}
+		definition, err := query(ctx, srv.conn, "SHOW CREATE TABLE "+s.qualified(row[0]))
+		if err != nil {
+			return fmt.Errorf("read the foreign keys of %s: %w", row[0], err)
+		}
+		for _, key := range cascadingKey.FindAllStringSubmatch(definition[0][1], -1) {
+			fixes = append(fixes, fmt.Sprintf("ALTER TABLE %s DROP FOREIGN KEY %s;", s.qualified(row[0]), key[1]))
+		}
+	}
+	if len(fixes) == 0 {
+		return nil
+	}
+	return fault.SourceSetup.Haltf(strings.Join(fixes, "\n"), "foreign keys can cascade into message tables, and the binary log does not show such changes")
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"wfarchive/ingest/mysql/binlog"
+	"wfarchive/internal/stage"
 )
 
 // logEnd says that every commit before a time lies before a point.
@@ -57,19 +58,11 @@ func (f *follower) probe() error {
 	return nil
 }
 
-func (f *follower) keepProbing() error {
-	ticker := time.NewTicker(binlog.Pulse)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-f.ctx.Done():
-			return nil
-		case <-ticker.C:
-			if err := f.probe(); err != nil {
-				return err
-			}
-		}
+func (f *follower) keepProbing() (err error) {
+	for err == nil && stage.Sleep(f.ctx, binlog.Pulse) {
+		err = f.probe()
 	}
+	return err
 }
 
 // report is called at every boundary, and does its work once for each probe or heartbeat.

@@ -86,7 +86,7 @@ func roundTrip(ctx context.Context, db *sql.DB, texts []string, selections []sel
 		results, failure = raw.(driver.QueryerContext).QueryContext(ctx,
 			"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;"+strings.Join(texts, ";"), nil)
 		for failure == nil {
-			if failure = selections[done].scan(results, selectsAll(texts[done])); failure != nil {
+			if failure = selections[done].scan(results, strings.HasPrefix(texts[done], "SELECT *")); failure != nil {
 				break
 			}
 			done++
@@ -104,14 +104,8 @@ func roundTrip(ctx context.Context, db *sql.DB, texts []string, selections []sel
 	return done, err
 }
 
-func selectsAll(text string) bool { return strings.HasPrefix(text, "SELECT *") }
-
 func (sel selection) scan(result driver.Rows, allColumns bool) error {
 	fields, missing := fieldsOf(wildfire.KindOf(sel.table), result.Columns())
-	if !allColumns {
-		// The server has checked that the named ones exist.
-		missing = nil
-	}
 	values := make([]driver.Value, len(fields))
 	r := make(row, fieldCount)
 	for {
@@ -120,7 +114,8 @@ func (sel selection) scan(result driver.Rows, allColumns bool) error {
 		} else if err != nil {
 			return err
 		}
-		if missing != nil {
+		// The server has checked that named columns exist.
+		if missing != nil && allColumns {
 			return fault.SourceSetup.Haltf(restoreColumns, "the table %s cannot be read: %v", sel.table, missing)
 		}
 		clear(r)

@@ -59,7 +59,7 @@ var copiedColumns = func() (lists [len(wildfireColumns)]string) {
 
 // readShapes describes the indexes of the message tables that exist now.
 func (s *Source) readShapes(ctx context.Context) (map[string]shape, error) {
-	tables, err := s.tables(ctx, nil)
+	estimates, err := s.estimates(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -68,13 +68,9 @@ func (s *Source) readShapes(ctx context.Context) (map[string]shape, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the indexes: %w", err)
 	}
-	estimates, err := s.estimates(ctx)
-	if err != nil {
-		return nil, err
-	}
 	shapes := map[string]shape{}
-	for _, table := range tables {
-		shapes[table] = shape{unindexed: true, rows: number(estimates[strings.ToLower(table)])}
+	for table, rows := range estimates {
+		shapes[table] = shape{unindexed: true, rows: rows}
 	}
 	for _, leader := range leaders {
 		table, column, index := leader[0], leader[1], leader[2]

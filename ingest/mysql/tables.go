@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -61,41 +60,35 @@ func (s *Source) checkSelect(ctx context.Context) error {
 }
 
 // EstimateRows adds up the server's statistics.
-func (s *Source) EstimateRows(ctx context.Context, wanted []string) (int64, error) {
-	tables, err := s.tables(ctx, wanted)
-	if err != nil {
-		return 0, err
+func (s *Source) EstimateRows(ctx context.Context, wanted []string) (total int64, err error) {
+	estimates, err := s.estimates(ctx, wanted)
+	for _, rows := range estimates {
+		total += int64(rows)
 	}
-	estimates, err := s.estimates(ctx)
-	if err != nil {
-		return 0, err
-	}
-	var total int64
-	for _, table := range tables {
-		total += int64(number(estimates[strings.ToLower(table)]))
-	}
-	return total, nil
+	return total, err
 }
 
-// estimates returns how many rows the server believes each table to hold.
-func (s *Source) estimates(ctx context.Context) (map[string]string, error) {
+// estimates is tables, with how many rows the server believes each to hold.
+func (s *Source) estimates(ctx context.Context, wanted []string) (map[string]uint64, error) {
+	tables, err := s.tables(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
 	// MySQL 8 otherwise answers from a copy that may be a day old. Other servers pass over the comment.
-	estimates, err := queryPairs(ctx, s.db, `SET autocommit = 1 /*!80003 , information_schema_stats_expiry = 0 */;
+	counts, err := queryPairs(ctx, s.db, `SET autocommit = 1 /*!80003 , information_schema_stats_expiry = 0 */;
 		SELECT table_name, table_rows FROM information_schema.tables WHERE table_schema = `+literal(s.database))
 	if err != nil {
 		return nil, fmt.Errorf("estimate the number of rows: %w", err)
+	}
+	estimates := map[string]uint64{}
+	for _, table := range tables {
+		estimates[table] = number(counts[strings.ToLower(table)])
 	}
 	return estimates, nil
 }
 
 func literal(text string) string {
 	return "'" + strings.NewReplacer(`'`, `''`, `\`, `\\`).Replace(text) + "'"
-}
-
-// unindexedTables lists the message tables that have no index led by _mid.
-func (s *Source) unindexedTables(ctx context.Context) ([]string, error) {
-	shapes, err := s.readShapes(ctx)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(shapes)), func(table string) bool { return !shapes[table].unindexed }), err
 }
 
 // Small enough to keep locks, undo log and replica lag short.

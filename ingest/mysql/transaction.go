@@ -249,13 +249,16 @@ func (f *follower) define(s sqltext.Statement) error {
 	for _, change := range s.Effects {
 		f.forget(change.Table)
 		switch change.Action {
-		case sqltext.Emptied, sqltext.Removed:
-			if change.Action == sqltext.Removed {
-				delete(f.orders, change.Table)
-			}
+		case sqltext.Removed:
+			delete(f.orders, change.Table)
+			fallthrough
+		case sqltext.Emptied:
 			f.log.Emptied(change.Table, f.reserve(versionStep), time.UnixMilli(f.tx.millis))
 		case sqltext.Untraceable:
-			if err := f.stopAtUntraceable(change.Table); err != nil {
+			// This stops where versioning is dropped too, so that the copy after a repair outranks every row logged with it.
+			problem := unreadablef("remove what `wfarchive doctor` names",
+				"%s has had system versioning or a cascading foreign key, by the statement at %s, so the log does not show its changes truly", change.Table, f.at)
+			if err := f.giveUp(change.Table, problem); err != nil {
 				return err
 			}
 		case sqltext.Converted:

@@ -12,6 +12,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/parts"
+	"wfarchive/internal/stage"
 )
 
 const (
@@ -164,4 +165,10 @@ func review(ctx context.Context, a *archive.Archive, now time.Time) error {
 		}
 	}
 	return dropDetached(ctx, a, s.spare)
+}
+
+// DamageJob records damage, and deletes the detached parts that are of no use.
+func DamageJob(a *archive.Archive) stage.Job {
+	return stage.Job{Name: "review_detached_parts", Every: reviewInterval, Harm: "parts that were set aside stay on the disk",
+		Run: func(ctx context.Context) error { return review(ctx, a, time.Now()) }}
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -17,8 +16,8 @@ import (
 )
 
 const (
-	// childVariable marks the child, and holds the library's path.
-	childVariable = "_WFARCHIVE_ENGINE_LIBRARY"
+	// ChildVariable marks the child, and holds the library's path.
+	ChildVariable = "_WFARCHIVE_ENGINE_LIBRARY"
 	// lifelineFD is a pipe whose other end only the parent holds.
 	lifelineFD = 3
 	// queryFunction is the library's `clickhouse local`.
@@ -39,7 +38,7 @@ var hookCalled bool
 // process that Start spawns it runs the engine and never returns.
 func RunIfChild() {
 	hookCalled = true
-	library := os.Getenv(childVariable)
+	library := os.Getenv(ChildVariable)
 	if library == "" {
 		return
 	}
@@ -54,19 +53,6 @@ func RunIfChild() {
 		os.Exit(1)
 	}
 	os.Exit(0)
-}
-
-// RunIfChildOfTest is RunIfChild for the init function of a package that tests import.
-// The engine calls back into Go, which waits until every package is initialised.
-// So it runs later, when the test parses the first of the child's arguments.
-func RunIfChildOfTest() {
-	hookCalled = true
-	if os.Getenv(childVariable) != "" {
-		flag.Func("path", "the engine's folder", func(string) error {
-			RunIfChild()
-			return nil
-		})
-	}
 }
 
 // exitWithParent exits at once, which frees the data directory for the

@@ -19,6 +19,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/serverurl"
+	"wfarchive/internal/stage"
 )
 
 const (
@@ -86,7 +87,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	if e.lock, err = claim(ctx, e.dir); err != nil {
 		return nil, fmt.Errorf("data directory %s: %w", opts.DataDir, err)
 	}
-	first, err := e.configureAndLaunch(ctx, opts)
+	first, err := e.configureAndLaunch(ctx)
 	if err != nil {
 		e.lock.Close()
 		return nil, fmt.Errorf("start the embedded ClickHouse: %w", err)
@@ -122,23 +123,23 @@ func (e *Engine) Kill() {
 	<-e.done
 }
 
-func (e *Engine) configureAndLaunch(ctx context.Context, opts Options) (_ *process, err error) {
-	if err := checkBucket(e.dir, opts.Cold); err != nil {
+func (e *Engine) configureAndLaunch(ctx context.Context) (_ *process, err error) {
+	if err := checkBucket(e.dir, e.opts.Cold); err != nil {
 		return nil, err
 	}
-	if e.access, err = chooseAccess(e.dir, opts); err != nil {
+	if e.access, err = chooseAccess(e.dir, e.opts); err != nil {
 		return nil, err
 	}
-	if err := writeConfig(e.dir, opts, e.access.Password); err != nil {
+	if err := writeConfig(e.dir, e.opts, e.access.Password); err != nil {
 		return nil, err
 	}
 	first, err := e.launch(ctx)
-	if err != nil && opts.Cold != nil {
-		return nil, fmt.Errorf("check first that WFARCHIVE_COLD_URL can read %s: %s", opts.Cold.Endpoint, opts.Cold.Redact(err.Error()))
+	if err != nil && e.opts.Cold != nil {
+		return nil, fmt.Errorf("check first that WFARCHIVE_COLD_URL can read %s: %s", e.opts.Cold.Endpoint, e.opts.Cold.Redact(err.Error()))
 	} else if err != nil {
 		return nil, err
 	}
-	if err := e.adoptBucket(ctx, opts.Cold); err != nil {
+	if err := e.adoptBucket(ctx, e.opts.Cold); err != nil {
 		first.kill()
 		return nil, err
 	}
@@ -166,9 +167,7 @@ func (e *Engine) supervise(ctx context.Context, p *process) error {
 			if ctx.Err() == nil {
 				e.opts.Log.Error().Err(err).Msg("the embedded ClickHouse is down; restarting it")
 			}
-			select {
-			case <-time.After(delay.NextBackOff()):
-			case <-ctx.Done():
+			if !stage.Sleep(ctx, delay.NextBackOff()) {
 				return nil
 			}
 		}

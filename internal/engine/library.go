@@ -68,3 +68,9 @@ func libraryPath() (string, error) {
 	}
 	return filepath.Join(dir, libraryFile), nil
 }
+
+// Installed returns ErrNoLibrary unless Start would find the engine's library.
+func Installed() error {
+	_, err := libraryPath()
+	return err
+}

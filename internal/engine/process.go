@@ -71,7 +71,7 @@ func (e *Engine) spawn() (*process, error) {
 		"--listen_host=127.0.0.1", "--tcp_port="+strconv.Itoa(e.access.Port))
 	cmd.Dir = e.dir
 	// Keys to S3 are always given, so the engine has nothing to ask a cloud's metadata service.
-	cmd.Env = append(os.Environ(), childVariable+"="+e.library, "AWS_EC2_METADATA_DISABLED=true")
+	cmd.Env = append(os.Environ(), ChildVariable+"="+e.library, "AWS_EC2_METADATA_DISABLED=true")
 	cmd.Stderr = log
 	cmd.ExtraFiles = []*os.File{lifelineEnd, stopEnd, e.lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of Ctrl-C's reach

@@ -51,8 +51,8 @@ func unescaped(text string) string {
 	return text
 }
 
-// server starts our URL for a JDBC address, and returns the port apart.
-func (c *conversion) server(scheme string, a address, defaultUser string) (server url.URL, port string) {
+// server starts our URL for a JDBC address.
+func (c *conversion) server(scheme string, a address, defaultUser string) url.URL {
 	prefix := "archive." + scheme
 	user, password, _ := strings.Cut(a.userInfo, ":")
 	user = cmp.Or(c.get(prefix+".username"), a.param("user"), unescaped(user), defaultUser)
@@ -61,12 +61,12 @@ func (c *conversion) server(scheme string, a address, defaultUser string) (serve
 	if several {
 		c.decide("%s.url names several servers, and only the first was kept.", prefix)
 	}
-	server = url.URL{Scheme: scheme, User: url.UserPassword(user, password), Host: first, Path: "/" + unescaped(a.database)}
+	server := url.URL{Scheme: scheme, User: url.UserPassword(user, password), Host: first, Path: "/" + unescaped(a.database)}
 	if password == "" {
 		server.User = url.User(user)
 		c.decide("The file has no %s.password: add one to the URL if the account needs it.", prefix)
 	}
-	return server, server.Port()
+	return server
 }
 
 func (c *conversion) source() {
@@ -92,8 +92,8 @@ func (c *conversion) mysql() {
 	if a.database == "" {
 		c.fail(fmt.Errorf("archive.mysql.url names no database: write it as %s", example))
 	}
-	source, port := c.server("mysql", a, "root")
-	source.Host = net.JoinHostPort(source.Hostname(), cmp.Or(port, "3306"))
+	source := c.server("mysql", a, "root")
+	source.Host = net.JoinHostPort(source.Hostname(), cmp.Or(source.Port(), "3306"))
 	mode := strings.ToLower(a.param("sslMode"))
 	isTrue := func(name string) bool { return mode == "" && strings.EqualFold(a.param(name), "true") }
 	switch {
@@ -133,8 +133,8 @@ func (c *conversion) clickHouse() {
 		c.decide("The file does not name ClickHouse: add clickhouse_url with a NEW database, or leave it out for the embedded engine.")
 		return
 	}
-	old, port := c.server("clickhouse", a, "default")
-	native := "9000"
+	old := c.server("clickhouse", a, "default")
+	port, native := old.Port(), "9000"
 	if strings.HasSuffix(a.scheme, "https") || strings.EqualFold(a.param("ssl"), "true") || nativePorts[port] == "9440" {
 		native, old.RawQuery = "9440", "tls=true"
 	}

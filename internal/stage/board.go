@@ -25,7 +25,7 @@ type Board struct {
 	changed chan struct{}
 
 	mu      sync.Mutex
-	entries map[string]*entry
+	entries map[string]entry
 }
 
 type entry struct {
@@ -36,7 +36,7 @@ type entry struct {
 }
 
 // NewBoard returns an empty board.
-func NewBoard() *Board { return &Board{changed: make(chan struct{}, 1), entries: map[string]*entry{}} }
+func NewBoard() *Board { return &Board{changed: make(chan struct{}, 1), entries: map[string]entry{}} }
 
 // Set records a trouble, or with nil that there is none. It never waits.
 func (b *Board) Set(name string, trouble *fault.Trouble) {
@@ -45,12 +45,12 @@ func (b *Board) Set(name string, trouble *fault.Trouble) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if known := b.entries[name]; known != nil && codeOf(known.trouble) == codeOf(trouble) {
+	if known, found := b.entries[name]; found && codeOf(known.trouble) == codeOf(trouble) {
 		// New words for the same trouble wait for its renewal.
-		known.trouble = trouble
+		b.entries[name] = entry{trouble, known.postedAt}
 		return
 	}
-	b.entries[name] = &entry{trouble: trouble}
+	b.entries[name] = entry{trouble: trouble}
 	select {
 	case b.changed <- struct{}{}:
 	default:
@@ -99,11 +99,7 @@ func (b *Board) snapshot() map[string]entry {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	entries := map[string]entry{}
-	for name, e := range b.entries {
-		entries[name] = *e
-	}
-	return entries
+	return maps.Clone(b.entries)
 }
 
 // Publish posts each change, and renews each trouble, until ctx ends. While all
@@ -147,7 +143,7 @@ func (b *Board) postDue(ctx context.Context, post func(context.Context, string, 
 func (b *Board) markPosted(name string, posted *fault.Trouble) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if e := b.entries[name]; e != nil && codeOf(e.trouble) == codeOf(posted) {
-		e.postedAt = time.Now()
+	if e, found := b.entries[name]; found && codeOf(e.trouble) == codeOf(posted) {
+		b.entries[name] = entry{e.trouble, time.Now()}
 	}
 }

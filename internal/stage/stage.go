@@ -48,24 +48,16 @@ type Stage struct {
 	Board *Board
 
 	mu     sync.Mutex
-	state  State
-	reason string
-	halt   *fault.Trouble
+	status Status
 }
 
 // New returns a stage on standby.
-func New(name string) *Stage { return &Stage{Name: name, state: Standby} }
-
-// State returns the state and, unless all is well, its reason.
-func (s *Stage) State() (State, string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.state, s.reason
-}
+func New(name string) *Stage { return &Stage{Name: name, status: Status{State: Standby}} }
 
 // Status is a stage's state at one moment.
 type Status struct {
-	State  State
+	State State
+	// Reason is empty while all is well.
 	Reason string
 	// Halt is set if the state is Halted.
 	Halt *fault.Trouble
@@ -75,7 +67,7 @@ type Status struct {
 func (s *Stage) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Status{s.state, s.reason, s.halt}
+	return s.status
 }
 
 // Set reports a state that needs no reason. Active ends a halt, so report it
@@ -102,10 +94,10 @@ func (s *Stage) set(state State, reason string, halt *fault.Trouble) (changed bo
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// An outage does not show that the cause of a halt is gone.
-	if s.state == state && s.reason == reason || s.state == Halted && state == Retrying {
+	if s.status.State == state && s.status.Reason == reason || s.status.State == Halted && state == Retrying {
 		return false
 	}
-	s.state, s.reason, s.halt = state, reason, halt
+	s.status = Status{state, reason, halt}
 	switch {
 	case s.Board == nil:
 	case state == Active, state == Halted:
@@ -162,13 +154,9 @@ const StopGrace = 25 * time.Second
 // Lingering returns a context that outlives ctx by StopGrace, for finishing a batch.
 func Lingering(ctx context.Context) (context.Context, context.CancelFunc) {
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		select {
-		case <-ctx.Done():
-			Sleep(lingering, StopGrace)
-			cancel()
-		case <-lingering.Done():
-		}
-	}()
-	return lingering, cancel
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(StopGrace, cancel) })
+	return lingering, func() {
+		stop()
+		cancel()
+	}
 }

@@ -151,7 +151,7 @@ func TestATroubleShowsButLeavesTheNodeReady(t *testing.T) {
 
 	ctx, stop := context.WithCancel(t.Context())
 	ingest.Supervise(ctx, func(context.Context) error {
-		if state, _ := ingest.State(); state == stage.Halted {
+		if ingest.Status().State == stage.Halted {
 			stop()
 		}
 		return fault.Haltf("repair it", "mysql://root:hunter2@db/wfchat lost its log")

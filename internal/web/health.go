@@ -61,9 +61,9 @@ func unmonitored() Health { return Health{Troubles: []string{"this node has no m
 func (a *App) Local() Local {
 	local := Local{Stages: []StageHealth{}}
 	for _, own := range a.options.Stages {
-		state, reason := own.State()
-		local.Stages = append(local.Stages, StageHealth{own.Name, state, fault.Public(reason)})
-		local.Running = local.Running || state == stage.Active
+		status := own.Status()
+		local.Stages = append(local.Stages, StageHealth{own.Name, status.State, fault.Public(status.Reason)})
+		local.Running = local.Running || status.State == stage.Active
 		local.Processed = own.Rows.Load()
 		local.Failed += own.Failures.Load()
 	}

@@ -3,6 +3,7 @@ package stack
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 
@@ -11,7 +12,18 @@ import (
 )
 
 // Any test that can start servers can also be their ClickHouse.
-func init() { engine.RunIfChildOfTest() }
+// The engine calls back into Go, which waits until every package is initialised.
+// So a child runs it later, when the test parses the first of its arguments.
+func init() {
+	if os.Getenv(engine.ChildVariable) == "" {
+		engine.RunIfChild()
+		return
+	}
+	flag.Func("path", "the engine's folder", func(string) error {
+		engine.RunIfChild()
+		return nil
+	})
+}
 
 // StartClickHouse starts the embedded engine as a server, with this package's
 // Password. Set opts.Port only if opts.Config must name it, as for shards.

@@ -61,7 +61,7 @@ func Load(path string, profiles, environment []string) (*Properties, error) {
 	}
 	for _, d := range documents {
 		if d.condition() == "" {
-			p.add(d)
+			maps.Copy(p.values, d)
 		}
 	}
 	if err := p.activate(profiles); err != nil {
@@ -82,14 +82,12 @@ func Load(path string, profiles, environment []string) (*Properties, error) {
 			return nil, fmt.Errorf("the profile expression %q has parentheses: write it without", d.condition())
 		}
 		if d.condition() == "" || matches(d.condition(), p.Profiles) {
-			p.add(d)
+			maps.Copy(p.values, d)
 		}
 	}
 	p.asked[canonical(onProfileKey)], p.asked[canonical(oldProfileKey)] = true, true
 	return p, nil
 }
-
-func (p *Properties) add(d document) { maps.Copy(p.values, d) }
 
 func (d document) condition() string {
 	return d[canonical(onProfileKey)].value + d[canonical(oldProfileKey)].value

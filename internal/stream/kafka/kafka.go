@@ -3,6 +3,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -147,10 +148,7 @@ func (s *Stream) bounds(ctx context.Context, topic string) (bounds stream.Bounds
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	topics, err := s.admin.ListTopics(ctx, topic)
-	if err != nil {
-		return bounds, err
-	}
-	if err := topics[topic].Err; err != nil {
+	if err = cmp.Or(err, topics[topic].Err); err != nil {
 		return bounds, err
 	}
 	bounds.Name, bounds.ID = topic, topics[topic].ID.String()
@@ -170,10 +168,7 @@ func (s *Stream) OffsetsAt(ctx context.Context, t time.Time) ([]int64, error) {
 
 // offsetsOf orders one topic's offsets by partition.
 func offsetsOf(listed kadm.ListedOffsets, err error) ([]int64, error) {
-	if err == nil {
-		err = listed.Error()
-	}
-	if err != nil {
+	if err = cmp.Or(err, listed.Error()); err != nil {
 		return nil, err
 	}
 	var offsets []int64
@@ -191,17 +186,13 @@ func (s *Stream) configs(ctx context.Context, topic string) (map[string]string, 
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	described, err := s.admin.DescribeTopicConfigs(ctx, topic)
-	if err != nil {
+	resource, missing := described.On(topic, nil)
+	if err = cmp.Or(err, missing, resource.Err); err != nil {
 		return nil, fmt.Errorf("read the settings of Kafka topic %s: %w", topic, err)
 	}
 	configs := map[string]string{}
-	for _, resource := range described {
-		if resource.Err != nil {
-			return nil, fmt.Errorf("read the settings of Kafka topic %s: %w", topic, resource.Err)
-		}
-		for _, config := range resource.Configs {
-			configs[config.Key] = config.MaybeValue()
-		}
+	for _, config := range resource.Configs {
+		configs[config.Key] = config.MaybeValue()
 	}
 	return configs, nil
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -142,10 +143,7 @@ func (s sinkLead) Commit(ctx context.Context, positions []stream.Position) error
 // Committed returns the offsets of an archive's group, -1 where it has none.
 func (s *Stream) Committed(ctx context.Context, archiveID string) ([]int64, error) {
 	fetched, err := s.admin.FetchOffsetsForTopics(ctx, sinkGroup(archiveID), s.topic)
-	if err == nil {
-		err = fetched.Error()
-	}
-	if err != nil {
+	if err = cmp.Or(err, fetched.Error()); err != nil {
 		return nil, fmt.Errorf("read the offsets of group %s: %w", sinkGroup(archiveID), err)
 	}
 	var offsets []int64

@@ -16,6 +16,7 @@ import (
 // The keys of the state topic.
 const (
 	checkpointKey  = "checkpoint"
+	ownerKey       = "owner"
 	decisionPrefix = "decision/"
 )
 
@@ -153,4 +154,15 @@ func (s *Stream) putState(ctx context.Context, key string, value []byte) error {
 		return fmt.Errorf("write to the ledger in Kafka at %s: %w", s, err)
 	}
 	return nil
+}
+
+// Owner returns the id of the archive that may add to the state topic's ledger.
+func (s *Stream) Owner(ctx context.Context) (string, error) {
+	state, err := s.readState(ctx)
+	return string(state[ownerKey]), err
+}
+
+// SetOwner replaces the owner.
+func (s *Stream) SetOwner(ctx context.Context, archiveID string) error {
+	return s.putState(ctx, ownerKey, []byte(archiveID))
 }

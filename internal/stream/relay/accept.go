@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"wfarchive/internal/stream"
+	"wfarchive/schema"
 )
 
 // A Handover is an inbox's change from one stream to another. As a Reader it
@@ -101,4 +102,9 @@ func (h *Handover) Accept(ctx context.Context) error {
 		*state = inboxState{Stream: h.New, Retired: append(state.Retired, h.Old)}
 		return nil
 	})
+}
+
+// NewMark is LastMark for the stream whose files are waiting.
+func (h *Handover) NewMark() (*schema.Mark, error) {
+	return (&fileIndex{id: h.New, undated: h.in.waiting()}).lastMark()
 }

@@ -13,7 +13,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -39,14 +38,8 @@ var (
 	errDamaged = errors.New("the file is incomplete or damaged")
 
 	// Neither constructor fails with these options.
-	packer = sync.OnceValue(func() *zstd.Encoder {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
-		return encoder
-	})
-	unpacker = sync.OnceValue(func() *zstd.Decoder {
-		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxFileBytes))
-		return decoder
-	})
+	packer, _   = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
+	unpacker, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxFileBytes))
 )
 
 // A name identifies one file of one stream, and its content.
@@ -107,7 +100,7 @@ type payload struct {
 
 func pack(stream string, number int64, previous string, written time.Time, batch []byte) (name, []byte) {
 	header := fmt.Appendf(nil, headerLayout, container, stream, number, previous, written.UnixMilli())
-	content := packer().EncodeAll(batch, header)
+	content := packer.EncodeAll(batch, header)
 	return name{stream, number, checksum(content)}, content
 }
 
@@ -131,7 +124,7 @@ func parsePayload(n name, content []byte) (*payload, error) {
 }
 
 // batch returns the encoded schema.Batch.
-func (p *payload) batch() ([]byte, error) { return unpacker().DecodeAll(p.packed, nil) }
+func (p *payload) batch() ([]byte, error) { return unpacker.DecodeAll(p.packed, nil) }
 
 // A file is a name in a folder, as the carrier spelled it.
 type file struct {

@@ -66,7 +66,7 @@ func (o *outbox) recover() error {
 		return err
 	}
 	if len(all) == 0 {
-		return o.renew()
+		return o.renew(noChecksum)
 	}
 	info, err := os.Stat(newest.path())
 	if err != nil {
@@ -101,16 +101,14 @@ func (o *outbox) load(f file) error {
 	known, noted := o.journal, checkpoint.GetOffsets()
 	if known != nil && found.lacks(known.stream, known.number, known.size) ||
 		len(noted) == 2 && found.lacks(checkpoint.StreamId, noted[0], noted[1]) {
-		return o.renew()
+		return o.renew(noChecksum)
 	}
 	o.journal = found
 	return nil
 }
 
-// renew starts a stream under a new id, after one whose end is not known.
-func (o *outbox) renew() error { return o.renewAfter(noChecksum) }
-
-func (o *outbox) renewAfter(previous string) error {
+// renew starts a stream under a new id. previous is a streamEnd, or noChecksum if the last one's end is not known.
+func (o *outbox) renew(previous string) error {
 	if err := o.create(stagingDir); err != nil {
 		return err
 	}
@@ -142,7 +140,7 @@ func (o *outbox) roll() error {
 		return err
 	}
 	if size < j.size {
-		return o.renew()
+		return o.renew(noChecksum)
 	}
 	value, err := batch.MarshalVT()
 	if err != nil {

@@ -37,7 +37,7 @@ func (s *Stream) Restart(ctx context.Context) (id string, err error) {
 		if err != nil {
 			return err
 		}
-		err = s.out.renewAfter(streamEnd(s.out.journal.stream, s.out.journal.number))
+		err = s.out.renew(streamEnd(s.out.journal.stream, s.out.journal.number))
 		id = s.out.journal.stream
 		return err
 	})
