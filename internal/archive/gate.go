@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 	"wfarchive/schema/rules"
 )
@@ -45,6 +46,17 @@ func (a *Archive) currentRules(ctx context.Context) (*gateRules, error) {
 	policy, err := a.Policy(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if len(policy.Retention)+len(policy.Erasures) > 0 {
+		// A part that is set aside may have held a hold. All is then stored, for a later pass to judge.
+		damaged, err := clickhouse.Any(clickhouse.Polling(ctx), a,
+			"system.detached_parts WHERE database = currentDatabase() AND table = ? AND reason != 'ignored'", a.Local("ledger"))
+		if err != nil {
+			return nil, fmt.Errorf("look for damage to the ledger: %w", err)
+		}
+		if damaged {
+			policy = rules.NewPolicy(nil)
+		}
 	}
 	now := began
 	if len(policy.Retention) > 0 {

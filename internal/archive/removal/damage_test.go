@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/clickhouse"
@@ -48,6 +49,14 @@ func TestNothingGoesWhileWhatMayHoldItIsSetAside(t *testing.T) {
 			require.True(t, kept, "a held message was removed")
 			require.True(t, fault.IsHalt(err), err)
 			require.ErrorContains(t, err, table)
+
+			if table == "ledger" {
+				time.Sleep(archive.RulesLife)
+				require.NoError(t, a.Write(ctx, &schema.Batch{Bodies: []*schema.Body{{Mid: mid + 1, Version: 2, Sender: "ann", ConvTarget: "ann|bob", Data: []byte("late")}}}))
+				kept, err = a.HasMessage(ctx, mid+1)
+				require.NoError(t, err)
+				require.True(t, kept, "a held message was dropped on its way in")
+			}
 
 			damage, err := disk.FindDamage(ctx, a)
 			require.NoError(t, err)
