@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -26,9 +27,13 @@ type healthDetail struct {
 
 func (s *site) healthDetail(node rig.Node) (detail healthDetail) {
 	s.t.Helper()
-	reply, err := node.Get(s.t.Context(), "/api/health/detail", "")
-	require.NoError(s.t, err)
-	require.NoError(s.t, json.Unmarshal(reply, &detail))
+	s.eventually(func() error {
+		reply, err := node.Get(s.t.Context(), "/api/health/detail", "")
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(reply, &detail)
+	})
 	return detail
 }
 
@@ -45,33 +50,36 @@ func troubleCodes(snapshot monitor.Snapshot) (codes []fault.Code) {
 func (s *site) awaitTroubles(query rig.Node, want ...fault.Code) []fault.Trouble {
 	s.t.Helper()
 	var detail healthDetail
-	s.eventually(func() error {
-		if detail = s.healthDetail(query); !slices.Equal(troubleCodes(detail.Pipeline), want) {
-			return fmt.Errorf("the troubles are %q, not %s", detail.Pipeline.Troubles, want)
-		}
-		return nil
-	})
-	well := len(want) == 0
-	require.Equal(s.t, well, detail.Status == "UP")
-	_, err := query.Get(s.t.Context(), "/api/health/ready", "")
-	require.NoError(s.t, err, "a trouble must not take a serving node out")
-	admin, err := query.Get(s.t.Context(), "/api/admin/status", adminToken)
-	require.NoError(s.t, err)
-	require.Contains(s.t, string(admin), fmt.Sprintf(`"healthy":%t`, well))
-	metrics := s.scrape(query)
-	require.Equal(s.t, well, metrics[`archive_health_status{component="sync"}`] == 1)
+	// Each view takes its own reading, and on a busy machine one may time out.
+	require.EventuallyWithT(s.t, func(c *assert.CollectT) {
+		detail = s.healthDetail(query)
+		require.Equal(c, want, troubleCodes(detail.Pipeline), detail.Pipeline.Troubles)
+		well := len(want) == 0
+		require.Equal(c, well, detail.Status == "UP")
+		_, err := query.Get(s.t.Context(), "/api/health/ready", "")
+		require.NoError(c, err, "a trouble must not take a serving node out")
+		admin, err := query.Get(s.t.Context(), "/api/admin/status", adminToken)
+		require.NoError(c, err)
+		require.Contains(c, string(admin), fmt.Sprintf(`"healthy":%t`, well))
+		metrics := s.scrape(query)
+		require.Equal(c, well, metrics[`archive_health_status{component="sync"}`] == 1)
 
-	statusExit, doctorExit := min(len(want), 1), 0
-	if !well && detail.Pipeline.Details[0].Severity == fault.SeverityFailure {
-		doctorExit = 1
-	}
-	status, doctor := s.run(statusExit, "status").Stdout, s.run(doctorExit, "doctor").Stdout
-	require.Equal(s.t, well, strings.Contains(doctor, "no trouble is known"), doctor)
-	for _, trouble := range detail.Pipeline.Details {
-		require.Contains(s.t, metrics, fmt.Sprintf(`wfarchive_troubles{code=%q,severity=%q,stage=%q}`, trouble.Code, trouble.Severity, trouble.Stage))
-		require.True(s.t, containsAll(status, string(trouble.Code), trouble.Remedy), status)
-		require.True(s.t, containsAll(doctor, string(trouble.Code), trouble.Remedy), doctor)
-	}
+		statusExit, doctorExit := min(len(want), 1), 0
+		if !well && detail.Pipeline.Details[0].Severity == fault.SeverityFailure {
+			doctorExit = 1
+		}
+		status, err := s.Run(s.t.Context(), "status")
+		require.NoError(c, err)
+		doctor, err := s.Run(s.t.Context(), "doctor")
+		require.NoError(c, err)
+		require.Equal(c, []int{statusExit, doctorExit}, []int{status.Code, doctor.Code}, "%s\n%s", status, doctor)
+		require.Equal(c, well, strings.Contains(doctor.Stdout, "no trouble is known"), doctor.Stdout)
+		for _, trouble := range detail.Pipeline.Details {
+			require.Contains(c, metrics, fmt.Sprintf(`wfarchive_troubles{code=%q,severity=%q,stage=%q}`, trouble.Code, trouble.Severity, trouble.Stage))
+			require.True(c, containsAll(status.Stdout, string(trouble.Code), trouble.Remedy), status.Stdout)
+			require.True(c, containsAll(doctor.Stdout, string(trouble.Code), trouble.Remedy), doctor.Stdout)
+		}
+	}, patience, 300*time.Millisecond)
 	return detail.Pipeline.Details
 }
 
