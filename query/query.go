@@ -6,10 +6,13 @@ import (
 	"context"
 	_ "embed"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/maypok86/otter/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/im"
@@ -103,4 +106,121 @@ func New(ctx context.Context, app *web.App, options Options) (err error) {
 		app.Router.Post(path, func(c *fiber.Ctx) error { return s.serve(c, path, answer) })
 	}
 	return app.Describe("/api/openapi.json", openAPI)
+}
+
+const (
+	maxReplyBytes = 32 << 20
+	// maxCachedReply keeps one huge page from pushing all others out.
+	maxCachedReply = 1 << 20
+	// A request waits for its turn for this fraction of its time.
+	waitFraction = 4
+)
+
+var (
+	replyTally = cache.NewTally("reply")
+	answers    = promauto.NewCounterVec(prometheus.CounterOpts{
+		Name: "wfarchive_cache_requests_total",
+		Help: "Requests answered for users: hit if the cache alone answered, miss if ClickHouse was read.",
+	}, []string{"result"})
+	hits, misses = answers.WithLabelValues("hit"), answers.WithLabelValues("miss")
+)
+
+// endpoint answers one user's request with the envelope's data.
+type endpoint func(reading *history.Reading, user string, request *fields) (any, error)
+
+// replyKey holds a request as it was sent, so that a hit needs no parsing.
+type replyKey struct{ path, user, body string }
+
+type cachedReply struct {
+	encoded []byte
+	basis   history.Basis
+	keySize int
+}
+
+func (r *cachedReply) Size() int   { return r.keySize + cap(r.encoded) }
+func (r *cachedReply) Empty() bool { return false }
+
+func (s *service) serve(c *fiber.Ctx, path string, answer endpoint) error {
+	arrived := time.Now()
+	user, err := s.authenticate(c)
+	if err != nil {
+		return err
+	}
+	if err := s.rates.allow(user); err != nil {
+		return err
+	}
+	if mediaType, _, _ := strings.Cut(c.Get(fiber.HeaderContentType), ";"); !strings.EqualFold(strings.TrimSpace(mediaType), fiber.MIMEApplicationJSON) {
+		return web.Fail(fiber.StatusUnsupportedMediaType, "send Content-Type: application/json")
+	}
+	// The raw body: decompressing it would get around the limit on its size.
+	key := replyKey{path, user, string(c.BodyRaw())}
+	if encoded := s.recall(key); encoded != nil {
+		return web.Send(c, encoded)
+	}
+	ctx, cancel := context.WithDeadline(context.Background(), arrived.Add(s.timeout))
+	defer cancel()
+	encoded, err := s.compute(ctx, key, answer)
+	if err != nil {
+		return explain(ctx, err)
+	}
+	return web.Send(c, encoded)
+}
+
+func (s *service) recall(key replyKey) []byte {
+	if s.replies == nil {
+		return nil
+	}
+	reply, found := s.replies.GetIfPresent(key)
+	if view := s.feed.Current(); !found || view == nil || !reply.basis.Holds(view) {
+		replyTally.Miss.Inc()
+		return nil
+	}
+	replyTally.Local.Inc()
+	hits.Inc()
+	return reply.encoded
+}
+
+func (s *service) compute(ctx context.Context, key replyKey, answer endpoint) ([]byte, error) {
+	request, err := parseFields(key.body)
+	if err != nil {
+		return nil, err
+	}
+	free, err := s.slots.take(ctx, key.user, strings.HasSuffix(key.path, "/search"), s.timeout/waitFraction)
+	if err != nil {
+		return nil, web.Unavailable("the server is busy: try again", nil)
+	}
+	defer free()
+	reading, err := s.history.Read(ctx, key.user)
+	if err != nil {
+		return nil, err
+	}
+	data, err := answer(reading, key.user, request)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := web.Encode(data)
+	if err != nil {
+		return nil, err
+	}
+	if reading.Queries.Load() == 0 {
+		hits.Inc()
+	} else {
+		misses.Inc()
+	}
+	if reading.Basis.Traceable && len(encoded) <= maxCachedReply {
+		s.replies.Set(key, &cachedReply{encoded, reading.Basis, len(key.user) + len(key.body)})
+	}
+	return encoded, nil
+}
+
+// explain turns a failure of a server behind the API into a 503, which a
+// client cannot mistake for a refusal or for the end of history.
+func explain(ctx context.Context, err error) error {
+	if refusal, ok := errors.AsType[*web.Error](err); ok {
+		return refusal
+	}
+	if _, ok := errors.AsType[*im.Error](err); ok {
+		return web.Unavailable("the IM server does not answer", err)
+	}
+	return web.ArchiveOutage(ctx, err)
 }

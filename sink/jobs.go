@@ -2,6 +2,9 @@ package sink
 
 import (
 	"context"
+	"math"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"wfarchive/internal/archive"
@@ -28,7 +31,8 @@ func Jobs(a *archive.Archive, words *watch.List) []stage.Job {
 	return []stage.Job{
 		{Name: "join_rows", Every: joinInterval, Harm: "rows and deletes that arrived apart from their message do not show", Run: rows.joinRecent},
 		{Name: "join_urgent_deletes", Every: joinInterval, Harm: "people's deletes wait behind a purge", Run: rows.joinUrgent},
-		{Name: "join_old_rows", Every: 2 * fileInterval, Rest: restFactor, Harm: "rows that arrived long before their message do not show", Run: rows.joinAll},
+		{Name: "join_old_rows", Every: 2 * fileInterval, Rest: restFactor, Harm: "rows that arrived long before their message do not show",
+			Run: func(ctx context.Context) error { return pending.ResolveAll(ctx, a) }},
 		{Name: "file_bodies", Every: fileInterval, Rest: restFactor, Harm: "bodies that arrived with no conversation are slower to read",
 			Run: func(ctx context.Context) error {
 				return pending.FileBodies(ctx, a, schema.FirstMid(time.Now().Add(-time.Hour)))
@@ -61,14 +65,11 @@ func (r *jobRunner) start() {
 		return
 	}
 	ctx, cancel := context.WithCancel(r.term)
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		r.run(ctx)
-	}()
+	var running sync.WaitGroup
+	running.Go(func() { r.run(ctx) })
 	r.stop = func() {
 		cancel()
-		<-ended
+		running.Wait()
 	}
 }
 
@@ -77,4 +78,58 @@ func (r *jobRunner) pause() {
 		r.stop()
 		r.stop = nil
 	}
+}
+
+const (
+	// An event's counterpart nearly always comes within this time. The others
+	// are looked for less often.
+	usualWait = time.Minute
+	forEver   = time.Duration(math.MaxInt64)
+)
+
+// pendingRows joins events that arrived apart from what names their conversation.
+type pendingRows struct {
+	archive *archive.Archive
+	recent  *pending.Recent
+	// joiningSince is nil between the passes of joinRecent.
+	joiningSince atomic.Pointer[time.Time]
+
+	// lastPass is when the last good pass of joinRecent began, or nil.
+	lastPass atomic.Pointer[time.Time]
+}
+
+func (p *pendingRows) joinRecent(ctx context.Context) error {
+	began := time.Now()
+	age, last := forEver, p.lastPass.Load()
+	if last != nil {
+		age = began.Sub(*last) + usualWait
+	}
+	if last == nil || p.recent.StoredWithin(age) {
+		p.joiningSince.Store(&began)
+		defer p.joiningSince.Store(nil)
+		if err := pending.Resolve(ctx, p.archive, age); err != nil {
+			return err
+		}
+	}
+	p.lastPass.Store(&began)
+	return nil
+}
+
+// awaitPass returns once joinRecent has seen all that is stored by now.
+func (p *pendingRows) awaitPass(ctx context.Context) error {
+	asked := time.Now()
+	for stage.Sleep(ctx, joinInterval/4) {
+		if last := p.lastPass.Load(); last != nil && last.After(asked) {
+			return nil
+		}
+	}
+	return ctx.Err()
+}
+
+// joinUrgent steps in while a pass of joinRecent takes long.
+func (p *pendingRows) joinUrgent(ctx context.Context) error {
+	if since := p.joiningSince.Load(); since == nil || time.Since(*since) < joinInterval {
+		return nil
+	}
+	return p.recent.ResolveUrgent(ctx)
 }

@@ -29,10 +29,6 @@ type output struct {
 	drawn bool
 }
 
-func newOutput(cmd *cobra.Command) *output {
-	return &output{Command: cmd, notes: cmd.OutOrStdout(), terminal: isTerminal(cmd.ErrOrStderr()), shown: time.Now()}
-}
-
 // report is a progress.Func.
 func (o *output) report(event progress.Event) {
 	interval, end := 5*time.Second, "\n"

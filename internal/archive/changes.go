@@ -126,11 +126,9 @@ func (a *Archive) Changes(ctx context.Context, times []int64, visit func(Change)
 		return nil
 	}
 	err := a.Each(clickhouse.Polling(ctx), func(row clickhouse.Rows) error {
-		var (
-			change      Change
-			convs       []uint64
-			lows, highs []int64
-		)
+		var change Change
+		var convs []uint64
+		var lows, highs []int64
 		if err := row.Scan(&change.At, &convs, &lows, &highs); err != nil {
 			return err
 		}

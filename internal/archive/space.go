@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -78,10 +79,7 @@ func (a *Archive) Space(ctx context.Context) (all []Space, err error) {
 		if err != nil || s.Total == 0 {
 			return err
 		}
-		s.Reserve = a.room.fixedReserve
-		if s.Reserve == 0 {
-			s.Reserve = reserveFor(s, largestPart)
-		}
+		s.Reserve = cmp.Or(a.room.fixedReserve, reserveFor(s, largestPart))
 		all = append(all, s)
 		return nil
 	})

@@ -34,8 +34,7 @@ func ClearsJob(store *archive.Archive, awaitResolved func(context.Context) error
 	return stage.Job{
 		Name: "find_clears", Every: time.Second, Rest: 1, Harm: "the purged part of a cleared conversation stays in view",
 		Run: func(ctx context.Context) error {
-			var waiting uint64
-			if err := store.QueryRow(clickhouse.Polling(ctx), "SELECT count() FROM clear_candidates").Scan(&waiting); err != nil || waiting == 0 {
+			if waiting, err := clickhouse.One[uint64](clickhouse.Polling(ctx), store, "SELECT count() FROM clear_candidates"); err != nil || waiting == 0 {
 				return err
 			}
 			progress, err := store.Progress(ctx)
@@ -90,7 +89,7 @@ func readCandidates(ctx context.Context, store *archive.Archive, before int64) (
 }
 
 func decide(ctx context.Context, store *archive.Archive, candidates archive.ClearCandidates) error {
-	ledger, err := store.Rules(ctx)
+	inForce, err := store.Rules(ctx)
 	if err != nil {
 		return err
 	}
@@ -103,10 +102,10 @@ func decide(ctx context.Context, store *archive.Archive, candidates archive.Clea
 	var clears []rules.Clear
 	for _, c := range candidates {
 		// In MySQL, only a deliberate transaction of several messages can be one.
-		if !c.FromMongo && ledger.TransactionIn(c.Versions) == nil {
+		if !c.FromMongo && inForce.TransactionIn(c.Versions) == nil {
 			continue
 		}
-		t := newTimeline(c.Owner, ledger, departures)
+		t := newTimeline(c.Owner, inForce, departures)
 		err := eachRow(ctx, store, c.Owner, t.addDelete, fmt.Sprintf("AND deleted_at BETWEEN %d AND %d ORDER BY version",
 			max(c.FirstAt-burstReach.Milliseconds(), 1), c.LastAt))
 		if err == nil && t.keepBursts(c.Versions) {

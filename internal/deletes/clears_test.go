@@ -66,10 +66,10 @@ func (s *story) write(batch *schema.Batch) { require.NoError(s.t, s.store.Write(
 
 func (s *story) shown(rows ...*schema.Delivery) (shown []bool) {
 	require.NoError(s.t, FindClears(s.t.Context(), s.store, []archive.Progress{{ReadThrough: s.now.Add(time.Second).UnixMilli()}}))
-	ledger, err := s.store.Rules(s.t.Context())
+	inForce, err := s.store.Rules(s.t.Context())
 	require.NoError(s.t, err)
 	for _, row := range rows {
-		shown = append(shown, ledger.Grant([]*schema.Delivery{row}, row.Conversation().Hash()) != rules.GrantsNothing)
+		shown = append(shown, inForce.Grant([]*schema.Delivery{row}, row.Conversation().Hash()) != rules.GrantsNothing)
 	}
 	return shown
 }

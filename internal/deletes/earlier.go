@@ -31,7 +31,7 @@ func adoptEarlier(ctx context.Context, store *archive.Archive) error {
 	if err := adoptEmptiedTables(ctx, store); err != nil {
 		return err
 	}
-	ledger, err := store.Rules(ctx)
+	inForce, err := store.Rules(ctx)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func adoptEarlier(ctx context.Context, store *archive.Archive) error {
 			return err
 		}
 		purges.add(row)
-		if ledger.Hides(row.Mid, row.Version, row.DeletedAt) && ledger.TransactionOf(row.Version) == nil {
+		if inForce.Hides(row.Mid, row.Version, row.DeletedAt) && inForce.TransactionOf(row.Version) == nil {
 			hidden.add(row)
 		}
 		if len(hidden.moments) < momentsPerWrite {

@@ -66,10 +66,10 @@ func TestAcceptingShowsWhatWasListed(t *testing.T) {
 		}
 		for _, p := range list(rules.New(nil, nil), nil, all) {
 			answer := p.Answer(schema.Decision_ACCEPT, time.Time{}, time.Time{}, time.Time{})
-			ledger := rules.New([]*schema.Decision{answer}, nil)
+			inForce := rules.New([]*schema.Decision{answer}, nil)
 			var shown uint64
 			for _, d := range all {
-				if !ledger.Hides(d.NewestMid, 1, d.FirstAt) {
+				if !inForce.Hides(d.NewestMid, 1, d.FirstAt) {
 					shown++
 					require.WithinRange(t, utc(d.FirstAt), p.From, p.Until, "seed %d", seed)
 					require.GreaterOrEqual(t, d.MinAge.Milliseconds(), p.MinAgeMillis, "seed %d", seed)

@@ -21,7 +21,7 @@ const (
 // deletes in order, and then every row that the owner has.
 type timeline struct {
 	owner      archive.Owner
-	ledger     *rules.Rules
+	inForce    *rules.Rules
 	departures []departure
 	bursts     []*burst
 }
@@ -50,17 +50,17 @@ type taken struct {
 	left, leftShown bool
 }
 
-func newTimeline(owner archive.Owner, ledger *rules.Rules, departures []departure) *timeline {
+func newTimeline(owner archive.Owner, inForce *rules.Rules, departures []departure) *timeline {
 	table := wildfire.UserTable.Table(wildfire.TimelineShard(owner.User))
 	if owner.User == "" {
 		table = wildfire.GroupTable.Table(wildfire.TimelineShard(owner.SuperGroup))
 	}
 	elsewhere := func(d departure) bool { return d.table != "" && d.table != table }
-	return &timeline{owner: owner, ledger: ledger, departures: slices.DeleteFunc(slices.Clone(departures), elsewhere)}
+	return &timeline{owner: owner, inForce: inForce, departures: slices.DeleteFunc(slices.Clone(departures), elsewhere)}
 }
 
 func (t *timeline) addDelete(row *schema.Delivery, _ uint64) {
-	transaction := t.ledger.TransactionOf(row.Version)
+	transaction := t.inForce.TransactionOf(row.Version)
 	if transaction == nil && row.RowRef == 0 {
 		return
 	}
@@ -92,7 +92,7 @@ func (t *taken) several() bool { return t.oldest < t.newest }
 // keepBursts drops those that cannot be clears, or ended before some versions, and reports whether any is left.
 func (t *timeline) keepBursts(versions schema.VersionRange) bool {
 	t.bursts = slices.DeleteFunc(t.bursts, func(b *burst) bool {
-		return b.versions.Last < versions.First || !b.whole.several() || !t.ledger.Hides(b.whole.newest, b.versions.Last, b.lastAt)
+		return b.versions.Last < versions.First || !b.whole.several() || !t.inForce.Hides(b.whole.newest, b.versions.Last, b.lastAt)
 	})
 	return len(t.bursts) > 0
 }
@@ -119,7 +119,7 @@ func (t *timeline) outlived(row *schema.Delivery, b *burst) bool {
 		return false
 	case row.Mid < schema.FirstMid(time.UnixMilli(b.lastAt).AddDate(0, -wildfire.KeepsMonths, 0)):
 		return false
-	case row.RowRef != 0 && t.ledger.Released(row.Mid, b.lastAt):
+	case row.RowRef != 0 && t.inForce.Released(row.Mid, b.lastAt):
 		// The deletes of a released purge of MongoDB are not looked up.
 		return false
 	}

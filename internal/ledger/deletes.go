@@ -156,12 +156,12 @@ func (s Service) Revoke(ctx context.Context, r Request) (*Outcome, error) {
 
 // decideOnDeletes dates a decision after every earlier answer, since the last one counts.
 func (s Service) decideOnDeletes(ctx context.Context, decision *schema.Decision) (*Outcome, error) {
-	ledger, err := s.Archive.Rules(ctx)
+	inForce, err := s.Archive.Rules(ctx)
 	if err != nil {
 		return nil, err
 	}
 	decision.At = time.Now().UnixMilli()
-	if answers := ledger.Answers(); len(answers) > 0 {
+	if answers := inForce.Answers(); len(answers) > 0 {
 		decision.At = max(decision.At, answers[0].At+1)
 	}
 	if err := s.Decide(ctx, decision); err != nil {

@@ -41,7 +41,7 @@ func (d Difference) String() string {
 }
 
 // identity is equal for two findings only if the source's row did not change between them.
-func (d Difference) identity(seed maphash.Seed) uint64 {
+func (d Difference) identity() uint64 {
 	type key struct {
 		mid     int64
 		row     string
@@ -51,7 +51,7 @@ func (d Difference) identity(seed maphash.Seed) uint64 {
 	if d.body != nil {
 		k.content = d.body.ContentHash()
 	}
-	return maphash.Comparable(seed, k)
+	return maphash.Comparable(identitySeed, k)
 }
 
 // message is all that both sides hold under one mid.
@@ -70,7 +70,7 @@ func (m *message) stores(body *schema.Body) bool {
 
 // comparer judges messages as readers would see them.
 type comparer struct {
-	ledger *rules.Rules
+	inForce *rules.Rules
 	// minVersion is a version that every later change in the source exceeds.
 	minVersion uint64
 	summary    *Summary
@@ -97,7 +97,7 @@ func (c *comparer) compare(m *message) {
 }
 
 func (c *comparer) compareBody(m *message) {
-	want, _ := c.ledger.Current(m.bodies)
+	want, _ := c.inForce.Current(m.bodies)
 	home := want.Conversation().Hash()
 	version := c.minVersion
 	var reachable []*schema.Body
@@ -114,7 +114,7 @@ func (c *comparer) compareBody(m *message) {
 			difference.earlier = append(difference.earlier, body)
 		}
 	}
-	current, hidden := c.ledger.Current(reachable)
+	current, hidden := c.inForce.Current(reachable)
 	if current == nil {
 		difference.Missing = true
 	} else {
@@ -198,7 +198,7 @@ func refsOf(rows []*schema.Delivery) map[uint64]bool {
 // redelivery is stored as one row with the delivery.
 func (c *comparer) rowMismatch(want *schema.Delivery, got TimelineFingerprint, refs map[uint64]bool) string {
 	switch {
-	case c.ledger.Hides(got.Mid, got.Version, got.DeletedAt):
+	case c.inForce.Hides(got.Mid, got.Version, got.DeletedAt):
 		return "being hidden"
 	case want.Resolved() && got.Conv != want.Conversation().Hash():
 		return "conversation"
@@ -219,4 +219,76 @@ func describe(row *schema.Delivery) string {
 		return fmt.Sprintf("%s of super group %q", kind, row.ShownTarget)
 	}
 	return fmt.Sprintf("%s of user %q", kind, row.User)
+}
+
+// rowKey tells apart the rows that one user has under one mid.
+type rowKey struct {
+	placeholder bool
+	// Zero while only the body can tell.
+	shown schema.Conversation
+}
+
+func keyOf(row *schema.Delivery) rowKey {
+	key := rowKey{placeholder: wildfire.IsPlaceholder(row.ContentType)}
+	if row.Resolved() {
+		key.shown = schema.Conversation{Type: row.ConvType, Line: row.ConvLine, Target: row.ShownTarget}
+	}
+	return key
+}
+
+// storedRow has no Delivery if the archive lacks it.
+type storedRow struct {
+	TimelineFingerprint
+	key     rowKey
+	matched bool
+	// earlier is the number of the same user's previous row, or 0.
+	earlier int
+}
+
+// rowSet holds the newest stored version of each timeline row of one message.
+// Rows are numbered from 1, and a user rarely has more than two.
+type rowSet struct {
+	rows   []storedRow
+	lastOf map[string]int
+}
+
+func (s *rowSet) reset(stored []TimelineFingerprint) {
+	if len(s.lastOf) > 256 || s.lastOf == nil {
+		// Clearing costs as much as the largest broadcast so far.
+		s.lastOf = map[string]int{}
+	}
+	clear(s.lastOf)
+	s.rows = s.rows[:0]
+	for _, row := range stored {
+		if newest := s.at(row.User, keyOf(row.Delivery)); newest.Delivery == nil || row.Version > newest.Version {
+			newest.TimelineFingerprint = row
+		}
+	}
+}
+
+// counterpart returns the row that a source row is compared with.
+func (s *rowSet) counterpart(want *schema.Delivery) *storedRow {
+	key := keyOf(want)
+	if !want.Resolved() {
+		// The source has lost the body that would resolve it. The archive may not have.
+		for n := s.lastOf[want.User]; n > 0; n = s.rows[n-1].earlier {
+			if row := &s.rows[n-1]; row.key.placeholder == key.placeholder && row.key.shown.Target != "" {
+				return row
+			}
+		}
+	}
+	return s.at(want.User, key)
+}
+
+// at finds a row, or adds an empty one. The pointer is good until the next call.
+func (s *rowSet) at(user string, key rowKey) *storedRow {
+	last := s.lastOf[user]
+	for n := last; n > 0; n = s.rows[n-1].earlier {
+		if s.rows[n-1].key == key {
+			return &s.rows[n-1]
+		}
+	}
+	s.rows = append(s.rows, storedRow{key: key, earlier: last})
+	s.lastOf[user] = len(s.rows)
+	return &s.rows[len(s.rows)-1]
 }

@@ -25,7 +25,7 @@ func TestEachSourceRowMeetsItsOwnStoredRow(t *testing.T) {
 		archived = []TimelineFingerprint
 	)
 	var found []string
-	c := comparer{ledger: rules.New(nil, nil), differ: func(d Difference) { found = append(found, d.Row+" "+d.Detail) }}
+	c := comparer{inForce: rules.New(nil, nil), differ: func(d Difference) { found = append(found, d.Row+" "+d.Detail) }}
 	const missing, hidden = `timeline row of user "bob" `, `timeline row of user "bob" being hidden`
 	for name, test := range map[string]struct {
 		source       source

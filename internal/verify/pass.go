@@ -13,6 +13,7 @@ import (
 	"wfarchive/ingest"
 	"wfarchive/internal/archive"
 	"wfarchive/schema"
+	"wfarchive/schema/rules"
 	"wfarchive/sink"
 )
 
@@ -35,7 +36,7 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 	// A note is stored before its message goes, so it is read after.
 	notes := pull(ctx, span, v.Archive.Notes)
 	defer notes.stop()
-	ledger, err := v.Archive.Rules(ctx)
+	inForce, err := v.Archive.Rules(ctx)
 	if err != nil {
 		return err
 	}
@@ -45,9 +46,10 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 	}
 
 	var differences []Difference
-	c := comparer{ledger: ledger, minVersion: archive.Slowest(progress).Version, summary: summary,
+	c := comparer{inForce: inForce, minVersion: archive.Slowest(progress).Version, summary: summary,
 		differ: func(d Difference) { differences = append(differences, d) }}
-	removed := newRemover(ledger.Removals(now), summary)
+	removals := inForce.Removals(now)
+	removed := remover{removals, removals.Horizon(), summary}
 	var m message
 	compareMessage := func(mid int64) {
 		first, onlyArchived := len(differences), summary.OnlyArchived
@@ -175,4 +177,42 @@ func (v *Verifier) catchUp(ctx context.Context, wholeBackfill bool) (time.Time, 
 	}
 	v.summary.Stalled = !arrived
 	return now, nil
+}
+
+// remover keeps what retention and erasure have removed out of the comparison.
+// That includes what a later hold covers, which may be gone by then.
+type remover struct {
+	rules.Removals
+	horizon int64
+	summary *Summary
+}
+
+// setAside judges a message by all that both sides know of it, and drops what is removed.
+func (r remover) setAside(mid int64, m *message) {
+	if mid >= r.horizon || r.horizon == 0 {
+		return
+	}
+	facts := rules.MessageFacts{Mid: mid}
+	for _, body := range m.bodies {
+		facts.Learn(body)
+	}
+	for _, body := range m.storedBodies {
+		facts.Learn(body.Body)
+	}
+	for _, note := range m.notes {
+		note.Tell(&facts)
+	}
+	for _, row := range m.rows {
+		facts.LearnRow(row)
+	}
+	for _, row := range m.storedRows {
+		facts.LearnStoredRow(row.Delivery, row.Conv)
+	}
+	inSource := len(m.bodies) + len(m.rows)
+	if r.MessageLapsed(facts) {
+		m.bodies, m.storedBodies = nil, m.storedBodies[:0]
+	}
+	m.rows = slices.DeleteFunc(m.rows, func(row *schema.Delivery) bool { return r.RowLapsed(row, facts) })
+	m.storedRows = slices.DeleteFunc(m.storedRows, func(row TimelineFingerprint) bool { return r.RowLapsed(row.Delivery, facts) })
+	r.summary.Removed += int64(inSource - len(m.bodies) - len(m.rows))
 }

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -81,4 +82,124 @@ func (v *Verifier) AcceptLoss(ctx context.Context, of *Summary) error {
 	}
 	record.open = slices.DeleteFunc(record.open, func(r openRange) bool { return r.Gone && !r.mids().Overlap(of.Mids).Empty() })
 	return record.save(ctx, v.Archive)
+}
+
+// maxFoundRanges bounds what one run stores. Past it, neighbours share a range.
+const maxFoundRanges = 500
+
+// openRange is differences that a run found and left. It closes only when a
+// later run covers it and finds none.
+//
+// Finding none is not enough by itself, since a purge of the source makes every
+// difference vanish. Say that mid 7 had a body and two timeline rows, and the
+// archive lacked one row. The range then records From 7 and Rows 3. A later run
+// that meets 3 rows under mid 7 has seen the row in question; one that meets 2
+// has not, and the row is lost. Purges take the oldest rows first, so the first
+// message stands for the range.
+type openRange struct {
+	From  int64 `json:"from"`
+	To    int64 `json:"to"`
+	Count int64 `json:"count"`
+	// Rows is 0 for the differences of a release that did not record where they were.
+	Rows int64 `json:"rows"`
+	// Missing means that rows only in the archive count towards Rows: the
+	// source's delete of a missing row brings its last image.
+	Missing bool `json:"missing"`
+	// Gone means that a run has covered the range, and the source no longer had the rows.
+	Gone bool `json:"gone"`
+}
+
+func (r openRange) mids() schema.MidRange { return schema.MidRange{From: r.From, To: r.To} }
+
+// rowCounts are the rows under one mid.
+type rowCounts struct{ inSource, onlyArchived int64 }
+
+func (c rowCounts) evidence(missing bool) int64 {
+	if missing {
+		return c.inSource + c.onlyArchived
+	}
+	return c.inSource
+}
+
+// findings is what one run learns about open differences.
+type findings struct {
+	// met has the first mid of each range that was open when the run began.
+	met   map[int64]rowCounts
+	found []openRange
+}
+
+func newFindings(open []openRange) *findings {
+	f := &findings{met: map[int64]rowCounts{}}
+	for _, r := range open {
+		f.met[r.From] = rowCounts{}
+	}
+	return f
+}
+
+func (f *findings) meet(mid int64, rows rowCounts) {
+	if _, wanted := f.met[mid]; wanted {
+		f.met[mid] = rows
+	}
+}
+
+func (f *findings) leave(differences []Difference) {
+	for _, d := range differences {
+		if last := len(f.found) - 1; last >= 0 && f.found[last].From == d.Mid {
+			f.found[last].Count++
+			continue
+		}
+		f.found = append(f.found, openRange{From: d.Mid, To: d.Mid + 1, Count: 1, Rows: d.rows.evidence(d.Missing), Missing: d.Missing})
+	}
+	for len(f.found) > maxFoundRanges {
+		f.found = joinNeighbours(f.found)
+	}
+}
+
+// joinNeighbours halves the ranges, across the narrowest gaps.
+func joinNeighbours(ranges []openRange) (joined []openRange) {
+	slices.SortFunc(ranges, func(a, b openRange) int { return cmp.Compare(a.From, b.From) })
+	// As floats, since the distance between two mids can overflow.
+	gaps := make([]float64, len(ranges)-1)
+	for i := range gaps {
+		gaps[i] = float64(ranges[i+1].From) - float64(ranges[i].To)
+	}
+	widest := slices.Sorted(slices.Values(gaps))[len(gaps)/2]
+	for i, r := range ranges {
+		if i == 0 || gaps[i-1] > widest {
+			joined = append(joined, r)
+			continue
+		}
+		last := &joined[len(joined)-1]
+		last.To = max(last.To, r.To)
+		last.Count += r.Count
+	}
+	return joined
+}
+
+// apply returns what is open after a run that covered some mids and compared some rows.
+func (f *findings) apply(open []openRange, covered schema.MidRange, compared int64) (left []openRange) {
+	found := slices.Clone(f.found)
+	for _, r := range open {
+		rows, known := f.met[r.From]
+		// A range that another run opened meanwhile is not this run's to judge.
+		judged := known && covered.Overlap(r.mids()) == r.mids()
+		seen := rows.evidence(r.Missing) >= r.Rows && (r.Rows > 0 || compared > 0)
+		if judged && seen {
+			continue
+		}
+		var again int64
+		found = slices.DeleteFunc(found, func(inner openRange) bool {
+			within := r.mids().Overlap(inner.mids()) == inner.mids()
+			if within {
+				again += inner.Count
+			}
+			return within
+		})
+		r.Count = max(r.Count, again)
+		if judged {
+			r.Gone = again == 0
+		}
+		left = append(left, r)
+	}
+	return append(left, found...)
 }

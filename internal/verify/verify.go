@@ -186,7 +186,7 @@ func (v *Verifier) compare(ctx context.Context, mids schema.MidRange) error {
 	}
 	v.Progress.Step("read_archive", "reading the archive")
 	doubts := newSuspects()
-	err = v.pass(ctx, []schema.MidRange{{From: oldest, To: mids.To}}, estimate, &v.summary, func(chunk schema.MidRange, differences []Difference) error {
+	return v.pass(ctx, []schema.MidRange{{From: oldest, To: mids.To}}, estimate, &v.summary, func(chunk schema.MidRange, differences []Difference) error {
 		v.Progress.Count("compare", v.summary.Rows, max(estimate, v.summary.Rows), "compared %d of about %d rows, up to %s", v.summary.Rows, max(estimate, v.summary.Rows),
 			schema.MidTime(min(chunk.To, schema.FirstMid(time.Now()))).Format(time.DateOnly))
 		doubts.add(differences)
@@ -201,7 +201,6 @@ func (v *Verifier) compare(ctx context.Context, mids schema.MidRange) error {
 		}
 		return nil
 	})
-	return err
 }
 
 // suspects are differences seen once, which may only be changes on their way.
@@ -219,7 +218,7 @@ func (s *suspects) add(differences []Difference) {
 		return
 	}
 	for _, difference := range differences {
-		s.identities[difference.identity(identitySeed)] = true
+		s.identities[difference.identity()] = true
 	}
 	s.ranges = append(s.ranges, schema.MidRange{From: differences[0].Mid, To: differences[len(differences)-1].Mid + 1})
 }
@@ -241,7 +240,7 @@ func (v *Verifier) confirm(ctx context.Context, doubts *suspects) error {
 		err := v.pass(ctx, doubts.ranges, 0, new(Summary), func(_ schema.MidRange, differences []Difference) error {
 			var real, doubtful []Difference
 			for _, difference := range differences {
-				switch identity := difference.identity(identitySeed); {
+				switch identity := difference.identity(); {
 				case confirmed[identity]:
 				case doubts.identities[identity]:
 					real = append(real, difference)

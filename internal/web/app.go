@@ -7,11 +7,20 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
+	"net/url"
+	"regexp"
+	"runtime/debug"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/adaptor"
+	"github.com/gofiber/fiber/v2/middleware/cors"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/rs/zerolog"
 
@@ -64,12 +73,13 @@ type App struct {
 	fiber    *fiber.App
 	listener net.Listener
 	log      *zerolog.Logger
-	stopping <-chan struct{}
+	// ctx ends when the process is told to stop.
+	ctx context.Context
 }
 
 // New binds the port, so that a clash shows before any work starts.
 func New(ctx context.Context, options Options) (*App, error) {
-	app := &App{options: options, health: unmonitored, log: zerolog.Ctx(ctx), stopping: ctx.Done()}
+	app := &App{options: options, health: unmonitored, log: zerolog.Ctx(ctx), ctx: ctx}
 	app.fiber = fiber.New(fiber.Config{
 		DisableStartupMessage: true,
 		BodyLimit:             MaxBody,
@@ -154,11 +164,69 @@ func (a *App) Serve(ctx context.Context) error {
 func (a *App) Close() { _ = a.listener.Close() }
 
 // Stopping reports whether the process was told to stop.
-func (a *App) Stopping() bool {
-	select {
-	case <-a.stopping:
-		return true
-	default:
-		return false
+func (a *App) Stopping() bool { return a.ctx.Err() != nil }
+
+const preflightSeconds = 600
+
+func allowOrigins(origins []string) (fiber.Handler, error) {
+	allowed := map[string]bool{}
+	for _, origin := range origins {
+		origin = strings.ToLower(strings.TrimSuffix(strings.TrimSpace(origin), "/"))
+		parsed, err := url.Parse(origin)
+		if err != nil || parsed.Host == "" || origin != parsed.Scheme+"://"+parsed.Host || strings.Contains(origin, "*") {
+			return nil, fmt.Errorf("%q is not a CORS origin: write each in full, as https://chat.example.com", origin)
+		}
+		allowed[origin] = true
 	}
+	return cors.New(cors.Config{
+		AllowOriginsFunc: func(origin string) bool { return allowed[origin] },
+		AllowMethods:     "GET,POST",
+		AllowHeaders:     "authCode,Authorization,Content-Type,X-Request-ID",
+		ExposeHeaders:    "Retry-After,X-Request-ID",
+		MaxAge:           preflightSeconds,
+	}), nil
+}
+
+var latency = promauto.NewHistogramVec(prometheus.HistogramOpts{
+	Name:    "wfarchive_http_request_duration_seconds",
+	Help:    "Time taken to answer a request, by route and HTTP status.",
+	Buckets: []float64{.0002, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 2.5, 10},
+}, []string{"route", "status"})
+
+var plainID = regexp.MustCompile(`^[\w.:-]{1,64}$`)
+
+// requestID returns the reply's id, which is the caller's own if that is safe to log.
+func requestID(c *fiber.Ctx) string {
+	if id := c.GetRespHeader(fiber.HeaderXRequestID); id != "" {
+		return id
+	}
+	id := c.Get(fiber.HeaderXRequestID)
+	if id == "" || !plainID.MatchString(id) {
+		id = strconv.FormatUint(rand.Uint64(), 36)
+	}
+	c.Set(fiber.HeaderXRequestID, id)
+	return id
+}
+
+// observe names, times and logs each request. It records the route's pattern,
+// since a path or a body may hold a user's text.
+func (a *App) observe(c *fiber.Ctx) error {
+	began, id := time.Now(), requestID(c)
+	err := nextOrPanic(c)
+	if err != nil {
+		err = a.replyError(c, err)
+	}
+	route, status, took := c.Route().Path, c.Response().StatusCode(), time.Since(began)
+	latency.WithLabelValues(route, strconv.Itoa(status)).Observe(took.Seconds())
+	a.log.Debug().Str("request_id", id).Str("route", route).Int("status", status).Dur("ms", took).Msg("request")
+	return err
+}
+
+func nextOrPanic(c *fiber.Ctx) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return c.Next()
 }

@@ -53,11 +53,11 @@ func hasRun(keys []Key, count int) bool {
 }
 
 func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, error) {
-	ledger, err := s.reader.Archive.Rules(ctx)
+	inForce, err := s.reader.Archive.Rules(ctx)
 	if err != nil {
 		return nil, err
 	}
-	bodies, err := s.reader.Archive.WithoutRemoved(ctx, ledger, read.bodies)
+	bodies, err := s.reader.Archive.WithoutRemoved(ctx, inForce, read.bodies)
 	if err != nil {
 		return nil, err
 	}
@@ -65,9 +65,9 @@ func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, 
 	for _, body := range bodies {
 		versions[body.Mid] = append(versions[body.Mid], body)
 	}
-	messages, removals := make(map[int64]*Message, len(versions)), ledger.Removals(time.Now())
+	messages, removals := make(map[int64]*Message, len(versions)), inForce.Removals(time.Now())
 	for mid, stored := range versions {
-		if m := newMessage(ledger, stored, s.phrase); m != nil && s.concernsUser(removals, m) && s.showsInChat(removals, m) {
+		if m := newMessage(inForce, stored, s.phrase); m != nil && s.concernsUser(removals, m) && s.showsInChat(removals, m) {
 			messages[mid] = m
 			if whole, abridged := read.abridged[mid]; abridged {
 				m.abridge(whole)
@@ -77,7 +77,7 @@ func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, 
 	if len(messages) == 0 {
 		return nil, nil
 	}
-	if err := s.markHidden(ctx, ledger, messages); err != nil {
+	if err := s.markHidden(ctx, inForce, messages); err != nil {
 		return nil, err
 	}
 	return messages, s.markFlags(ctx, messages)
@@ -146,8 +146,8 @@ func (s *Selection) rowsOf(messages map[int64]*Message) string {
 }
 
 // possiblyHidden picks the messages whose timeline rows are worth reading.
-func (s *Selection) possiblyHidden(ctx context.Context, ledger *rules.Rules, messages map[int64]*Message) (map[int64]*Message, error) {
-	if ledger.HidesUndeleted() {
+func (s *Selection) possiblyHidden(ctx context.Context, inForce *rules.Rules, messages map[int64]*Message) (map[int64]*Message, error) {
+	if inForce.HidesUndeleted() {
 		return messages, nil
 	}
 	// Few rows are deletes, and that one column is cheap to read.
@@ -161,8 +161,8 @@ func (s *Selection) possiblyHidden(ctx context.Context, ledger *rules.Rules, mes
 	return deleted, err
 }
 
-func (s *Selection) markHidden(ctx context.Context, ledger *rules.Rules, messages map[int64]*Message) error {
-	deleted, err := s.possiblyHidden(ctx, ledger, messages)
+func (s *Selection) markHidden(ctx context.Context, inForce *rules.Rules, messages map[int64]*Message) error {
+	deleted, err := s.possiblyHidden(ctx, inForce, messages)
 	if err != nil || len(deleted) == 0 {
 		return err
 	}
@@ -171,7 +171,7 @@ func (s *Selection) markHidden(ctx context.Context, ledger *rules.Rules, message
 		owner string
 		conv  uint64
 	}
-	rows, removals := map[slot][]*schema.Delivery{}, ledger.Removals(time.Now())
+	rows, removals := map[slot][]*schema.Delivery{}, inForce.Removals(time.Now())
 	query := "SELECT " + archive.TimelineFields + " FROM timelines WHERE " + s.rowsOf(deleted)
 	err = s.reader.each(ctx, query, byKey, func(from clickhouse.Rows) error {
 		row, conv, err := archive.ScanTimeline(from)
@@ -185,7 +185,7 @@ func (s *Selection) markHidden(ctx context.Context, ledger *rules.Rules, message
 	}
 	for at, stored := range rows {
 		switch m := messages[at.mid]; {
-		case ledger.Grant(stored, at.conv) != rules.GrantsNothing && !ledger.Withheld(at.owner, stored[0].Seen(), at.mid):
+		case inForce.Grant(stored, at.conv) != rules.GrantsNothing && !inForce.Withheld(at.owner, stored[0].Seen(), at.mid):
 		case at.owner == "":
 			m.Hidden = true
 		case at.owner == s.user || m.ConvType == wildfire.Private:

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"wfarchive/internal/conversation"
 	"wfarchive/internal/web"
 	"wfarchive/query/wire"
 	"wfarchive/schema"
@@ -62,8 +63,8 @@ type Version struct {
 }
 
 // newMessage returns nil if only a delete is known, or if no version holds the folded phrase.
-func newMessage(ledger *rules.Rules, stored []*schema.Body, phrase string) *Message {
-	current, hidden := ledger.Current(stored)
+func newMessage(inForce *rules.Rules, stored []*schema.Body, phrase string) *Message {
+	current, hidden := inForce.Current(stored)
 	if current == nil {
 		return nil
 	}
@@ -94,7 +95,7 @@ func newMessage(ledger *rules.Rules, stored []*schema.Body, phrase string) *Mess
 			}
 		}
 	}
-	m.Hidden = m.Hidden || ledger.Withheld("", m.conversation(), m.Mid)
+	m.Hidden = m.Hidden || inForce.Withheld("", m.conversation(), m.Mid)
 	m.Edited = contents > 1
 	if !matched {
 		return nil
@@ -145,8 +146,6 @@ func (m *Message) conversation() schema.Conversation {
 	return schema.Conversation{Type: m.ConvType, Target: m.ConvTarget, Line: m.ConvLine}
 }
 
-var kinds = map[int32]string{wildfire.Private: "chat", wildfire.Group: "group", wildfire.Chatroom: "chatroom", wildfire.Channel: "channel"}
-
 // Where names the conversation as a query does, such as "chat alice,bob".
 func (m *Message) Where() string {
 	switch {
@@ -155,6 +154,6 @@ func (m *Message) Where() string {
 	case m.ConvType == wildfire.Private:
 		return "chat " + strings.ReplaceAll(m.ConvTarget, "|", ",")
 	default:
-		return cmp.Or(kinds[m.ConvType], "conversation") + " " + m.ConvTarget
+		return cmp.Or(conversation.Kinds[m.ConvType], "conversation") + " " + m.ConvTarget
 	}
 }

@@ -3,12 +3,14 @@ package auditor
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
 	"unicode/utf8"
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/query/history"
 	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
 // Key locates a message in bodies. Conv is 0 while its conversation is unknown.
@@ -141,11 +143,67 @@ func (s *Selection) keys(ctx context.Context, mids schema.MidRange, rest string)
 		unused = "by_pair"
 	}
 	query := "SELECT conv, mid FROM bodies WHERE " + s.where(mids) + rest
-	err = s.reader.each(ctx, query, clickhouse.Settings{"ignore_data_skipping_indices": unused}, func(row clickhouse.Rows) error {
-		var key Key
-		err := row.Scan(&key.Conv, &key.Mid)
-		keys = append(keys, key)
+	scan := func(row clickhouse.Rows, key *Key) error { return row.Scan(&key.Conv, &key.Mid) }
+	err = s.reader.each(ctx, query, clickhouse.Settings{"ignore_data_skipping_indices": unused}, clickhouse.Into(&keys, scan))
+	return keys, err
+}
+
+// superGroupRows gives alternatives, each starting with OR, for the timeline
+// rows that the user shared with a super group. Wildfire keeps no record of who
+// got those, so membership stands in: what the IM server says now, and the time
+// between the user's first and last message there.
+func (s *Selection) superGroupRows(ctx context.Context) (string, error) {
+	if hints, err := s.reader.Archive.ContentHints(ctx); err != nil || !hints.SuperGroups {
+		return "", err
+	}
+	var sql strings.Builder
+	add := func(group string, first, last int64) {
+		fmt.Fprintf(&sql, " OR user_id = '' AND conv_type = %d AND conv_target = %s AND mid BETWEEN %d AND %d AND NOT directed",
+			wildfire.Group, clickhouse.Text(group), first, last)
+	}
+	spoken := fmt.Sprintf(`SELECT conv_target, min(mid), max(mid) FROM bodies
+		WHERE conv IN (SELECT conv FROM timelines WHERE user_id = '') AND sender = %s AND conv_type = %d GROUP BY conv_target`,
+		clickhouse.Text(s.user), wildfire.Group)
+	err := s.reader.each(ctx, spoken, nil, func(row clickhouse.Rows) error {
+		var group string
+		var first, last int64
+		err := row.Scan(&group, &first, &last)
+		add(group, first, last)
 		return err
 	})
-	return keys, err
+	if err != nil {
+		return "", err
+	}
+	if s.reader.IM == nil {
+		s.Notes = append(s.Notes, "Super groups count only between this user's first and last message in each. "+
+			"Set WFARCHIVE_IM_ADMIN_URL and WFARCHIVE_IM_SECRET to add those they are in now.")
+		return sql.String(), nil
+	}
+	s.Notes = append(s.Notes, "A super group that this user has left counts only between their first and last message in it.")
+	groups, err := s.currentSuperGroups(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, group := range groups {
+		standing, err := s.reader.IM.Standing(ctx, group, s.user)
+		if err != nil {
+			return "", err
+		}
+		if standing.Member {
+			add(group, schema.FirstMid(standing.Since), math.MaxInt64)
+		}
+	}
+	return sql.String(), nil
+}
+
+// currentSuperGroups spares the IM server a question about each ordinary group.
+func (s *Selection) currentSuperGroups(ctx context.Context) (super []string, err error) {
+	groups, err := s.reader.IM.Groups(ctx, s.user)
+	if err != nil || len(groups) == 0 {
+		return nil, err
+	}
+	query := fmt.Sprintf("SELECT DISTINCT conv_target FROM timelines WHERE user_id = '' AND conv_type = %d AND conv_target IN %s",
+		wildfire.Group, clickhouse.List(groups, clickhouse.Text))
+	err = s.reader.each(ctx, query, nil, clickhouse.Into(&super, clickhouse.Value[string]))
+	return super, err
 }

@@ -87,8 +87,8 @@ func (w *watcher) step(ctx context.Context) error {
 			return err
 		}
 	}
-	var now int64
-	if err := w.store.QueryRow(ctx, "SELECT toInt64(now())").Scan(&now); err != nil {
+	now, err := clickhouse.One[int64](ctx, w.store, "SELECT toInt64(now())")
+	if err != nil {
 		return err
 	}
 	if judged := now - longestDelay; judged >= w.Judged+rereadInterval {
@@ -138,20 +138,13 @@ func (w *watcher) resume(ctx context.Context) error {
 }
 
 func (w *watcher) dropUnlisted(ctx context.Context) error {
-	var unlisted []string
-	err := w.store.Each(ctx, func(row clickhouse.Rows) error {
-		var word string
-		err := row.Scan(&word)
-		if !w.list.starts[word] {
-			unlisted = append(unlisted, clickhouse.Text(word))
-		}
-		return err
-	}, "SELECT DISTINCT word FROM watch_flags")
+	flagged, err := clickhouse.Collect(ctx, w.store, clickhouse.Value[string], "SELECT DISTINCT word FROM watch_flags")
 	if err != nil {
 		return err
 	}
+	unlisted := slices.DeleteFunc(flagged, func(word string) bool { return w.list.starts[word] })
 	for words := range slices.Chunk(unlisted, wordsPerDelete) {
-		if err := w.store.Mutate(ctx, "watch_flags", "DELETE WHERE word IN ("+strings.Join(words, ",")+")"); err != nil {
+		if err := w.store.Mutate(ctx, "watch_flags", "DELETE WHERE word IN "+clickhouse.List(words, clickhouse.Text)); err != nil {
 			return err
 		}
 	}

@@ -97,10 +97,9 @@ func (a *Servers) upgradeBodies(ctx context.Context) error {
 }
 
 // rowCounts has an entry for each table.
-func (u *upgrade) rowCounts(ctx context.Context) (rows map[string]uint64, err error) {
-	err = u.local.QueryRow(ctx, `SELECT mapFromArrays(groupArray(name), groupArray(ifNull(total_rows, 0)))
-		FROM system.tables WHERE database = currentDatabase() AND engine != 'Distributed'`).Scan(&rows)
-	return rows, err
+func (u *upgrade) rowCounts(ctx context.Context) (map[string]uint64, error) {
+	return clickhouse.One[map[string]uint64](ctx, u.local, `SELECT mapFromArrays(groupArray(name), groupArray(ifNull(total_rows, 0)))
+		FROM system.tables WHERE database = currentDatabase() AND engine != 'Distributed'`)
 }
 
 func (u *upgrade) setAside(ctx context.Context) error {

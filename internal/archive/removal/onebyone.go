@@ -127,8 +127,3 @@ func (p *plan) findLetters(ctx context.Context) (gone []int64, err error) {
 	})
 	return gone, err
 }
-
-// keepRestOfLetters stores what is left of each letter before the whole one is deleted.
-func (p *plan) keepRestOfLetters(ctx context.Context) error {
-	return p.archive.InsertLetters(ctx, p.letters)
-}
