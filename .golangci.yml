@@ -54,6 +54,45 @@ linters:
           deny:
             - { pkg: wfarchive/ingest, desc: stages meet only through ClickHouse }
             - { pkg: wfarchive/sink, desc: stages meet only through ClickHouse }
+        # The sink and the packages that it is built on.
+        no-http:
+          files:
+            - "!$test"
+            - "**/sink/**"
+            - "**/schema/**"
+            - "**/internal/{archive,deletes,disk,ledger,stream}/**"
+            - "**/internal/{batching,clickhouse,conversation,durable,fault,parts,progress,serverurl,stage}/**"
+          deny:
+            - { pkg: github.com/gofiber, desc: routes belong under query }
+            - { pkg: wfarchive/internal/web, desc: routes belong under query }
+            - { pkg: wfarchive/internal/monitor, desc: it links the web server }
+        # What two stages share must not bring in a third.
+        shared:
+          files: ["!$test", "**/schema/**", "**/internal/{archive,auditlog,conversation,deletes,disk,ledger,stream}/**"]
+          deny:
+            - { pkg: wfarchive/ingest, desc: the stages are built on this package }
+            - { pkg: wfarchive/sink, desc: the stages are built on this package }
+            - { pkg: wfarchive/query, desc: the stages are built on this package }
+        product:
+          files: ["$all", "!$test", "!**/internal/dev/**", "!**/cmd/{bench,devstack}/**", "!**/e2e/**"]
+          deny:
+            - { pkg: wfarchive/internal/dev, desc: the product never links its tooling }
+        # Plumbing knows nothing of messages. Of this module, it may import only other plumbing.
+        plumbing:
+          files:
+            - "!$test"
+            - "**/internal/{batching,clickhouse,config,durable,fault,progress,serverurl,stage,web}/**"
+          list-mode: lax
+          deny:
+            - { pkg: wfarchive/, desc: plumbing never imports the domain }
+          allow:
+            - wfarchive/internal/batching
+            - wfarchive/internal/clickhouse
+            - wfarchive/internal/durable
+            - wfarchive/internal/fault
+            - wfarchive/internal/progress
+            - wfarchive/internal/serverurl
+            - wfarchive/internal/stage
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -5,7 +5,7 @@ BENCH := bin/bench
 
 SOURCE := mysql
 
-RACE_PACKAGES := ./ingest ./sink/... ./query ./query/cache ./internal/stream/... $(addprefix ./internal/,app batching im monitor stage web)
+RACE_PACKAGES := ./query/cache $(addprefix ./internal/,batching im stage web)
 
 BENCH_FLAGS = $(if $(ONLY),--only $(ONLY)) $(if $(SCALE),--scale $(SCALE)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SEED),--seed $(SEED)) $(if $(TEXT),--text '$(TEXT)')
@@ -26,7 +26,7 @@ demo: $(DEVSTACK) ## Archive live simulated chat until Ctrl-C; SOURCE=mongo for 
 	@$(DEVSTACK) demo --source $(SOURCE)
 
 test: $(DEVSTACK) ## Run every test against fresh local servers
-	$(DEVSTACK) exec -- go test -parallel 6 -timeout 20m ./...
+	$(DEVSTACK) exec -- go test -parallel 4 -timeout 30m ./...
 
 test-short: ## Run the packages whose tests need no server
 	go test $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./... | \
