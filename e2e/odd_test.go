@@ -49,13 +49,13 @@ func TestOddRowsAreKeptForAuditorsAndFailNothing(t *testing.T) {
 
 	// Pages of one message put a cursor on every mid.
 	for _, order := range []string{"--oldest-first=false", "--oldest-first"} {
-		found := ""
+		var found strings.Builder
 		for cursor, more := "0", true; more; {
 			page := s.run(0, "search", "odd", order, "--limit=1", "--cursor="+strings.TrimSpace(cursor))
-			found += page.Stdout
+			found.WriteString(page.Stdout)
 			_, cursor, more = strings.Cut(page.Stderr, "--cursor")
 		}
-		require.Equal(t, 6, strings.Count(found, "odd "), found)
+		require.Equal(t, 6, strings.Count(found.String(), "odd "), found.String())
 	}
 
 	s.run(0, "erase", "--user", "alice", "--yes")
