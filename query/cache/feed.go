@@ -17,10 +17,13 @@ import (
 
 const (
 	pollInterval = 100 * time.Millisecond
+	// A node that has had no request for idleAfter polls only often enough to vouch for the next.
+	idleInterval = 500 * time.Millisecond
+	idleAfter    = 2 * time.Second
 	// A poll vouches for this long from its start, so every write shows within a second.
 	vouchFor = 800 * time.Millisecond
 	// The archive's id and the ledger's size are read again in each poll that starts this long after the last reading.
-	identityInterval = 300 * time.Millisecond
+	identityInterval = 400 * time.Millisecond
 )
 
 // View is what a node knew of the archive at one poll. A request keeps one View.
@@ -45,10 +48,13 @@ func (v *View) Vouches() bool { return v.log != nil }
 type Feed struct {
 	archive *archive.Archive
 	latest  atomic.Pointer[View]
+	// asked is set by each request, and cleared by each pause.
+	asked atomic.Bool
 
 	// Only the polling goroutine uses the rest.
 	listed     map[int64]int
 	identified time.Time
+	lastAsked  time.Time
 	maxStamp   int64
 }
 
@@ -57,7 +63,7 @@ func Follow(ctx context.Context, store *archive.Archive) *Feed {
 	feed := &Feed{archive: store}
 	err := feed.poll(ctx)
 	go func() {
-		for failing := false; stage.Sleep(ctx, pollInterval); err = feed.poll(ctx) {
+		for failing := false; feed.pause(ctx); err = feed.poll(ctx) {
 			if err != nil && !failing {
 				zerolog.Ctx(ctx).Warn().Err(err).Msg("not using the cache until the archive's changes can be read")
 			}
@@ -67,8 +73,25 @@ func Follow(ctx context.Context, store *archive.Archive) *Feed {
 	return feed
 }
 
+// pause waits until the next poll is due, and reports whether ctx is still live.
+func (f *Feed) pause(ctx context.Context) bool {
+	for began := time.Now(); stage.Sleep(ctx, pollInterval); {
+		if f.asked.Swap(false) {
+			f.lastAsked = time.Now()
+		}
+		if time.Since(f.lastAsked) < idleAfter || time.Since(began) >= idleInterval {
+			return true
+		}
+	}
+	return false
+}
+
 // Current returns the latest view, or nil if none is recent enough.
 func (f *Feed) Current() *View {
+	// Most requests only read the flag, and so do not contend for it.
+	if !f.asked.Load() {
+		f.asked.Store(true)
+	}
 	if view := f.latest.Load(); view != nil && time.Since(view.polled) < vouchFor {
 		return view
 	}
