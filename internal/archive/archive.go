@@ -20,6 +20,8 @@ type Archive struct {
 
 	// Recorded, if set before the first use, is given the decisions that Record has stored.
 	Recorded func(...*schema.Decision) error
+	// Activity lets a job tell, with no query, whether this process has given it work.
+	Activity struct{ BodyWrites, RemovalPasses atomic.Uint64 }
 
 	pendingWatcher atomic.Pointer[func([]*schema.Delivery)]
 	room           room

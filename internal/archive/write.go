@@ -46,6 +46,7 @@ type Writer struct {
 	// buffered is the pending rows and the delete summaries, which are written at the end.
 	buffered                 schema.Batch
 	sentBytes, bufferedBytes int
+	hasBodies                bool
 }
 
 // NewWriter returns a Writer, which must be closed. After an error it is good for nothing else.
@@ -87,6 +88,7 @@ func (w *Writer) Add(batch *schema.Batch) (err error) {
 	}
 	w.buffered.Append(buffered)
 	w.wantPass = w.wantPass || wantPass
+	w.hasBodies = w.hasBodies || len(kept.Bodies) > 0
 	w.sentBytes += kept.Footprint()
 	w.bufferedBytes += buffered.Footprint()
 	w.touched.add(kept.Bodies, resolved)
@@ -117,6 +119,9 @@ func (w *Writer) Commit() error {
 	inserts.Go(func() error { return w.archive.addPending(w.ctx, w.buffered.Deliveries) })
 	if err := inserts.Wait(); err != nil {
 		return err
+	}
+	if w.hasBodies {
+		w.archive.Activity.BodyWrites.Add(1)
 	}
 	if err := w.archive.announceTouched(w.ctx, &w.touched); err != nil {
 		return err

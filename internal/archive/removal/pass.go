@@ -54,6 +54,7 @@ func Run(ctx context.Context, a *archive.Archive, asked Pass) (finished bool, er
 	if asked.Removals.Horizon() == 0 {
 		return true, nil
 	}
+	defer a.Activity.RemovalPasses.Add(1)
 	ctx, cancel := clickhouse.Patiently(ctx)
 	defer cancel()
 	e := &execution{Archive: a, plan: newPlan(a, asked.Removals, allArrived), status: asked.Status}
