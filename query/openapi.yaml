@@ -816,10 +816,11 @@ components:
     Tally:
       type: object
       additionalProperties: false
-      required: [messages, timelineRows, deadLetters]
+      required: [messages, timelineRows, deadLetters, names]
       properties:
         messages: { $ref: "#/components/schemas/Count" }
         timelineRows: { $ref: "#/components/schemas/Count" }
+        names: { $ref: "#/components/schemas/Count" }
         deadLetters: { $ref: "#/components/schemas/Count" }
     Outcome:
       type: object

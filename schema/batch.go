@@ -15,6 +15,8 @@ var kinds = [...]kind{
 	kindOf("body", func(b *Batch) *[]*Body { return &b.Bodies }),
 	kindOf("delivery", func(b *Batch) *[]*Delivery { return &b.Deliveries }),
 	kindOf("sweep", func(b *Batch) *[]*DeleteSummary { return &b.Summaries }),
+	kindOf("entry", func(b *Batch) *[]*Entry { return &b.Entries }),
+	kindOf("copyEnd", func(b *Batch) *[]*CopyEnd { return &b.CopyEnds }),
 }
 
 type event interface {

@@ -24,6 +24,70 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Entry_Kind int32
+
+const (
+	Entry_UNKNOWN    Entry_Kind = 0
+	Entry_USER       Entry_Kind = 1
+	Entry_GROUP      Entry_Kind = 2
+	Entry_MEMBER     Entry_Kind = 3
+	Entry_CHANNEL    Entry_Kind = 4
+	Entry_SUBSCRIBER Entry_Kind = 5
+	Entry_CHATROOM   Entry_Kind = 6
+	Entry_ROBOT      Entry_Kind = 7
+)
+
+// Enum value maps for Entry_Kind.
+var (
+	Entry_Kind_name = map[int32]string{
+		0: "UNKNOWN",
+		1: "USER",
+		2: "GROUP",
+		3: "MEMBER",
+		4: "CHANNEL",
+		5: "SUBSCRIBER",
+		6: "CHATROOM",
+		7: "ROBOT",
+	}
+	Entry_Kind_value = map[string]int32{
+		"UNKNOWN":    0,
+		"USER":       1,
+		"GROUP":      2,
+		"MEMBER":     3,
+		"CHANNEL":    4,
+		"SUBSCRIBER": 5,
+		"CHATROOM":   6,
+		"ROBOT":      7,
+	}
+)
+
+func (x Entry_Kind) Enum() *Entry_Kind {
+	p := new(Entry_Kind)
+	*p = x
+	return p
+}
+
+func (x Entry_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Entry_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_events_proto_enumTypes[0].Descriptor()
+}
+
+func (Entry_Kind) Type() protoreflect.EnumType {
+	return &file_events_proto_enumTypes[0]
+}
+
+func (x Entry_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Entry_Kind.Descriptor instead.
+func (Entry_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_events_proto_rawDescGZIP(), []int{6, 0}
+}
+
 type Decision_Kind int32
 
 const (
@@ -105,11 +169,11 @@ func (x Decision_Kind) String() string {
 }
 
 func (Decision_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_events_proto_enumTypes[0].Descriptor()
+	return file_events_proto_enumTypes[1].Descriptor()
 }
 
 func (Decision_Kind) Type() protoreflect.EnumType {
-	return &file_events_proto_enumTypes[0]
+	return &file_events_proto_enumTypes[1]
 }
 
 func (x Decision_Kind) Number() protoreflect.EnumNumber {
@@ -118,7 +182,7 @@ func (x Decision_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Decision_Kind.Descriptor instead.
 func (Decision_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{11, 0}
+	return file_events_proto_rawDescGZIP(), []int{14, 0}
 }
 
 // Batch is the value of one Kafka record, and the content of one relay file.
@@ -135,6 +199,8 @@ type Batch struct {
 	Summaries     []*DeleteSummary `protobuf:"bytes,4,rep,name=summaries,proto3" json:"summaries,omitempty"`
 	Mark          *Mark            `protobuf:"bytes,6,opt,name=mark,proto3" json:"mark,omitempty"`
 	Rosters       []*Roster        `protobuf:"bytes,7,rep,name=rosters,proto3" json:"rosters,omitempty"`
+	Entries       []*Entry         `protobuf:"bytes,10,rep,name=entries,proto3" json:"entries,omitempty"`
+	CopyEnds      []*CopyEnd       `protobuf:"bytes,11,rep,name=copy_ends,json=copyEnds,proto3" json:"copy_ends,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -207,6 +273,20 @@ func (x *Batch) GetMark() *Mark {
 func (x *Batch) GetRosters() []*Roster {
 	if x != nil {
 		return x.Rosters
+	}
+	return nil
+}
+
+func (x *Batch) GetEntries() []*Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *Batch) GetCopyEnds() []*CopyEnd {
+	if x != nil {
+		return x.CopyEnds
 	}
 	return nil
 }
@@ -804,6 +884,239 @@ func (x *DeleteSummary) GetKeptFrom() int64 {
 	return 0
 }
 
+// Entry is one state of a row of the directory, whose key is kind, id and member.
+type Entry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Entry_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=wfarchive.v1.Entry_Kind" json:"kind,omitempty"`
+	// A member's or a subscriber's id is that of the group or the channel.
+	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// The user, in a member or a subscriber.
+	Member  string `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
+	Version uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	// The state has held since this time at least.
+	ChangedAt int64 `protobuf:"varint,5,opt,name=changed_at,json=changedAt,proto3" json:"changed_at,omitempty"`
+	// The row left its table. The other fields are its last state, and changed_at is this time too.
+	DeletedAt int64 `protobuf:"varint,6,opt,name=deleted_at,json=deletedAt,proto3" json:"deleted_at,omitempty"`
+	// The row stays, but Wildfire has destroyed the user, channel or chatroom,
+	// dismissed the group, or taken the member out.
+	Ended bool `protobuf:"varint,7,opt,name=ended,proto3" json:"ended,omitempty"`
+	// A display name, a title, or a member's alias, without any phone number or email address.
+	Name string `protobuf:"bytes,8,opt,name=name,proto3" json:"name,omitempty"`
+	// A user's account name. Empty if it looks like a phone number or an email address.
+	Login string `protobuf:"bytes,9,opt,name=login,proto3" json:"login,omitempty"`
+	// Of a group, a channel or a robot.
+	Owner string `protobuf:"bytes,10,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Wildfire's code: _type of a user, group or member; _status of a channel; _state of a chatroom or robot.
+	Type int32 `protobuf:"varint,11,opt,name=type,proto3" json:"type,omitempty"`
+	// When a member or a subscriber last joined, if known. In a user, it is set
+	// only by the change that gives a destroyed user's id to someone new.
+	JoinedAt   int64 `protobuf:"varint,12,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
+	SuperGroup bool  `protobuf:"varint,13,opt,name=super_group,json=superGroup,proto3" json:"super_group,omitempty"`
+	// The group's members may read what was sent before they joined.
+	HistoryMessage bool `protobuf:"varint,14,opt,name=history_message,json=historyMessage,proto3" json:"history_message,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Entry) Reset() {
+	*x = Entry{}
+	mi := &file_events_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Entry) ProtoMessage() {}
+
+func (x *Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_events_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Entry.ProtoReflect.Descriptor instead.
+func (*Entry) Descriptor() ([]byte, []int) {
+	return file_events_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Entry) GetKind() Entry_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Entry_UNKNOWN
+}
+
+func (x *Entry) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Entry) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *Entry) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Entry) GetChangedAt() int64 {
+	if x != nil {
+		return x.ChangedAt
+	}
+	return 0
+}
+
+func (x *Entry) GetDeletedAt() int64 {
+	if x != nil {
+		return x.DeletedAt
+	}
+	return 0
+}
+
+func (x *Entry) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
+func (x *Entry) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Entry) GetLogin() string {
+	if x != nil {
+		return x.Login
+	}
+	return ""
+}
+
+func (x *Entry) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Entry) GetType() int32 {
+	if x != nil {
+		return x.Type
+	}
+	return 0
+}
+
+func (x *Entry) GetJoinedAt() int64 {
+	if x != nil {
+		return x.JoinedAt
+	}
+	return 0
+}
+
+func (x *Entry) GetSuperGroup() bool {
+	if x != nil {
+		return x.SuperGroup
+	}
+	return false
+}
+
+func (x *Entry) GetHistoryMessage() bool {
+	if x != nil {
+		return x.HistoryMessage
+	}
+	return false
+}
+
+// CopyEnd follows the entries of a copy of one kind, in their partition. Keys
+// of that kind with nothing from its version on have left the source.
+type CopyEnd struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Kind    Entry_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=wfarchive.v1.Entry_Kind" json:"kind,omitempty"`
+	Version uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	At      int64                  `protobuf:"varint,3,opt,name=at,proto3" json:"at,omitempty"`
+	// How many entries the copy sent.
+	Rows          uint64 `protobuf:"varint,4,opt,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyEnd) Reset() {
+	*x = CopyEnd{}
+	mi := &file_events_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyEnd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyEnd) ProtoMessage() {}
+
+func (x *CopyEnd) ProtoReflect() protoreflect.Message {
+	mi := &file_events_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyEnd.ProtoReflect.Descriptor instead.
+func (*CopyEnd) Descriptor() ([]byte, []int) {
+	return file_events_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CopyEnd) GetKind() Entry_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Entry_UNKNOWN
+}
+
+func (x *CopyEnd) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *CopyEnd) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *CopyEnd) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
 // Mark goes to every partition. All that it covers came before it.
 type Mark struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -822,7 +1135,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_events_proto_msgTypes[6]
+	mi := &file_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +1147,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[6]
+	mi := &file_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +1160,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{6}
+	return file_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Mark) GetVersion() uint64 {
@@ -901,7 +1214,7 @@ type Site struct {
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_events_proto_msgTypes[7]
+	mi := &file_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1226,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[7]
+	mi := &file_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1239,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{7}
+	return file_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Site) GetId() string {
@@ -969,7 +1282,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_events_proto_msgTypes[8]
+	mi := &file_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1294,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[8]
+	mi := &file_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1307,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{8}
+	return file_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Sample) GetMid() int64 {
@@ -1028,15 +1341,18 @@ type Checkpoint struct {
 	// Kafka's leader epoch at each of the offsets.
 	LeaderEpochs []int32 `protobuf:"varint,7,rep,packed,name=leader_epochs,json=leaderEpochs,proto3" json:"leader_epochs,omitempty"`
 	// The code of the halt, and the remedy that its text ends with.
-	HaltCode      string `protobuf:"bytes,8,opt,name=halt_code,json=haltCode,proto3" json:"halt_code,omitempty"`
-	HaltRemedy    string `protobuf:"bytes,9,opt,name=halt_remedy,json=haltRemedy,proto3" json:"halt_remedy,omitempty"`
+	HaltCode   string           `protobuf:"bytes,8,opt,name=halt_code,json=haltCode,proto3" json:"halt_code,omitempty"`
+	HaltRemedy string           `protobuf:"bytes,9,opt,name=halt_remedy,json=haltRemedy,proto3" json:"halt_remedy,omitempty"`
+	Followed   []*FollowedTable `protobuf:"bytes,10,rep,name=followed,proto3" json:"followed,omitempty"`
+	// The place in the log of directory_url. Unset if the source has the optional tables.
+	DirectoryMark *Mark `protobuf:"bytes,11,opt,name=directory_mark,json=directoryMark,proto3" json:"directory_mark,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_events_proto_msgTypes[9]
+	mi := &file_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1364,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[9]
+	mi := &file_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,7 +1377,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{9}
+	return file_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Checkpoint) GetMark() *Mark {
@@ -1127,6 +1443,83 @@ func (x *Checkpoint) GetHaltRemedy() string {
 	return ""
 }
 
+func (x *Checkpoint) GetFollowed() []*FollowedTable {
+	if x != nil {
+		return x.Followed
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetDirectoryMark() *Mark {
+	if x != nil {
+		return x.DirectoryMark
+	}
+	return nil
+}
+
+// FollowedTable is an optional table whose changes are taken from the log.
+type FollowedTable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Changes were missed that no copy covers yet.
+	Missed bool `protobuf:"varint,2,opt,name=missed,proto3" json:"missed,omitempty"`
+	// Its next_mid is a value of the column id. Its version is 0 until it begins.
+	Copy          *Copy `protobuf:"bytes,3,opt,name=copy,proto3" json:"copy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowedTable) Reset() {
+	*x = FollowedTable{}
+	mi := &file_events_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowedTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowedTable) ProtoMessage() {}
+
+func (x *FollowedTable) ProtoReflect() protoreflect.Message {
+	mi := &file_events_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowedTable.ProtoReflect.Descriptor instead.
+func (*FollowedTable) Descriptor() ([]byte, []int) {
+	return file_events_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *FollowedTable) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *FollowedTable) GetMissed() bool {
+	if x != nil {
+		return x.Missed
+	}
+	return false
+}
+
+func (x *FollowedTable) GetCopy() *Copy {
+	if x != nil {
+		return x.Copy
+	}
+	return nil
+}
+
 // Copy is an unfinished copy of rows that the log does not hold.
 type Copy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1142,7 +1535,7 @@ type Copy struct {
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_events_proto_msgTypes[10]
+	mi := &file_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1547,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[10]
+	mi := &file_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1560,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{10}
+	return file_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Copy) GetTable() string {
@@ -1227,7 +1620,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_events_proto_msgTypes[11]
+	mi := &file_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1632,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_events_proto_msgTypes[11]
+	mi := &file_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1645,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_events_proto_rawDescGZIP(), []int{11}
+	return file_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Decision) GetId() string {
@@ -1371,7 +1764,7 @@ var File_events_proto protoreflect.FileDescriptor
 
 const file_events_proto_rawDesc = "" +
 	"\n" +
-	"\fevents.proto\x12\fwfarchive.v1\"\x9c\x02\n" +
+	"\fevents.proto\x12\fwfarchive.v1\"\xff\x02\n" +
 	"\x05Batch\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x04R\x06format\x12*\n" +
 	"\x06bodies\x18\x02 \x03(\v2\x12.wfarchive.v1.BodyR\x06bodies\x126\n" +
@@ -1380,7 +1773,10 @@ const file_events_proto_rawDesc = "" +
 	"deliveries\x129\n" +
 	"\tsummaries\x18\x04 \x03(\v2\x1b.wfarchive.v1.DeleteSummaryR\tsummaries\x12&\n" +
 	"\x04mark\x18\x06 \x01(\v2\x12.wfarchive.v1.MarkR\x04mark\x12.\n" +
-	"\arosters\x18\a \x03(\v2\x14.wfarchive.v1.RosterR\arostersJ\x04\b\x05\x10\x06\"\xe7\x02\n" +
+	"\arosters\x18\a \x03(\v2\x14.wfarchive.v1.RosterR\arosters\x12-\n" +
+	"\aentries\x18\n" +
+	" \x03(\v2\x13.wfarchive.v1.EntryR\aentries\x122\n" +
+	"\tcopy_ends\x18\v \x03(\v2\x15.wfarchive.v1.CopyEndR\bcopyEndsJ\x04\b\x05\x10\x06\"\xe7\x02\n" +
 	"\x04Body\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x1b\n" +
@@ -1442,7 +1838,42 @@ const file_events_proto_rawDesc = "" +
 	"\aexpired\x18\n" +
 	" \x01(\bR\aexpired\x12\x14\n" +
 	"\x05began\x18\v \x01(\x03R\x05began\x12\x1b\n" +
-	"\tkept_from\x18\f \x01(\x03R\bkeptFrom\"\xa4\x01\n" +
+	"\tkept_from\x18\f \x01(\x03R\bkeptFrom\"\xf2\x03\n" +
+	"\x05Entry\x12,\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x18.wfarchive.v1.Entry.KindR\x04kind\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
+	"\x06member\x18\x03 \x01(\tR\x06member\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\x12\x1d\n" +
+	"\n" +
+	"changed_at\x18\x05 \x01(\x03R\tchangedAt\x12\x1d\n" +
+	"\n" +
+	"deleted_at\x18\x06 \x01(\x03R\tdeletedAt\x12\x14\n" +
+	"\x05ended\x18\a \x01(\bR\x05ended\x12\x12\n" +
+	"\x04name\x18\b \x01(\tR\x04name\x12\x14\n" +
+	"\x05login\x18\t \x01(\tR\x05login\x12\x14\n" +
+	"\x05owner\x18\n" +
+	" \x01(\tR\x05owner\x12\x12\n" +
+	"\x04type\x18\v \x01(\x05R\x04type\x12\x1b\n" +
+	"\tjoined_at\x18\f \x01(\x03R\bjoinedAt\x12\x1f\n" +
+	"\vsuper_group\x18\r \x01(\bR\n" +
+	"superGroup\x12'\n" +
+	"\x0fhistory_message\x18\x0e \x01(\bR\x0ehistoryMessage\"j\n" +
+	"\x04Kind\x12\v\n" +
+	"\aUNKNOWN\x10\x00\x12\b\n" +
+	"\x04USER\x10\x01\x12\t\n" +
+	"\x05GROUP\x10\x02\x12\n" +
+	"\n" +
+	"\x06MEMBER\x10\x03\x12\v\n" +
+	"\aCHANNEL\x10\x04\x12\x0e\n" +
+	"\n" +
+	"SUBSCRIBER\x10\x05\x12\f\n" +
+	"\bCHATROOM\x10\x06\x12\t\n" +
+	"\x05ROBOT\x10\a\"u\n" +
+	"\aCopyEnd\x12,\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x18.wfarchive.v1.Entry.KindR\x04kind\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x0e\n" +
+	"\x02at\x18\x03 \x01(\x03R\x02at\x12\x12\n" +
+	"\x04rows\x18\x04 \x01(\x04R\x04rows\"\xa4\x01\n" +
 	"\x04Mark\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12!\n" +
 	"\fread_through\x18\x02 \x01(\x03R\vreadThrough\x12\x1b\n" +
@@ -1456,7 +1887,7 @@ const file_events_proto_rawDesc = "" +
 	"\asamples\x18\x04 \x03(\v2\x14.wfarchive.v1.SampleR\asamples\"2\n" +
 	"\x06Sample\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x16\n" +
-	"\x06sender\x18\x02 \x01(\x06R\x06sender\"\xb5\x02\n" +
+	"\x06sender\x18\x02 \x01(\x06R\x06sender\"\xa9\x03\n" +
 	"\n" +
 	"Checkpoint\x12&\n" +
 	"\x04mark\x18\x01 \x01(\v2\x12.wfarchive.v1.MarkR\x04mark\x12*\n" +
@@ -1468,7 +1899,14 @@ const file_events_proto_rawDesc = "" +
 	"\rleader_epochs\x18\a \x03(\x05R\fleaderEpochs\x12\x1b\n" +
 	"\thalt_code\x18\b \x01(\tR\bhaltCode\x12\x1f\n" +
 	"\vhalt_remedy\x18\t \x01(\tR\n" +
-	"haltRemedy\"n\n" +
+	"haltRemedy\x127\n" +
+	"\bfollowed\x18\n" +
+	" \x03(\v2\x1b.wfarchive.v1.FollowedTableR\bfollowed\x129\n" +
+	"\x0edirectory_mark\x18\v \x01(\v2\x12.wfarchive.v1.MarkR\rdirectoryMark\"c\n" +
+	"\rFollowedTable\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06missed\x18\x02 \x01(\bR\x06missed\x12&\n" +
+	"\x04copy\x18\x03 \x01(\v2\x12.wfarchive.v1.CopyR\x04copy\"n\n" +
 	"\x04Copy\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x19\n" +
@@ -1527,42 +1965,53 @@ func file_events_proto_rawDescGZIP() []byte {
 	return file_events_proto_rawDescData
 }
 
-var file_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_events_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_events_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_events_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_events_proto_goTypes = []any{
-	(Decision_Kind)(0),    // 0: wfarchive.v1.Decision.Kind
-	(*Batch)(nil),         // 1: wfarchive.v1.Batch
-	(*Body)(nil),          // 2: wfarchive.v1.Body
-	(*Delivery)(nil),      // 3: wfarchive.v1.Delivery
-	(*Roster)(nil),        // 4: wfarchive.v1.Roster
-	(*Age)(nil),           // 5: wfarchive.v1.Age
-	(*DeleteSummary)(nil), // 6: wfarchive.v1.DeleteSummary
-	(*Mark)(nil),          // 7: wfarchive.v1.Mark
-	(*Site)(nil),          // 8: wfarchive.v1.Site
-	(*Sample)(nil),        // 9: wfarchive.v1.Sample
-	(*Checkpoint)(nil),    // 10: wfarchive.v1.Checkpoint
-	(*Copy)(nil),          // 11: wfarchive.v1.Copy
-	(*Decision)(nil),      // 12: wfarchive.v1.Decision
+	(Entry_Kind)(0),       // 0: wfarchive.v1.Entry.Kind
+	(Decision_Kind)(0),    // 1: wfarchive.v1.Decision.Kind
+	(*Batch)(nil),         // 2: wfarchive.v1.Batch
+	(*Body)(nil),          // 3: wfarchive.v1.Body
+	(*Delivery)(nil),      // 4: wfarchive.v1.Delivery
+	(*Roster)(nil),        // 5: wfarchive.v1.Roster
+	(*Age)(nil),           // 6: wfarchive.v1.Age
+	(*DeleteSummary)(nil), // 7: wfarchive.v1.DeleteSummary
+	(*Entry)(nil),         // 8: wfarchive.v1.Entry
+	(*CopyEnd)(nil),       // 9: wfarchive.v1.CopyEnd
+	(*Mark)(nil),          // 10: wfarchive.v1.Mark
+	(*Site)(nil),          // 11: wfarchive.v1.Site
+	(*Sample)(nil),        // 12: wfarchive.v1.Sample
+	(*Checkpoint)(nil),    // 13: wfarchive.v1.Checkpoint
+	(*FollowedTable)(nil), // 14: wfarchive.v1.FollowedTable
+	(*Copy)(nil),          // 15: wfarchive.v1.Copy
+	(*Decision)(nil),      // 16: wfarchive.v1.Decision
 }
 var file_events_proto_depIdxs = []int32{
-	2,  // 0: wfarchive.v1.Batch.bodies:type_name -> wfarchive.v1.Body
-	3,  // 1: wfarchive.v1.Batch.deliveries:type_name -> wfarchive.v1.Delivery
-	6,  // 2: wfarchive.v1.Batch.summaries:type_name -> wfarchive.v1.DeleteSummary
-	7,  // 3: wfarchive.v1.Batch.mark:type_name -> wfarchive.v1.Mark
-	4,  // 4: wfarchive.v1.Batch.rosters:type_name -> wfarchive.v1.Roster
-	6,  // 5: wfarchive.v1.Delivery.summary:type_name -> wfarchive.v1.DeleteSummary
-	5,  // 6: wfarchive.v1.DeleteSummary.oldest:type_name -> wfarchive.v1.Age
-	5,  // 7: wfarchive.v1.DeleteSummary.newest:type_name -> wfarchive.v1.Age
-	8,  // 8: wfarchive.v1.Mark.site:type_name -> wfarchive.v1.Site
-	9,  // 9: wfarchive.v1.Site.samples:type_name -> wfarchive.v1.Sample
-	7,  // 10: wfarchive.v1.Checkpoint.mark:type_name -> wfarchive.v1.Mark
-	11, // 11: wfarchive.v1.Checkpoint.copies:type_name -> wfarchive.v1.Copy
-	0,  // 12: wfarchive.v1.Decision.kind:type_name -> wfarchive.v1.Decision.Kind
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	3,  // 0: wfarchive.v1.Batch.bodies:type_name -> wfarchive.v1.Body
+	4,  // 1: wfarchive.v1.Batch.deliveries:type_name -> wfarchive.v1.Delivery
+	7,  // 2: wfarchive.v1.Batch.summaries:type_name -> wfarchive.v1.DeleteSummary
+	10, // 3: wfarchive.v1.Batch.mark:type_name -> wfarchive.v1.Mark
+	5,  // 4: wfarchive.v1.Batch.rosters:type_name -> wfarchive.v1.Roster
+	8,  // 5: wfarchive.v1.Batch.entries:type_name -> wfarchive.v1.Entry
+	9,  // 6: wfarchive.v1.Batch.copy_ends:type_name -> wfarchive.v1.CopyEnd
+	7,  // 7: wfarchive.v1.Delivery.summary:type_name -> wfarchive.v1.DeleteSummary
+	6,  // 8: wfarchive.v1.DeleteSummary.oldest:type_name -> wfarchive.v1.Age
+	6,  // 9: wfarchive.v1.DeleteSummary.newest:type_name -> wfarchive.v1.Age
+	0,  // 10: wfarchive.v1.Entry.kind:type_name -> wfarchive.v1.Entry.Kind
+	0,  // 11: wfarchive.v1.CopyEnd.kind:type_name -> wfarchive.v1.Entry.Kind
+	11, // 12: wfarchive.v1.Mark.site:type_name -> wfarchive.v1.Site
+	12, // 13: wfarchive.v1.Site.samples:type_name -> wfarchive.v1.Sample
+	10, // 14: wfarchive.v1.Checkpoint.mark:type_name -> wfarchive.v1.Mark
+	15, // 15: wfarchive.v1.Checkpoint.copies:type_name -> wfarchive.v1.Copy
+	14, // 16: wfarchive.v1.Checkpoint.followed:type_name -> wfarchive.v1.FollowedTable
+	10, // 17: wfarchive.v1.Checkpoint.directory_mark:type_name -> wfarchive.v1.Mark
+	15, // 18: wfarchive.v1.FollowedTable.copy:type_name -> wfarchive.v1.Copy
+	1,  // 19: wfarchive.v1.Decision.kind:type_name -> wfarchive.v1.Decision.Kind
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_events_proto_init() }
@@ -1575,8 +2024,8 @@ func file_events_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_events_proto_rawDesc), len(file_events_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   12,
+			NumEnums:      2,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -103,6 +103,11 @@ func (a *Archive) OmitRemoved(ctx context.Context, batch *schema.Batch) error {
 }
 
 func (a *Archive) omit(ctx context.Context, removals rules.Removals, batch *schema.Batch) error {
+	names, err := a.ErasedNames(ctx, removals.Policy, batch.Entries)
+	if err != nil {
+		return err
+	}
+	batch.Entries = names.Without(batch.Entries)
 	known := FactsOf(batch, removals.Horizon(), false)
 	if removals.Horizon() == 0 || len(known) == 0 {
 		return nil

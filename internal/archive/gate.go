@@ -113,9 +113,12 @@ func (a *Archive) dropRemoved(ctx context.Context, r *gateRules, batch *schema.B
 	if r.horizon == 0 {
 		return batch, false, nil
 	}
+	if batch, wantPass, err = a.dropErasedNames(ctx, r.Policy, batch); err != nil {
+		return nil, false, err
+	}
 	known := FactsOf(batch, r.horizon, true)
 	if len(known) == 0 {
-		return batch, false, nil
+		return batch, wantPass, nil
 	}
 	if err := a.readNotes(ctx, r.Removals, known); err != nil {
 		return nil, false, fmt.Errorf("read removal notes: %w", err)

@@ -34,6 +34,7 @@ var Stores = []Store{
 	{Table: "timelines", Personal: true},
 	{Table: "clears", Personal: true},
 	{Table: "clear_candidates", Kind: Queue, Personal: true},
+	{Table: "directory", Personal: true},
 	{Table: "sweeps"}, {Table: "purges"}, {Table: "old_deletes"}, {Table: "departures"}, {Table: "removal_plans"},
 	{Table: "archive_progress", Kind: Positions}, {Table: "state", Kind: Positions},
 	{Table: "ledger", Kind: Records}, {Table: "audit_log", Kind: Records},

@@ -43,7 +43,7 @@ type Writer struct {
 	timelines *clickhouse.Insertion[*schema.Delivery]
 	touched   touched
 	deleted   ClearCandidates
-	// buffered is the pending rows and the delete summaries, which are written at the end.
+	// buffered is all but bodies and resolved timeline rows. It is written at the end.
 	buffered                 schema.Batch
 	sentBytes, bufferedBytes int
 	hasBodies                bool
@@ -117,6 +117,7 @@ func (w *Writer) Commit() error {
 	inserts.Go(w.bodies.Finish)
 	inserts.Go(w.timelines.Finish)
 	inserts.Go(func() error { return w.archive.addPending(w.ctx, w.buffered.Deliveries) })
+	inserts.Go(func() error { return w.archive.storeDirectory(w.ctx, &w.buffered) })
 	if err := inserts.Wait(); err != nil {
 		return err
 	}

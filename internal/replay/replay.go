@@ -214,7 +214,7 @@ type streamLedger struct {
 
 // omitRemoved knows only the batch, so it also omits a body that a held row in another batch keeps.
 func (l *streamLedger) omitRemoved(ctx context.Context, batch *schema.Batch) error {
-	if batch.Rows() == 0 {
+	if batch.Empty() {
 		return nil
 	}
 	if time.Since(l.read) >= archive.RulesLife {
@@ -224,6 +224,7 @@ func (l *streamLedger) omitRemoved(ctx context.Context, batch *schema.Batch) err
 		}
 		l.policy, l.read = rules.NewPolicy(decisions), time.Now()
 	}
+	batch.Entries = l.policy.ErasedNames(batch.Entries).Without(batch.Entries)
 	removals := l.policy.At(time.Now())
 	kept := archive.FactsOf(batch, removals.Horizon(), false).Without(removals, batch)
 	batch.Bodies, batch.Deliveries = kept.Bodies, kept.Deliveries

@@ -41,9 +41,10 @@ const (
 	// The numbers are the one moment at which the message was spared.
 	sparedMids    list = "spared"
 	unfiledBodies list = "unfiled bodies"
-	// For these two the number is the row's key.
-	pendingRows list = "pending rows"
-	deadLetters list = "dead letters"
+	// For these three the number is the row's key.
+	pendingRows  list = "pending rows"
+	deadLetters  list = "dead letters"
+	namedEntries list = "named entries"
 )
 
 type planRow struct {
@@ -78,9 +79,10 @@ type plan struct {
 	wider *plan
 	// filled names the lists that may have rows.
 	filled map[list]bool
-	// notes and letters are to be stored before what they came from goes.
-	notes   []archive.Note
-	letters []archive.DeadLetter
+	// These are to be stored before what they came from goes.
+	nameless []*schema.Entry
+	notes    []archive.Note
+	letters  []archive.DeadLetter
 }
 
 // arrived says which bodies have all their events: if complete, those up to a version and a time.
@@ -105,7 +107,7 @@ func (p *plan) make(ctx context.Context) error {
 		return err
 	}
 	// Each step may ask for the lists of those before it.
-	for _, step := range []func(context.Context) error{p.findErased, p.findKept, p.findKeptByChats, p.findSpared} {
+	for _, step := range []func(context.Context) error{p.findErased, p.findKept, p.findKeptByChats, p.findSpared, p.findNames} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -119,7 +121,10 @@ func (p *plan) storeRules(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rows = slices.Concat(rows, p.holdRows(), p.dueRows())
+	return p.store(ctx, slices.Concat(rows, p.holdRows(), p.dueRows()))
+}
+
+func (p *plan) store(ctx context.Context, rows []planRow) error {
 	for _, row := range rows {
 		p.filled[row.list] = true
 	}

@@ -62,6 +62,12 @@ var byTable = map[string]store{
 		count: "SELECT countIf($first), countIf($second) FROM timelines FINAL PREWHERE $rows",
 		tally: func(t *Tally) *int64 { return &t.TimelineRows },
 	},
+	"directory": {
+		removed: func(p *plan) string { return p.numbered(entryKey, namedEntries) },
+		count:   "SELECT countIf($first), countIf($second) FROM directory FINAL",
+		tally:   func(t *Tally) *int64 { return &t.Names },
+		before:  func(p *plan, ctx context.Context) error { return p.archive.InsertEntries(ctx, p.nameless) },
+	},
 	"clears":           {removed: ofUsersWithNoRows("clears")},
 	"clear_candidates": {removed: ofUsersWithNoRows("clear_candidates")},
 }
@@ -77,13 +83,20 @@ type Tally struct {
 	Messages     int64 `json:"messages"`
 	TimelineRows int64 `json:"timelineRows"`
 	DeadLetters  int64 `json:"deadLetters"`
+	// Names counts the directory's entries that hold a name or an alias.
+	Names int64 `json:"names"`
 }
 
 func (t Tally) String() string {
-	if t.DeadLetters == 0 {
-		return fmt.Sprintf("%d messages and %d timeline rows", t.Messages, t.TimelineRows)
+	counts := []string{fmt.Sprint(t.Messages, " messages"), fmt.Sprint(t.TimelineRows, " timeline rows")}
+	if t.Names > 0 {
+		counts = append(counts, fmt.Sprint(t.Names, " names"))
 	}
-	return fmt.Sprintf("%d messages, %d timeline rows and %d dead letters", t.Messages, t.TimelineRows, t.DeadLetters)
+	if t.DeadLetters > 0 {
+		counts = append(counts, fmt.Sprint(t.DeadLetters, " dead letters"))
+	}
+	last := len(counts) - 1
+	return strings.Join(counts[:last], ", ") + " and " + counts[last]
 }
 
 // Count counts what is stored though removed.
