@@ -152,6 +152,12 @@ func (l *changeLog) Emptied(table string, version uint64, at time.Time) {
 	l.putSummary(schema.UncountedDelete(table, version, at))
 }
 
+func (l *changeLog) Trimmed(table string, version uint64, at time.Time, below int64) {
+	summary := schema.UncountedDelete(table, version, at)
+	summary.Newest.Mid = below - 1
+	l.putSummary(summary)
+}
+
 // Duplicating is a source whose tables may hold several rows of one body, as
 // MySQL databases from before 2023-12 do.
 type Duplicating interface {

@@ -113,6 +113,8 @@ type Changes interface {
 
 	// Emptied records that a table lost its rows at once: truncated, dropped or renamed away.
 	Emptied(table string, version uint64, at time.Time)
+	// Trimmed records that a table lost its rows below a mid at once, and kept the others as they were.
+	Trimmed(table string, version uint64, at time.Time, below int64)
 	// Filled records that a table may have gained rows that the log does not
 	// show, as by a rename. The table is copied, which takes the
 	// schema.CopyVersions from version up.

@@ -3,11 +3,9 @@ package mongo
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"wfarchive/internal/fault"
-	"wfarchive/schema"
 )
 
 // shortWindow is the oplog window that an outage over one night would outlast.
@@ -86,20 +84,4 @@ func (s *Source) checkIndexes(ctx context.Context) (fault.Finding, error) {
 		finding.Verdict = fault.Failed
 	}
 	return finding, err
-}
-
-// PurgeScript returns mongosh commands that delete every row below a mid.
-func (s *Source) PurgeScript(ctx context.Context, below int64) (string, error) {
-	all, err := s.collections(ctx, nil)
-	if err != nil {
-		return "", err
-	}
-	var script strings.Builder
-	fmt.Fprintf(&script, "// Run in mongosh. Deletes the messages sent before %s; safe to run again.\n", schema.MidTime(below).Format(time.RFC3339))
-	// As a JavaScript number, a mid would be rounded.
-	fmt.Fprintf(&script, "db = db.getSiblingDB(%q);\nvar below = NumberLong(\"%d\");\n", s.db.Name(), below)
-	for _, c := range all {
-		fmt.Fprintf(&script, "db.%s.deleteMany({%s: {$lt: below}});\n", c.name, c.midField())
-	}
-	return script.String(), nil
 }

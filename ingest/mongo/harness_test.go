@@ -239,6 +239,10 @@ func (r *recorder) Emptied(table string, version uint64, _ time.Time) {
 	_ = r.add(call{name: "emptied " + table, version: version})
 }
 
+func (r *recorder) Trimmed(table string, version uint64, _ time.Time, _ int64) {
+	_ = r.add(call{name: "trimmed " + table, version: version})
+}
+
 func (r *recorder) Filled(table string, version uint64) {
 	_ = r.add(call{name: "filled " + table, version: version})
 }

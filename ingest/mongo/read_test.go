@@ -44,10 +44,11 @@ func TestRangesOfMids(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, 4, rows)
 
-	script, err := f.PurgeScript(t.Context(), firstMid+1)
+	script, err := f.PurgeScript(t.Context(), firstMid+11)
 	require.NoError(t, err)
-	require.Contains(t, script, fmt.Sprintf("NumberLong(\"%d\");\n", firstMid+1)+
+	require.Contains(t, script, fmt.Sprintf("NumberLong(\"%d\");\n", firstMid+11)+
 		"db.t_messages_0.deleteMany({_id: {$lt: below}});\ndb.t_user_messages_1.deleteMany({_mid: {$lt: below}});\n")
+	require.Contains(t, script, `db.runCommand({compact: "t_messages_0", force: true`)
 }
 
 func TestDocumentOutsideEveryRangeHalts(t *testing.T) {

@@ -42,9 +42,11 @@ const (
 
 // Source is a Wildfire database in MongoDB.
 type Source struct {
-	db      *mongo.Database
-	hosts   string
-	timeout time.Duration
+	db    *mongo.Database
+	hosts string
+	// settings serve to reach one member by itself.
+	settings *options.ClientOptions
+	timeout  time.Duration
 	// unindexedLimit is the most timeline rows that range reads will scan.
 	unindexedLimit int64
 	// indexesPassed is when the timelines were last found fit for range reads.
@@ -68,6 +70,7 @@ func Open(ctx context.Context, url string) (*Source, error) {
 	s := &Source{
 		db:             client.Database(cmp.Or(parsed.Database, defaultDatabase)),
 		hosts:          strings.Join(parsed.Hosts, ","),
+		settings:       settings,
 		timeout:        defaultTimeout,
 		unindexedLimit: defaultUnindexedLimit,
 	}
@@ -116,6 +119,11 @@ type status struct {
 	Topology struct {
 		Process bson.ObjectID `bson:"processId"`
 	} `bson:"topologyVersion"`
+	// Hosts and Passives are the members that hold data and are not hidden.
+	Hosts, Passives []string
+	LastWrite       struct {
+		At time.Time `bson:"lastWriteDate"`
+	} `bson:"lastWrite"`
 }
 
 func (st *status) sharded() bool { return st.Role == "isdbgrid" }

@@ -227,6 +227,10 @@ func (r *recorder) Emptied(table string, version uint64, _ time.Time) {
 	_ = r.add(change{what: "emptied " + table, version: version})
 }
 
+func (r *recorder) Trimmed(table string, version uint64, _ time.Time, below int64) {
+	_ = r.add(change{what: fmt.Sprintf("trimmed %s below %d", table, below), version: version})
+}
+
 func (r *recorder) Filled(table string, version uint64) {
 	_ = r.add(change{what: "filled " + table, version: version})
 }

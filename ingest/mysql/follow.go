@@ -125,6 +125,9 @@ func (f *follower) visit(d *binlog.Dump, e *binlog.Event) error {
 			f.boundary = f.at
 		}
 		f.report(e.Kind == replication.HEARTBEAT_EVENT)
+		if watch, isWatch := f.log.(*pointLog); isWatch {
+			watch.passed(f.at)
+		}
 	}
 	return err
 }

@@ -153,10 +153,22 @@ func idRuns(ids []int64) string {
 // fromByMid names the index, because a server whose statistics are out of date
 // would scan the whole table for every chunk.
 func (s *Source) fromByMid(table string, sh shape, mids schema.MidRange) string {
+	return s.fromMidIndex(table, sh) + whereIn(mids)
+}
+
+func (s *Source) fromMidIndex(table string, sh shape) string {
 	if sh.midIndex == "" {
-		return " FROM " + s.qualified(table) + whereIn(mids)
+		return " FROM " + s.qualified(table)
 	}
-	return " FROM " + s.qualified(table) + " FORCE INDEX (" + quote(sh.midIndex) + ")" + whereIn(mids)
+	return " FROM " + s.qualified(table) + " FORCE INDEX (" + quote(sh.midIndex) + ")"
+}
+
+func listOf(mids []int64) string {
+	listed := make([]string, len(mids))
+	for i, mid := range mids {
+		listed[i] = strconv.FormatInt(mid, 10)
+	}
+	return "(" + strings.Join(listed, ",") + ")"
 }
 
 func whereIn(mids schema.MidRange) string {
@@ -218,12 +230,8 @@ func (s *Source) readBodies(ctx context.Context, table string, mids []int64, ski
 	var found schema.Batch
 	var events builder
 	for some := range slices.Chunk(mids, maxListedMids) {
-		listed := make([]string, len(some))
-		for i, mid := range some {
-			listed[i] = strconv.FormatInt(mid, 10)
-		}
 		err := s.selectEach(ctx, []string{table}, func(table string, sh shape) string {
-			return "SELECT " + sh.columns + s.fromByMid(table, sh, schema.AllMids) + " AND _mid IN (" + strings.Join(listed, ",") + ")"
+			return "SELECT " + sh.columns + s.fromByMid(table, sh, schema.AllMids) + " AND _mid IN " + listOf(some)
 		}, func(_ string, r row) {
 			if !skippedIDs[r[idField].Number] {
 				events.add(&found, wildfire.BodyTable, r)

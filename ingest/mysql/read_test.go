@@ -3,7 +3,6 @@ package mysql
 import (
 	"fmt"
 	"net/url"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -56,20 +55,6 @@ func TestTablesDroppedDuringARead(t *testing.T) {
 		}, func(table string, _ row) { seen = append(seen, table) }))
 		assert.Equal(t, []string{"t_user_messages_0"}, seen)
 	}
-}
-
-func TestPurgeScript(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, testenv.MySQL(t))
-	s.exec(manyRows("t_user_messages_0 (_mid)", "", 4), "INSERT INTO t_user_messages_0 (_mid) SELECT _mid FROM t_user_messages_0",
-		deliver(5), deliver(10_001), "INSERT INTO t_group_messages_0 (_mid) VALUES (1)")
-	script, err := s.PurgeScript(t.Context(), 10_001)
-	require.NoError(t, err)
-	assert.Equal(t, 2, strings.Count(script, "t_user_messages_0"))
-	s.exec(strings.Split(strings.TrimSuffix(script, ";\n"), ";\n")...)
-	left := s.readAll().Deliveries
-	require.Len(t, left, 1)
-	assert.EqualValues(t, 10_001, left[0].Mid)
 }
 
 func TestOpenNamesTheCauseAndNoPassword(t *testing.T) {

@@ -93,6 +93,7 @@ func TestPromotedReplica(t *testing.T) {
 			primary.exec(deliver(2))
 			read := primary.replay(empty, firstVersion)
 			require.Equal(t, "+1, +2", read.summary())
+			purgeBesideReplica(t, primary, replica)
 			primary.exec(deliver(3))
 			level := primary.head()
 			require.Eventually(t, func() bool { return replica.resume(level).Moved }, testTimeout, binlog.Pulse)

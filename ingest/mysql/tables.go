@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
-	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
 )
 
@@ -68,15 +66,16 @@ func (s *Source) EstimateRows(ctx context.Context, wanted []string) (total int64
 	return total, err
 }
 
+// MySQL 8 otherwise answers from a copy that may be a day old. Other servers pass over the comment.
+const freshStatistics = "SET autocommit = 1 /*!80003 , information_schema_stats_expiry = 0 */;"
+
 // estimates is tables, with how many rows the server believes each to hold.
 func (s *Source) estimates(ctx context.Context, wanted []string) (map[string]uint64, error) {
 	tables, err := s.tables(ctx, wanted)
 	if err != nil {
 		return nil, err
 	}
-	// MySQL 8 otherwise answers from a copy that may be a day old. Other servers pass over the comment.
-	counts, err := queryPairs(ctx, s.db, `SET autocommit = 1 /*!80003 , information_schema_stats_expiry = 0 */;
-		SELECT table_name, table_rows FROM information_schema.tables WHERE table_schema = `+literal(s.database))
+	counts, err := queryPairs(ctx, s.db, freshStatistics+"SELECT table_name, table_rows FROM information_schema.tables WHERE table_schema = "+literal(s.database))
 	if err != nil {
 		return nil, fmt.Errorf("estimate the number of rows: %w", err)
 	}
@@ -89,27 +88,4 @@ func (s *Source) estimates(ctx context.Context, wanted []string) (map[string]uin
 
 func literal(text string) string {
 	return "'" + strings.NewReplacer(`'`, `''`, `\`, `\\`).Replace(text) + "'"
-}
-
-// Small enough to keep locks, undo log and replica lag short.
-const purgeBatchRows = 20_000
-
-// PurgeScript returns plain statements, which any client can run, stop and run again.
-func (s *Source) PurgeScript(ctx context.Context, below int64) (string, error) {
-	tables, err := s.tables(ctx, nil)
-	if err != nil {
-		return "", err
-	}
-	var script strings.Builder
-	fmt.Fprintf(&script, "-- Deletes the messages sent before %s, %d rows at a time. It is safe to stop and to run again.\nSET autocommit = 1;\n",
-		schema.MidTime(below).Format(time.RFC3339), purgeBatchRows)
-	for _, table := range tables {
-		rows := fmt.Sprintf("FROM %s WHERE _mid < %d", s.qualified(table), below)
-		var count int
-		if err := s.db.QueryRowContext(ctx, "SELECT COUNT(*) "+rows).Scan(&count); err != nil {
-			return "", fmt.Errorf("count the rows to purge in %s: %w", table, err)
-		}
-		script.WriteString(strings.Repeat(fmt.Sprintf("DELETE %s ORDER BY _mid LIMIT %d;\n", rows, purgeBatchRows), count/purgeBatchRows+1))
-	}
-	return script.String(), nil
 }

@@ -254,6 +254,8 @@ func (f *follower) define(s sqltext.Statement) error {
 			fallthrough
 		case sqltext.Emptied:
 			f.log.Emptied(change.Table, f.reserve(versionStep), time.UnixMilli(f.tx.millis))
+		case sqltext.Trimmed:
+			f.log.Trimmed(change.Table, f.reserve(versionStep), time.UnixMilli(f.tx.millis), change.Below)
 		case sqltext.Untraceable:
 			// This stops where versioning is dropped too, so that the copy after a repair outranks every row logged with it.
 			problem := unreadablef("remove what `wfarchive doctor` names",

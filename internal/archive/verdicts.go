@@ -157,7 +157,7 @@ func (a *Archive) addDepartures(ctx context.Context, summaries []*schema.DeleteS
 			continue
 		case s.KeptFrom != 0:
 			d.newestMid = s.KeptFrom - 1
-		case d.newestMid == schema.AllMids.To:
+		case d.newestMid == schema.AllMids.To, s.Rows == 0 && !s.Expired:
 			d.table, d.emptied = s.Table, s.LastVersion
 		case s.Rows > 0 && !s.Expired:
 			continue

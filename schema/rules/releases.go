@@ -34,6 +34,14 @@ func NewReleases(decisions []*schema.Decision) *Releases {
 	return r
 }
 
+// Below returns the lowest mid that no release in force covers. It is 0 if there is none.
+func (r *Releases) Below() int64 {
+	if len(r.lasting) == 0 {
+		return 0
+	}
+	return r.lasting[len(r.lasting)-1].below
+}
+
 // Cover reports whether a message was free to purge at a time in Unix milliseconds.
 func (r *Releases) Cover(mid, at int64) bool {
 	begun := sort.Search(len(r.lasting), func(i int) bool { return r.lasting[i].from > at })

@@ -27,6 +27,9 @@ import (
 // Pulse is the pace of heartbeats.
 const Pulse = 100 * time.Millisecond
 
+// ReaderName is the host under which the server lists these readers among its replicas.
+const ReaderName = "wfarchive"
+
 var (
 	// ErrEnough ends a dump without an error.
 	ErrEnough = errors.New("read enough")
@@ -136,7 +139,7 @@ func (s Server) run(ctx context.Context, visit func(*Dump, *Event) error, start 
 	config := replication.BinlogSyncerConfig{
 		// A server drops a reader when another comes with the same id.
 		ServerID: 1<<31 | rand.Uint32(),
-		Flavor:   flavor(s.MariaDB), Localhost: "wfarchive",
+		Flavor:   flavor(s.MariaDB), Localhost: ReaderName,
 		Host: s.Addr, User: s.User, Password: s.Password, TLSConfig: s.TLS,
 		Dialer: dialOnce(connected, s.Timeout), Option: func(conn *client.Conn) error {
 			layShortcut(conn, d, s.Timeout)

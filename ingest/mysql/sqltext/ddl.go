@@ -1,6 +1,9 @@
 package sqltext
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+)
 
 // The words that begin a part of a table's definition that is not a column.
 var notColumns = []string{"PRIMARY", "KEY", "INDEX", "UNIQUE", "FOREIGN", "CONSTRAINT", "CHECK", "FULLTEXT", "SPATIAL"}
@@ -40,6 +43,14 @@ func (p *parser) rename() {
 }
 
 func (p *parser) move(from, to objectName) {
+	rest, isCopy := strings.CutPrefix(from.name, TrimmedPrefix)
+	key, _, _ := strings.Cut(rest, "_")
+	if below, err := strconv.ParseInt(key, 10, 64); isCopy && err == nil && len(p.result.Effects) == 1 {
+		if only := &p.result.Effects[0]; only.Action == Removed && only.Table == p.scope.Captured(to.database, to.name) {
+			only.Action, only.Below = Trimmed, below
+			return
+		}
+	}
 	p.affect(from, Removed)
 	p.affect(to, Reordered, Filled)
 }

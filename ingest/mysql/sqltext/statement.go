@@ -65,7 +65,12 @@ const (
 	Untraceable
 	// Its text may be in another character set.
 	Converted
+	// It is replaced by a copy of itself that lacks the rows below some key.
+	Trimmed
 )
+
+// TrimmedPrefix begins the name of such a copy. The key follows, and then an underscore.
+const TrimmedPrefix = "wfarchive_purge_from_"
 
 // Effect is an action on one table.
 type Effect struct {
@@ -76,6 +81,8 @@ type Effect struct {
 	Like    string
 	// CREATE TABLE IF NOT EXISTS is logged even if it did nothing.
 	Maybe bool
+	// Below is the lowest key that a trimmed table keeps.
+	Below int64
 }
 
 type objectName struct{ database, name string }

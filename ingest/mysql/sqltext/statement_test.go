@@ -28,6 +28,9 @@ var statementCases = map[string]string{
 	"DROP INDEX i ON T":                                                                                     "",
 	"RENAME TABLE T TO other.T, a TO U":                                                                     "removed T, reordered U, filled U",
 	"CREATE TABLE T (a INT, `key` DECIMAL(3,1), KEY k (a, b), c TEXT)":                                      "created T [a key c]",
+	"RENAME TABLE T TO a, wfarchive_purge_from_70_x TO T":                                                   "trimmed T",
+	"RENAME TABLE T TO a, wfarchive_purge_from_70_x TO U":                                                   "removed T, reordered U, filled U",
+	"RENAME TABLE T TO a, wfarchive_purge_from_x TO T":                                                      "removed T, reordered T, filled T",
 	"CREATE TABLE T (LIKE U)":                                                                               "created T U",
 	"CREATE OR REPLACE TABLE T AS SELECT 1":                                                                 "removed T, reordered T, filled T",
 	"CREATE TRIGGER x BEFORE INSERT ON a FOR EACH ROW DELETE FROM T":                                        "",
@@ -65,7 +68,7 @@ func withTableNames(text string) string {
 func effectsOf(s Statement) string {
 	var effects []string
 	for _, e := range s.Effects {
-		text := []string{"written", "emptied", "filled", "created", "removed", "reordered", "untraceable", "converted"}[e.Action] + " " + e.Table + " " + e.Like
+		text := []string{"written", "emptied", "filled", "created", "removed", "reordered", "untraceable", "converted", "trimmed"}[e.Action] + " " + e.Table + " " + e.Like
 		if e.Columns != nil {
 			text += fmt.Sprint(e.Columns)
 		}
