@@ -80,7 +80,7 @@ func TestReleasedRowsAreFreeToPurgeButEarlierDeletesStand(t *testing.T) {
 
 	s.run(2, "release", "--before", "2999-01-01")
 	release := s.run(0, "release", "--before", lastYear.Format(time.DateOnly))
-	require.Contains(t, release.Stderr, "Media files are not archived")
+	require.Contains(t, release.Stderr, "do not clear them from the media store")
 
 	// One row from the middle of the table would count as deliberate, were it not released.
 	source := testenv.OpenMySQL(t, s.Settings["SOURCE_URL"])

@@ -665,6 +665,22 @@ components:
         backfillLeft: { type: number, minimum: 0, maximum: 1 }
         deadLetters: { $ref: "#/components/schemas/Count" }
         openDifferences: { $ref: "#/components/schemas/Count" }
+        files:
+          type: object
+          description: Left out for an archive that copies none. A file counts for each message that names it.
+          additionalProperties: false
+          required: [kept, waiting, gone, refused, outside, keptBytes, historyLeft]
+          properties:
+            kept: { $ref: "#/components/schemas/Count" }
+            waiting: { $ref: "#/components/schemas/Count" }
+            gone: { $ref: "#/components/schemas/Count" }
+            refused: { $ref: "#/components/schemas/Count" }
+            outside: { $ref: "#/components/schemas/Count" }
+            keptBytes: { $ref: "#/components/schemas/Count" }
+            historyLeft: { type: number, minimum: 0, maximum: 1 }
+            from: { type: array, items: { type: string }, description: The sink's media_from }
+            outage: { type: string }
+            refusal: { type: string }
         disks:
           type: array
           items:

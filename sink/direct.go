@@ -33,6 +33,8 @@ type Direct struct {
 	Words *watch.List
 	// Board hears how the jobs fare.
 	Board *stage.Board
+	// MoreJobs, if set, gives the jobs that need settings, anew for each term.
+	MoreJobs func() []stage.Job
 
 	// jobs is nil unless this is the running ingest's writer.
 	jobs     *jobRunner
@@ -46,7 +48,7 @@ var _ stream.Writer = (*Direct)(nil)
 
 // LeadIngest has no election to wait for. Two at once only repeat each other.
 func (d *Direct) LeadIngest(ctx context.Context, _ func(), work func(context.Context) error) error {
-	d.jobs = newJobRunner(ctx, d.Archive, d.Words, d.Board)
+	d.jobs = newJobRunner(ctx, d.Archive, d.Words, d.Board, d.MoreJobs)
 	defer d.jobs.pause()
 	return work(ctx)
 }

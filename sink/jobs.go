@@ -56,8 +56,14 @@ type jobRunner struct {
 	stop func()
 }
 
-func newJobRunner(term context.Context, a *archive.Archive, words *watch.List, board *stage.Board) *jobRunner {
-	return &jobRunner{term: term, run: func(ctx context.Context) { stage.Run(ctx, board, Jobs(a, words)...) }}
+func newJobRunner(term context.Context, a *archive.Archive, words *watch.List, board *stage.Board, more func() []stage.Job) *jobRunner {
+	return &jobRunner{term: term, run: func(ctx context.Context) {
+		jobs := Jobs(a, words)
+		if more != nil {
+			jobs = append(jobs, more()...)
+		}
+		stage.Run(ctx, board, jobs...)
+	}}
 }
 
 func (r *jobRunner) start() {

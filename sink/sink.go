@@ -42,6 +42,8 @@ type Sink struct {
 	Words *watch.List
 	// Board hears how the jobs fare.
 	Board *stage.Board
+	// MoreJobs, if set, gives the jobs that need settings, anew for each term.
+	MoreJobs func() []stage.Job
 	// Recognise, if set, must also pass a site that is new to the archive.
 	Recognise func(context.Context, *schema.Mark) error
 }
@@ -57,7 +59,7 @@ func (s *Sink) Run(ctx context.Context) {
 		return s.Stream.LeadSink(ctx, id, s.Stage.StandBy(ctx), func(ctx context.Context, lead stream.Lead) error {
 			term, resign := context.WithCancelCause(ctx)
 			defer resign(nil)
-			jobs := newJobRunner(term, s.Archive, s.Words, s.Board)
+			jobs := newJobRunner(term, s.Archive, s.Words, s.Board, s.MoreJobs)
 			defer jobs.pause()
 			s.Stage.Supervise(term, func(ctx context.Context) error {
 				current, err := s.prepareArchive(ctx)

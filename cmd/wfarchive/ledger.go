@@ -73,7 +73,7 @@ func eraseCommand(a *app.App) *cobra.Command {
 		Short: "Remove a person's timeline and all that they have sent",
 		Long: `Remove a person's timeline and all that they have sent up to now, for good.
 Without --yes it only shows what would go. If it is interrupted, run it again, or leave it to the sink.
-Other people's quotes and forwards, the source, Kafka, backups, exports and media files are not touched.`,
+Other people's quotes and forwards, the source, Kafka, backups, exports and Wildfire's media store are not touched.`,
 		Example: "  wfarchive erase --user alice\n  wfarchive erase --user alice --yes",
 		GroupID: recordsGroup, Args: cobra.NoArgs,
 	})
@@ -170,7 +170,7 @@ func finishRemoval(ctx context.Context, cmd *output, store *archive.Archive) err
 	case err != nil:
 		return fmt.Errorf("the decision stands and readers obey it, but the tables are not yet rewritten (%w): a running sink finishes that, and the decision need not be made again", err)
 	case result.Finished:
-		cmd.note("Done: the tables hold nothing that is removed.")
+		return finishFiles(ctx, cmd, store)
 	default:
 		cmd.note("Readers no longer see what is removed. Messages that a hold may cover stay in the tables until the sink has caught up; it then removes the rest.")
 	}

@@ -156,9 +156,11 @@ The script that purges them goes to standard output; wfarchive never runs it.`,
 			if err != nil {
 				return err
 			}
-			cmd.note("Messages sent before %s are released. Media files are not archived, only their URLs: keep the media store.", &before)
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), script)
-			return err
+			cmd.note("Messages sent before %s are released.", &before)
+			if _, err = fmt.Fprintln(cmd.OutOrStdout(), script); err != nil {
+				return err
+			}
+			return noteFiles(ctx, a, cmd, before.Time.Time)
 		}),
 	}
 	cmd.Flags().Var(&before, "before", "release messages sent before this `date`, or this long ago: 180d, 6mo, 1y")

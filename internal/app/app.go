@@ -17,6 +17,7 @@ import (
 	"wfarchive/internal/config"
 	"wfarchive/internal/doctor"
 	"wfarchive/internal/ledger"
+	"wfarchive/internal/media"
 	"wfarchive/internal/stream/kafka"
 	"wfarchive/internal/stream/relay"
 )
@@ -38,6 +39,7 @@ type App struct {
 	archive once[*archive.Archive]
 	stream  once[Stream]
 	ledger  once[ledger.Service]
+	files   once[*media.Library]
 	// ownsEngine is set in the process that runs the embedded engine.
 	ownsEngine atomic.Bool
 

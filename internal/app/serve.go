@@ -14,6 +14,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/backup"
 	"wfarchive/internal/archive/migrate"
+	"wfarchive/internal/media"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/web"
@@ -34,10 +35,11 @@ const siteTimeout = 30 * time.Second
 // node is one process's servers, its stages, and the work that runs until it stops.
 type node struct {
 	roles Roles
-	// source, archive and words are nil if the roles or the settings have none.
+	// source, archive, files and words are nil if the roles or the settings have none.
 	source  ingest.Source
 	archive *archive.Archive
 	words   *watch.List
+	files   *media.Library
 	board   *stage.Board
 	server  *web.App
 	stages  []*stage.Stage
@@ -96,7 +98,10 @@ func (a *App) openServers(ctx context.Context, n *node) (err error) {
 			return err
 		}
 	}
-	if n.archive, err = a.Archive(ctx); err != nil || !n.roles.Sink {
+	if n.archive, err = a.Archive(ctx); err != nil {
+		return err
+	}
+	if n.files, err = a.openFiles(ctx, n.roles); err != nil || !n.roles.Sink {
 		return err
 	}
 	policy, _, err := a.coldStorage()
@@ -115,8 +120,9 @@ func (a *App) watchWords() (*watch.List, error) {
 
 func (a *App) addStages(ctx context.Context, n *node) error {
 	c, sinkStage := a.Config, stage.New("sink")
+	moreJobs := func() []stage.Job { return a.fileJobs(n.files) }
 	if n.roles.Ingest {
-		out, err := a.writer(ctx, &sink.Direct{Archive: n.archive, Stage: sinkStage, Words: n.words, Board: n.board})
+		out, err := a.writer(ctx, &sink.Direct{Archive: n.archive, Stage: sinkStage, Words: n.words, Board: n.board, MoreJobs: moreJobs})
 		if err != nil {
 			return err
 		}
@@ -135,7 +141,7 @@ func (a *App) addStages(ctx context.Context, n *node) error {
 		if err != nil {
 			return err
 		}
-		s := &sink.Sink{Archive: n.archive, Stream: from, Stage: sinkStage, Words: n.words, Board: n.board}
+		s := &sink.Sink{Archive: n.archive, Stream: from, Stage: sinkStage, Words: n.words, Board: n.board, MoreJobs: moreJobs}
 		if n.roles.Ingest {
 			// The sink of a process that also ingests can refuse the stream of another source.
 			s.Recognise = func(ctx context.Context, mark *schema.Mark) error {

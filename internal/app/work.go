@@ -151,7 +151,7 @@ func (a *App) newMonitor(timeout time.Duration) (m *monitor.Monitor, err error) 
 // Doctor returns the checks of all that the settings name.
 func (a *App) Doctor() doctor.Doctor {
 	c := a.Config
-	d := doctor.Doctor{Settings: a.trySettings, Archive: a.connectArchive, Others: []doctor.Checks{
+	d := doctor.Doctor{Settings: a.trySettings, Archive: a.connectArchive, Files: a.diagnoseFiles, Others: []doctor.Checks{
 		func(ctx context.Context) []fault.Finding { return query.CheckRedis(ctx, c.RedisURL) },
 		func(ctx context.Context) []fault.Finding { return query.CheckIM(ctx, c.IMAdminURL, c.IMSecret) },
 	}}
@@ -172,5 +172,6 @@ func (a *App) trySettings(ctx context.Context) []error {
 	}
 	_, _, coldErr := a.coldStorage()
 	_, wordsErr := a.watchWords()
-	return []error{serverErr, coldErr, wordsErr}
+	_, filesErr := a.library(nil)
+	return []error{serverErr, coldErr, filesErr, wordsErr}
 }

@@ -35,6 +35,8 @@ var Stores = []Store{
 	{Table: "clears", Personal: true},
 	{Table: "clear_candidates", Kind: Queue, Personal: true},
 	{Table: "directory", Personal: true},
+	// Personal too, but a pass leaves it to the job that deletes the files: see removal.WithFilesToRemove.
+	{Table: "message_files"},
 	{Table: "sweeps"}, {Table: "purges"}, {Table: "old_deletes"}, {Table: "departures"}, {Table: "removal_plans"},
 	{Table: "archive_progress", Kind: Positions}, {Table: "state", Kind: Positions},
 	{Table: "ledger", Kind: Records}, {Table: "audit_log", Kind: Records},

@@ -4,6 +4,7 @@ package config
 
 import (
 	"errors"
+	"regexp"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -43,6 +44,11 @@ type Config struct {
 	ColdURL       string
 	ColdAfterDays uint
 
+	MediaFrom []string
+	MediaURL  string
+	MediaRate float64
+	PublicURL string
+
 	LogLevel Level
 
 	flags *pflag.FlagSet
@@ -80,6 +86,10 @@ func New() *Config {
 	f.StringVar(&c.WatchWords, "watch-words", "", "`file` of words, one a line, that flag a message for review")
 	f.StringVar(&c.ColdURL, "cold-url", "", "where old messages move: s3://key:secret@host/bucket/prefix, or with a ClickHouse server, policy://NAME")
 	f.UintVar(&c.ColdAfterDays, "cold-after-days", 365, "age in `days` at which messages move to cold storage")
+	f.StringSliceVar(&c.MediaFrom, "media-from", nil, "URL `prefixes` from which the messages' files are copied, such as http://im.example.com/fs/")
+	f.StringVar(&c.MediaURL, "media-url", "", "where those files are kept: file:///folder or s3://key:secret@host/bucket/prefix (default: in the data folder)")
+	f.Float64Var(&c.MediaRate, "media-rate", 50, "fetch at most this many `megabytes` of files a second; 0 for no limit")
+	f.StringVar(&c.PublicURL, "public-url", "", "the archive's address as the apps reach it, to which their files then point")
 	f.Var(&c.LogLevel, "log-level", "debug, info, warn or error")
 	return c
 }
@@ -93,6 +103,8 @@ const maxWorkers = 32
 // maxReserveGB catches a reserve that was given in bytes.
 const maxReserveGB = 1e6
 
+var siteURL = regexp.MustCompile(`^(?i:https?)://[^/?#@\s]+(/[^?#\s]*)?$`)
+
 func (c *Config) validate() error {
 	switch {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
@@ -103,6 +115,10 @@ func (c *Config) validate() error {
 		return errors.New("backfill_workers must be from 1 to 32")
 	case !(c.DiskReserveGB >= 0 && c.DiskReserveGB <= maxReserveGB):
 		return errors.New("disk_reserve_gb must be a number of gigabytes, from 0 to 1000000")
+	case !(c.MediaRate >= 0):
+		return errors.New("media_rate must be a number of megabytes a second, or 0 for no limit")
+	case c.PublicURL != "" && !siteURL.MatchString(c.PublicURL):
+		return errors.New("public_url must be an address such as https://archive.example.com, with no password or query")
 	case c.BackfillSince.After(time.Now()):
 		return errors.New("backfill_since is in the future: set backfill to false to copy nothing")
 	}

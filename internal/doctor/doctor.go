@@ -37,6 +37,8 @@ type Doctor struct {
 	Source  func(context.Context) (ingest.Source, error)
 	Stream  func() (Stream, error)
 	Archive func() (*archive.Archive, error)
+	// Files is asked about an archive that is in use.
+	Files func(context.Context, *archive.Archive) []fault.Finding
 	// Others come last.
 	Others []Checks
 }
@@ -52,7 +54,7 @@ type visit struct {
 // Run tells each finding as soon as it is made.
 func (d Doctor) Run(ctx context.Context, found func(fault.Finding)) {
 	v := &visit{Doctor: d}
-	own := []Checks{v.checkSettings, v.checkSource, v.checkStream, v.checkArchive, v.checkSite, v.checkPositions, v.checkHealth}
+	own := []Checks{v.checkSettings, v.checkSource, v.checkStream, v.checkArchive, v.checkSite, v.checkPositions, v.checkFiles, v.checkHealth}
 	for _, checks := range append(own, d.Others...) {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		for _, finding := range checks(ctx) {
@@ -154,6 +156,13 @@ func (v *visit) checkPositions(ctx context.Context) (findings []fault.Finding) {
 		note("Sink position", gap, err)
 	}
 	return findings
+}
+
+func (v *visit) checkFiles(ctx context.Context) []fault.Finding {
+	if v.into == nil {
+		return []fault.Finding{{Check: "Files", Detail: "once messages are archived, this lists the prefixes for media_from"}}
+	}
+	return v.Files(ctx, v.into)
 }
 
 // checkHealth gives doctor the troubles that status has, from the servers that are in use.

@@ -20,6 +20,8 @@ const (
 	SuspectedPurge     Code = "suspected_purge"
 	DecisionsNotCopied Code = "decisions_not_copied"
 	ImportMissing      Code = "import_missing"
+	FilesWaiting       Code = "files_waiting"
+	FilesRefused       Code = "files_refused"
 	JobFailing         Code = "job_failing"
 	CheckFailed        Code = "check_failed"
 )
@@ -37,6 +39,7 @@ const (
 	RelayConflict     Code = "relay_conflict"
 	ClickHouseSetup   Code = "clickhouse_setup"
 	RestoreUnfinished Code = "restore_unfinished"
+	FilesStore        Code = "files_store"
 	DamagedState      Code = "damaged_state"
 	UpgradeNeeded     Code = "upgrade_needed"
 	// Halted is the code of a halt that names no other.

@@ -8,6 +8,7 @@ import (
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
+	"wfarchive/internal/media"
 )
 
 // check is one reading of the archive. It returns nothing when all is well, and
@@ -26,6 +27,7 @@ var checks = []check{
 	{"for damage", disk.DamageTroubles},
 	{"the source's deletes", deletes.Troubles},
 	{"the imports", ledger.ImportTroubles},
+	{"the files", media.Troubles},
 }
 
 func (c check) troubles(found answer[[]fault.Trouble]) []fault.Trouble {

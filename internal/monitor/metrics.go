@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/media"
 	"wfarchive/internal/stage"
 )
 
@@ -46,6 +47,9 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 		export(out, "wfarchive_verify_rows", "Rows that the last verify compared.", &s.Verify.Rows, nil)
 	}
 	export(out, "wfarchive_verify_differences", "Differences that verify found and has not since seen repaired.", s.OpenDifferences, nil)
+	if s.Files != nil {
+		out.files(s.Files)
+	}
 	out.troubles(s.Details)
 
 	// The names that the original archive server's documented alerts use.
@@ -113,6 +117,14 @@ func export[T int64 | uint64 | float64](out exporter, name, help string, value *
 		kind = prometheus.CounterValue
 	}
 	out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), kind, float64(*value))
+}
+
+func (out exporter) files(s *media.Summary) {
+	for state, count := range s.ByState() {
+		export(out, "wfarchive_files", "Files that messages name, by what has become of them.", count, prometheus.Labels{"state": string(state)})
+	}
+	export(out, "wfarchive_files_kept_bytes", "The size of the kept files, each counted for every message that names it.", &s.KeptBytes, nil)
+	export(out, "wfarchive_files_history_left_ratio", "The share of history that is still to be searched for files.", &s.HistoryLeft, nil)
 }
 
 func (out exporter) disk(d disk.Outlook) {

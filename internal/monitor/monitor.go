@@ -12,6 +12,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/media"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/verify"
@@ -162,6 +163,7 @@ type archiveReading struct {
 	progress    []archive.Progress
 	deadLetters uint64
 	verify      verify.Record
+	files       *media.Summary
 	// posted is what the jobs and stages of all processes report.
 	posted map[string]fault.Trouble
 	// checkpoint is set if there is no stream to keep it.
@@ -176,6 +178,9 @@ func (m *Monitor) readArchive(ctx context.Context) (r archiveReading, err error)
 		return r, err
 	}
 	if r.verify, err = verify.Load(ctx, m.Archive); err != nil {
+		return r, err
+	}
+	if r.files, err = media.LastSummary(ctx, m.Archive); err != nil {
 		return r, err
 	}
 	if r.posted, err = m.Archive.PostedTroubles(ctx, stage.PostLife); err != nil {

@@ -13,6 +13,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/media"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/verify"
 )
@@ -59,6 +60,8 @@ type Snapshot struct {
 	Verify       *verify.Summary `json:"verify,omitempty"`
 	// OpenDifferences counts what any verify found and none has since seen repaired.
 	OpenDifferences *int64 `json:"openDifferences,omitempty"`
+	// Files is left out for an archive that copies none.
+	Files *media.Summary `json:"files,omitempty"`
 }
 
 // Server says whether a server that this process uses has answered.
@@ -147,6 +150,9 @@ func (s *Snapshot) Text() string {
 		row("Disk", describeDisk(d))
 	}
 	row("Backfill", known(s.BackfillLeft, backfill))
+	if s.Files != nil {
+		row("Files", s.Files.String())
+	}
 	row("Dead letters", known(s.DeadLetters, func(count uint64) string { return strconv.FormatUint(count, 10) }))
 	row("Last verify", s.lastVerify())
 
