@@ -72,7 +72,7 @@ func demo(ctx context.Context, source *stack.Kind) error {
 	}
 	defer site.Close()
 	now := time.Now()
-	if err := site.Load(ctx, sim.Workload{Users: demoUsers, Rows: demoHistoryRows}, now.AddDate(-2, 0, 0), now); err != nil {
+	if err := site.Load(ctx, sim.Workload{Users: demoUsers, Rows: demoHistoryRows, Varied: true}, now.AddDate(-2, 0, 0), now); err != nil {
 		return err
 	}
 
@@ -91,7 +91,7 @@ func demo(ctx context.Context, source *stack.Kind) error {
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
-		return site.Run(ctx, sim.Workload{Seed: 1, Users: demoUsers, RowsPerSecond: demoRowsASecond, Connections: 1})
+		return site.Run(ctx, sim.Workload{Seed: 1, Users: demoUsers, RowsPerSecond: demoRowsASecond, Connections: 1, Varied: true})
 	})
 	tasks.Go(func() error { return invite(ctx, install, nodes, im.AuthCodeValidFor(sim.UserID(0), 30*24*time.Hour)) })
 	return tasks.Wait()

@@ -81,6 +81,10 @@ type Content struct {
 	MediaType int32
 	MediaURL  string
 	Extra     string
+	Push      string
+	Mentions  []string
+	// Unflagged has no persist flag, as the server's notices and call signals have none.
+	Unflagged bool
 	// Expire is expire_duration, in whole seconds.
 	Expire time.Duration
 }
@@ -128,11 +132,16 @@ func (m *Message) seenBy(user string) Conversation {
 }
 
 func (c Content) payload() *wildfire.MessageContent {
-	return &wildfire.MessageContent{
+	p := &wildfire.MessageContent{
 		Type: cmp.Or(c.ContentType, textType), SearchableContent: c.Text, Content: c.Detail,
 		Data: c.Binary, MediaType: c.MediaType, RemoteMediaUrl: c.MediaURL, Extra: c.Extra,
-		PersistFlag: persistAndCount, ExpireDuration: int32(c.Expire / time.Second),
+		PushContent: c.Push, MentionedTargets: c.Mentions, MentionedType: int32(min(len(c.Mentions), 1)),
+		ExpireDuration: int32(c.Expire / time.Second),
 	}
+	if !c.Unflagged {
+		p.PersistFlag = persistAndCount
+	}
+	return p
 }
 
 // placeholder is the payload that a recall or an admin's delete leaves. An ordinary recall

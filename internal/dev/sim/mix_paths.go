@@ -21,6 +21,7 @@ type path struct {
 
 var paths = []path{
 	{"private or group message", 130, sending(func(*actor, *Message) {})},
+	{"any kind of content", 12, sending(func(a *actor, m *Message) { anyKind(a.rand, nil, m, pick(a.rand, a.users)) })},
 	{"directed", 8, sending(func(a *actor, m *Message) { *m = a.inGroup(2) })},
 	{"other line", 6, sending(func(a *actor, m *Message) { m.Line = 1 + a.rand.Int32N(2) })},
 	{"note to self", 1, sending(func(a *actor, m *Message) { m.Type, m.Target = wildfire.Private, m.From })},

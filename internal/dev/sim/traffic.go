@@ -30,6 +30,8 @@ type Workload struct {
 	Users int
 	// Texts replaces the generated text.
 	Texts []string
+	// Varied gives one message in five any of AllKinds.
+	Varied bool
 	// Rows ends the workload at the first message that reaches this many source rows.
 	// With none, Run goes on until its context ends.
 	Rows int64
@@ -133,6 +135,9 @@ func (t *traffic) next() (m Message, recall bool) {
 		}
 	}
 	m.Content = randomContent(r, t.w.Texts)
+	if t.w.Varied && r.IntN(5) == 0 {
+		anyKind(r, nil, &m, pick(r, t.users))
+	}
 	return m, r.IntN(100) == 0
 }
 
