@@ -174,10 +174,14 @@ func TestAuditorSearch(t *testing.T) {
 		var marks []string
 		chat := q.search(`"chat": "alice,bob"`)
 		for _, m := range chat {
-			marks = append(marks, strings.Join(m.Marks(), "+"))
+			marks = append(marks, strings.Join(m.Marks, "+"))
 		}
 		require.Equal(t, []string{"expired", "edited", "recalled", "hidden", "hidden for bob"}, marks[:5])
-		require.Equal(t, []string{"final", "ＤＲＡＦＴ 合同 edited", "ＤＲＡＦＴ 合同 recalled"}, []string{chat[1].Text(), chat[1].Earlier[0].Text(), chat[2].Earlier[0].Text()})
+		require.Equal(t, []string{"final", "ＤＲＡＦＴ 合同 edited", "ＤＲＡＦＴ 合同 recalled"}, []string{chat[1].Text, chat[1].Earlier[0].Text, chat[2].Earlier[0].Text})
+		for _, changed := range chat[1:3] {
+			require.Greater(t, changed.EditedAt, changed.MessageDt)
+			require.Empty(t, changed.Earlier[0].EditedAt)
+		}
 
 		around := audited[auditor.Surroundings](q, "/api/audit/context", fmt.Sprintf(`{"convType": 0, "convTarget": "alice|bob", "mid": "%d", "count": 2}`, q.mids["recalled"]))
 		require.Equal(t, "expired edited recalled hidden cleared", q.names(around.Messages))
@@ -283,7 +287,7 @@ func TestWatchWords(t *testing.T) {
 	b := s.browse(watcher)
 	b.signIn(adminToken)
 	b.click(`nav a[href="#flags"]`)
-	b.await("#results", `(?s)dave.*bribe\s+回扣.*Earlier\s+# gifts`)
+	b.await("#results", `(?s)dave.*flagged for bribe and 回扣.*Earlier\s+# gifts`)
 	b.screenshot("flags")
 
 	s.run(0, "erase", "--user", "alice", "--yes")

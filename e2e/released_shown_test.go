@@ -36,7 +36,26 @@ func (s *site) awaitShownAsReleased(node rig.Node, store string) {
 	s.t.Helper()
 	var want shown
 	s.decode(readReleased(s.t, "shown", store+".json"), &want)
+	for _, row := range want["export"]["csv"] {
+		reword(row.(map[string]any))
+	}
 	s.eventually(func() error { return s.shown(node).differenceFrom(want) })
+}
+
+// reword changes the cells of a released CSV row that the changelog says now read differently.
+func reword(row map[string]any) {
+	switch text := row["text"].(string); {
+	case text == "[image]":
+		row["text"] = "[Picture] http://media.example/a.jpg"
+	case text == "a multicast":
+		row["conversation"], row["marks"] = "multicast by dave", "sent to alice, erin"
+	case text == "a robot's reply":
+		row["conversation"], row["marks"] = "chat alice,bob", "sent to alice, bob"
+	case row["content_type"] == "80":
+		row["text"] = "[bob recalled this message]\n> bob, 2025-06-02 14:00:00 UTC: a plan that was recalled"
+	case row["content_type"] == "81":
+		row["text"] = "[carol deleted this message]"
+	}
 }
 
 // growingKinds gain entries when a store is opened. Those that were there must stay.

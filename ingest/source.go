@@ -15,7 +15,7 @@ import (
 // Source is a Wildfire database, which is only ever read. Its methods are safe
 // for concurrent use. They return a *fault.Halt for what needs an operator and
 // any other error for an outage; the caller does all retrying. Events are
-// normalized, and the same row gives the same event from Follow and from Read.
+// normalized, and the same row gives the same event from Follow and from Read, but for its EditedAt.
 // Only wiring takes a whole Source. Duplicating is an optional part.
 type Source interface {
 	Reader

@@ -305,10 +305,13 @@ type Body struct {
 	Recipient     string `protobuf:"bytes,7,opt,name=recipient,proto3" json:"recipient,omitempty"`
 	ContentType   int32  `protobuf:"varint,8,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
 	ExpireSeconds int32  `protobuf:"varint,9,opt,name=expire_seconds,json=expireSeconds,proto3" json:"expire_seconds,omitempty"`
-	// A MessageContent, with Wildfire's XOR undone.
+	// A MessageContent, with Wildfire's XOR undone. What the word filter caught
+	// begins with one more field, number 2047, and is not for users.
 	Data          []byte `protobuf:"bytes,10,opt,name=data,proto3" json:"data,omitempty"`
 	SearchableKey string `protobuf:"bytes,11,opt,name=searchable_key,json=searchableKey,proto3" json:"searchable_key,omitempty"`
 	DeletedAt     int64  `protobuf:"varint,12,opt,name=deleted_at,json=deletedAt,proto3" json:"deleted_at,omitempty"`
+	// When the edit or recall that wrote this content was committed. Only the log tells, so a copied row has none.
+	EditedAt      int64 `protobuf:"varint,13,opt,name=edited_at,json=editedAt,proto3" json:"edited_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,6 +426,13 @@ func (x *Body) GetSearchableKey() string {
 func (x *Body) GetDeletedAt() int64 {
 	if x != nil {
 		return x.DeletedAt
+	}
+	return 0
+}
+
+func (x *Body) GetEditedAt() int64 {
+	if x != nil {
+		return x.EditedAt
 	}
 	return 0
 }
@@ -1776,7 +1786,7 @@ const file_events_proto_rawDesc = "" +
 	"\arosters\x18\a \x03(\v2\x14.wfarchive.v1.RosterR\arosters\x12-\n" +
 	"\aentries\x18\n" +
 	" \x03(\v2\x13.wfarchive.v1.EntryR\aentries\x122\n" +
-	"\tcopy_ends\x18\v \x03(\v2\x15.wfarchive.v1.CopyEndR\bcopyEndsJ\x04\b\x05\x10\x06\"\xe7\x02\n" +
+	"\tcopy_ends\x18\v \x03(\v2\x15.wfarchive.v1.CopyEndR\bcopyEndsJ\x04\b\x05\x10\x06\"\x84\x03\n" +
 	"\x04Body\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x1b\n" +
@@ -1792,7 +1802,8 @@ const file_events_proto_rawDesc = "" +
 	" \x01(\fR\x04data\x12%\n" +
 	"\x0esearchable_key\x18\v \x01(\tR\rsearchableKey\x12\x1d\n" +
 	"\n" +
-	"deleted_at\x18\f \x01(\x03R\tdeletedAt\"\x95\x03\n" +
+	"deleted_at\x18\f \x01(\x03R\tdeletedAt\x12\x1b\n" +
+	"\tedited_at\x18\r \x01(\x03R\beditedAt\"\x95\x03\n" +
 	"\bDelivery\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x1b\n" +

@@ -98,6 +98,7 @@ func (m *Body) CloneVT() *Body {
 	r.ExpireSeconds = m.ExpireSeconds
 	r.SearchableKey = m.SearchableKey
 	r.DeletedAt = m.DeletedAt
+	r.EditedAt = m.EditedAt
 	if rhs := m.Data; rhs != nil {
 		tmpBytes := make([]byte, len(rhs))
 		copy(tmpBytes, rhs)
@@ -616,6 +617,11 @@ func (m *Body) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.EditedAt != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.EditedAt))
+		i--
+		dAtA[i] = 0x68
 	}
 	if m.DeletedAt != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.DeletedAt))
@@ -1961,6 +1967,9 @@ func (m *Body) SizeVT() (n int) {
 	if m.DeletedAt != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.DeletedAt))
 	}
+	if m.EditedAt != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.EditedAt))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -3089,6 +3098,25 @@ func (m *Body) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.DeletedAt |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 13:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field EditedAt", wireType)
+			}
+			m.EditedAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.EditedAt |= int64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -7129,6 +7157,25 @@ func (m *Body) UnmarshalVTUnsafe(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.DeletedAt |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 13:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field EditedAt", wireType)
+			}
+			m.EditedAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.EditedAt |= int64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

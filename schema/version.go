@@ -12,6 +12,8 @@ import "time"
 // version is the epoch's start plus the change's byte offset in the log.
 const (
 	ImportedVersion = 0
+	// LastSavedVersion is the highest that SavedVersion gives.
+	LastSavedVersion = 1 << (32 + savedRowBits)
 	// CopyVersions is the room that a copy takes, to rank duplicate bodies.
 	CopyVersions = 1 << 10
 

@@ -13,6 +13,7 @@ import (
 	"wfarchive/internal/app"
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/progress"
+	"wfarchive/internal/wording"
 	"wfarchive/query/auditor"
 	"wfarchive/query/auditor/export"
 )
@@ -38,6 +39,7 @@ func queryFlags(cmd *cobra.Command, q *auditor.Query) {
 	cmd.Flags().StringVar(&q.Direction, "direction", "", "with --user: only `sent` or only received")
 	conversationFlags(cmd, &q.Name)
 	dateFlags(cmd, &q.From, &q.To)
+	cmd.Flags().TextVar(&q.Language, "language", wording.Language(""), "describe messages in `en` or zh")
 }
 
 func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command {
@@ -66,12 +68,14 @@ func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command 
 		for _, hit := range page.Messages {
 			shown := auditor.Surroundings{Messages: []*auditor.Message{hit}}
 			if request.Context != 0 && hit.ConvTarget != "" {
-				shown, err = reader.Around(ctx, auditor.Around{ConvType: hit.ConvType, ConvTarget: hit.ConvTarget, Mid: hit.MidStr, Count: request.Context})
+				shown, err = reader.Around(ctx, auditor.Around{
+					ConvType: hit.ConvType, ConvTarget: hit.ConvTarget, Mid: hit.MidStr, Count: request.Context, Language: request.Language,
+				})
 				if err != nil {
 					return err
 				}
 			}
-			if err := cmd.print(hit, func() string { return describeHit(hit, shown.Messages) }); err != nil {
+			if err := cmd.print(hit, func() string { return describeHit(hit, shown.Messages, request.Language) }); err != nil {
 				return err
 			}
 		}
@@ -99,33 +103,37 @@ func printNotes(cmd *output, notes []string) {
 	}
 }
 
-func describeHit(hit *auditor.Message, shown []*auditor.Message) string {
+func describeHit(hit *auditor.Message, shown []*auditor.Message, language wording.Language) string {
 	var text strings.Builder
 	line := func(parts ...string) {
 		text.WriteString(printable(strings.TrimRight(strings.Join(parts, "  "), " ")) + "\n")
+	}
+	// Only a version's own lines have the bar, so no text can pass for a heading.
+	version := func(v auditor.Version) {
+		for part := range strings.SplitSeq(v.Text, "\n") {
+			line("    | " + part)
+		}
 	}
 	for _, m := range shown {
 		pointer := " "
 		if m.Mid == hit.Mid {
 			pointer = ">"
 		}
-		line(pointer+" "+m.MessageDt, strconv.FormatInt(m.Mid, 10), m.Where(), "from "+m.SenderID, strings.Join(m.Marks(), ", "))
-		line("  ", describe(m.Version))
-		for _, earlier := range m.Earlier {
-			line("  ", "earlier: "+describe(earlier))
-		}
+		line(pointer+" "+m.MessageDt, strconv.FormatInt(m.Mid, 10), m.Where, language.Say(wording.From, m.SenderID),
+			language.Say(wording.Kinds[string(m.Kind)]), strings.Join(m.Marks, language.Say(wording.Comma)))
 		if m.Omitted > 0 {
-			line("  ", fmt.Sprintf("earlier versions not shown: %d; `wfarchive export` writes them all", m.Omitted))
+			line("  ", language.Say(wording.VersionsOmitted, strconv.Itoa(m.Omitted)))
 		}
+		for _, earlier := range m.Earlier {
+			line("  ", earlier.Heading(language, false))
+			version(earlier)
+		}
+		if m.HasHistory() {
+			line("  ", m.Heading(language, true))
+		}
+		version(m.Version)
 	}
 	return text.String() + "\n"
-}
-
-func describe(v auditor.Version) string {
-	if v.ContentType == auditor.TextType {
-		return v.Text()
-	}
-	return fmt.Sprintf("[type %d] %s %s", v.ContentType, v.Text(), v.Payload.RemoteMediaURL)
 }
 
 // printable spells out whatever could steer a terminal, or pass for another line.

@@ -117,6 +117,9 @@ func (t *translator) put(c *change, in collection, rewritten bool) error {
 			return t.unreadable(c, in, err)
 		}
 		body.Version = t.take(c, versionStep)
+		if rewritten || wildfire.IsPlaceholder(body.ContentType) {
+			body.EditedAt = c.at.UnixMilli()
+		}
 		return t.log.PutBody(body)
 	}
 	row, err := in.decodeDelivery(c.document)

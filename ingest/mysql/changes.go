@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"bytes"
 	"errors"
 	"time"
 
@@ -94,6 +95,9 @@ func (f *follower) giveBody(l *layout, oldVersion, newVersion uint64) error {
 	var body *schema.Body
 	if newVersion != 0 {
 		body = f.events.body(f.new.Values, newVersion)
+		if wildfire.IsPlaceholder(body.ContentType) {
+			body.EditedAt = f.tx.millis
+		}
 	}
 	if oldVersion != 0 {
 		old := f.events.body(f.old.Values, oldVersion)
@@ -101,6 +105,9 @@ func (f *follower) giveBody(l *layout, oldVersion, newVersion uint64) error {
 			if err := f.log.DeleteBody(old, f.deletion(l)); err != nil || body == nil {
 				return err
 			}
+		} else if !bytes.Equal(body.Data, old.Data) && !wildfire.IsPlaceholder(old.ContentType) {
+			// What lands on a placeholder is no edit, but the original that its recall overtook.
+			body.EditedAt = f.tx.millis
 		}
 	}
 	return f.log.PutBody(body)

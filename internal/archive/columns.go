@@ -9,7 +9,7 @@ import (
 // The columns that ScanBody and ScanTimeline read.
 const (
 	BodyFields     = BodyHeadFields + ", data, searchable_key"
-	BodyHeadFields = "mid, version, deleted_at, conv_type, conv_target, conv_line, sender, recipient, content_type, expire_seconds"
+	BodyHeadFields = "mid, version, deleted_at, edited_at, conv_type, conv_target, conv_line, sender, recipient, content_type, expire_seconds"
 	TimelineFields = "mid, version, deleted_at, user_id, conv_type, conv_target, conv_line, placeholder, directed, row_ref, conv"
 )
 
@@ -24,7 +24,7 @@ const InMidOrder = ` WHERE mid >= ? AND mid < ? ORDER BY mid
 // ScanBody reads a row of BodyFields, and any further columns into extra.
 func ScanBody(row clickhouse.Rows, extra ...any) (*schema.Body, error) {
 	b := new(schema.Body)
-	err := row.Scan(append([]any{&b.Mid, &b.Version, &b.DeletedAt, &b.ConvType, &b.ConvTarget, &b.ConvLine, &b.Sender, &b.Recipient,
+	err := row.Scan(append([]any{&b.Mid, &b.Version, &b.DeletedAt, &b.EditedAt, &b.ConvType, &b.ConvTarget, &b.ConvLine, &b.Sender, &b.Recipient,
 		&b.ContentType, &b.ExpireSeconds, &b.Data, &b.SearchableKey}, extra...)...)
 	return b, err
 }
@@ -55,6 +55,7 @@ var BodyColumns = []clickhouse.Column[*schema.Body]{
 	clickhouse.Col("mid", (*schema.Body).GetMid),
 	clickhouse.Col("version", (*schema.Body).GetVersion),
 	clickhouse.Col("deleted_at", (*schema.Body).GetDeletedAt),
+	clickhouse.Col("edited_at", (*schema.Body).GetEditedAt),
 	clickhouse.Col("conv_type", (*schema.Body).GetConvType),
 	clickhouse.Col("conv_target", (*schema.Body).GetConvTarget),
 	clickhouse.Col("conv_line", (*schema.Body).GetConvLine),

@@ -42,7 +42,7 @@ func (s Stored) Bodies(ctx context.Context, mids schema.MidRange, visit func(Bod
 			return err
 		}
 		return visit(b)
-	}, "SELECT "+archive.BodyHeadFields+", '', '', conv, SHA256(data), SHA256(searchable_key), SHA256(folded_key) FROM bodies"+archive.InMidOrder, mids.From, mids.To)
+	}, "SELECT "+archive.BodyHeadFields+", '', '', conv, SHA256(data), SHA256(searchable_key), SHA256(folded_key) FROM bodies PREWHERE NOT filtered"+archive.InMidOrder, mids.From, mids.To)
 }
 
 // TimelineRows visits every stored timeline row in a range, in mid order.

@@ -24,6 +24,8 @@ import (
 	"wfarchive/schema/wildfire"
 )
 
+const textType = 1
+
 var began = time.Date(2025, 3, 1, 0, 0, 0, 0, time.UTC)
 
 func newReader(t testing.TB) *auditor.Reader { return readerOf(t, testenv.ClickHouse(t)) }
@@ -36,10 +38,10 @@ func readerOf(t testing.TB, url string) *auditor.Reader {
 }
 
 func body(n int, group, text string) *schema.Body {
-	data, _ := (&wildfire.MessageContent{Type: auditor.TextType, SearchableContent: text}).MarshalVT()
+	data, _ := (&wildfire.MessageContent{Type: textType, SearchableContent: text}).MarshalVT()
 	return &schema.Body{
 		Mid: wildfiretest.NewMid(began.Add(time.Duration(n)*time.Second), 0, 0), Version: 1, ConvType: wildfire.Group, ConvTarget: group,
-		Sender: "alice", ContentType: auditor.TextType, Data: data, SearchableKey: text,
+		Sender: "alice", ContentType: textType, Data: data, SearchableKey: text,
 	}
 }
 
@@ -148,7 +150,7 @@ func TestVersionsWithNoConversationJoinTheirMessage(t *testing.T) {
 		require.Len(t, paged(t, r, auditor.Search{Query: auditor.Query{Words: words}, Limit: 1}), want, words)
 	}
 	edited := walked(t, r, auditor.Query{Words: "second"})[0]
-	require.Equal(t, []string{"group g", "second draft", "first draft"}, []string{edited.Where(), edited.Text(), edited.Earlier[0].Text()})
+	require.Equal(t, []string{"group g", "second draft", "first draft"}, []string{edited.Where, edited.Text, edited.Earlier[0].Text})
 	require.True(t, walked(t, r, auditor.Query{Words: "gone"})[0].Hidden)
 }
 

@@ -77,10 +77,19 @@ func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, 
 	if len(messages) == 0 {
 		return nil, nil
 	}
+	if err := s.markDeliveries(ctx, inForce, messages); err != nil {
+		return nil, err
+	}
 	if err := s.markHidden(ctx, inForce, messages); err != nil {
 		return nil, err
 	}
-	return messages, s.markFlags(ctx, messages)
+	if err := s.markFlags(ctx, messages); err != nil {
+		return nil, err
+	}
+	for _, m := range messages {
+		m.describe(s.style)
+	}
+	return messages, nil
 }
 
 // rowOf returns the timeline row by which a user would have been given a message.

@@ -1,21 +1,19 @@
 package auditor
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
 	"time"
 
-	"wfarchive/internal/conversation"
+	"wfarchive/internal/content"
 	"wfarchive/internal/web"
 	"wfarchive/query/wire"
 	"wfarchive/schema"
 	"wfarchive/schema/rules"
 	"wfarchive/schema/wildfire"
 )
-
-// TextType is the content type of plain text.
-const TextType = 1
 
 // Message is everything archived under one mid. Its own Version is the one that counts.
 type Message struct {
@@ -25,7 +23,10 @@ type Message struct {
 	SenderID  string `json:"senderId"`
 	// Recipient is the first recipient of a directed message.
 	Recipient string `json:"recipient,omitempty"`
-	ConvType  int32  `json:"convType"`
+	// Recipients are those of a directed message, a multicast or a robot's reply, as far as timeline rows name them.
+	Recipients        []string `json:"recipients,omitempty"`
+	RecipientsOmitted int      `json:"recipientsOmitted,omitempty"`
+	ConvType          int32    `json:"convType"`
 	// ConvTarget is "alice|bob" in a private chat, and empty while it is unknown.
 	ConvTarget string `json:"convTarget"`
 	ConvLine   int32  `json:"convLine"`
@@ -40,44 +41,63 @@ type Message struct {
 	// Hidden means deleted for everyone.
 	Hidden  bool `json:"hidden"`
 	Expired bool `json:"expired"`
+	// Filtered means that the word filter caught it. If the message's own Version is BeforeFilter, no delivered content is known.
+	Filtered bool `json:"filtered,omitempty"`
 	// HiddenFor lists who deleted their own copy, among the user that was asked
 	// about and the two users of a private chat.
 	HiddenFor []string `json:"hiddenFor,omitempty"`
 	// Flags are the watch words in it. Only a Flagged query gives them.
 	Flags []string `json:"flags,omitempty"`
 
+	// Where names the conversation, and Marks say what sets the message apart, in words.
+	Where string   `json:"where"`
+	Marks []string `json:"marks"`
+
 	// bytes is the weight of the versions that were read, and newest is the highest of their numbers.
-	bytes   int
-	newest  uint64
-	current *schema.Body
+	bytes  int
+	newest uint64
 	// whole is known if any are omitted.
 	whole extent
 }
 
 // Version is one content of a message.
 type Version struct {
+	Kind content.Kind `json:"kind"`
+	// Text is what a person would read.
+	Text string `json:"text"`
+	// Parts are what Text is made of. Plain text has none.
+	Parts *content.Content `json:"parts,omitempty"`
+	// EditedAt is when an edit or a recall wrote it, if the log showed that. Wildfire's tables do not tell.
+	EditedAt string `json:"editedAt,omitempty"`
+	// BeforeFilter marks the content as the word filter caught it.
+	BeforeFilter bool `json:"beforeFilter,omitempty"`
+
 	ContentType   int32        `json:"contentType"`
 	SearchableKey string       `json:"searchableKey"`
 	Payload       wire.Payload `json:"payload"`
 	Matches       []wire.Match `json:"matches,omitempty"`
+
+	body *schema.Body
 }
 
 // newMessage returns nil if only a delete is known, or if no version holds the folded phrase.
 func newMessage(inForce *rules.Rules, stored []*schema.Body, phrase string) *Message {
 	current, hidden := inForce.Current(stored)
-	if current == nil {
+	caught := slices.IndexFunc(stored, (*schema.Body).Filtered)
+	if current == nil && caught < 0 {
 		return nil
 	}
+	if current == nil {
+		current = stored[caught]
+	}
+	slices.SortFunc(stored, func(a, b *schema.Body) int { return cmp.Compare(a.Version, b.Version) })
+	current, earlier := takeCurrent(stepsOf(stored), current)
 	m := &Message{
 		Mid: current.Mid, MidStr: Mid(current.Mid), MessageDt: schema.MidTime(current.Mid).Format(web.TimeLayout),
 		Version: newVersion(current, phrase), Earlier: []Version{},
-		Recalled: wildfire.IsPlaceholder(current.ContentType), Hidden: hidden, Expired: current.Expired(time.Now()), current: current,
+		Hidden: hidden, Expired: current.Expired(time.Now()), Filtered: caught >= 0,
 	}
-	slices.SortFunc(stored, func(a, b *schema.Body) int { return cmp.Compare(a.Version, b.Version) })
-	matched, listed, contents := phrase == "" || m.Matches != nil, map[string]bool{string(current.Data): true}, 0
-	if !m.Recalled {
-		contents++
-	}
+	m.Recalled = m.standsIn()
 	for _, body := range stored {
 		m.bytes += body.Footprint()
 		m.newest = body.Version
@@ -85,22 +105,44 @@ func newMessage(inForce *rules.Rules, stored []*schema.Body, phrase string) *Mes
 		if body.ConvTarget != "" {
 			m.ConvType, m.ConvTarget, m.ConvLine = body.ConvType, body.ConvTarget, body.ConvLine
 		}
-		if body.DeletedAt == 0 && !listed[string(body.Data)] {
-			earlier := newVersion(body, phrase)
-			m.Earlier = append(m.Earlier, earlier)
-			listed[string(body.Data)] = true
-			matched = matched || earlier.Matches != nil
-			if !wildfire.IsPlaceholder(body.ContentType) {
-				contents++
-			}
-		}
+	}
+	matched := phrase == "" || m.Matches != nil
+	for _, body := range earlier {
+		version := newVersion(body, phrase)
+		m.Earlier = append(m.Earlier, version)
+		matched = matched || version.Matches != nil
 	}
 	m.Hidden = m.Hidden || inForce.Withheld("", m.conversation(), m.Mid)
-	m.Edited = contents > 1
+	m.Edited = showsEdit(append(earlier, current))
 	if !matched {
 		return nil
 	}
 	return m
+}
+
+// takeCurrent takes out of some steps the last one with the current content, which may know more of its time.
+func takeCurrent(steps []*schema.Body, current *schema.Body) (step *schema.Body, others []*schema.Body) {
+	for i, step := range slices.Backward(steps) {
+		if bytes.Equal(step.Data, current.Data) {
+			taken := current
+			if step.EditedAt != current.EditedAt {
+				taken = current.CloneVT()
+				taken.EditedAt = step.EditedAt
+			}
+			return taken, slices.Concat(steps[:i], steps[i+1:])
+		}
+	}
+	return current, steps
+}
+
+func showsEdit(steps []*schema.Body) bool {
+	delivered := 0
+	for _, body := range steps {
+		if !wildfire.IsPlaceholder(body.ContentType) && !body.Filtered() {
+			delivered++
+		}
+	}
+	return delivered > 1
 }
 
 // abridge accounts for the versions that were not read.
@@ -110,50 +152,14 @@ func (m *Message) abridge(whole extent) {
 }
 
 func newVersion(body *schema.Body, phrase string) Version {
-	v := Version{ContentType: body.ContentType, SearchableKey: body.SearchableKey, Payload: wire.NewPayload(body)}
+	v := Version{ContentType: body.ContentType, SearchableKey: body.SearchableKey}
+	v.read(body)
 	if phrase != "" && strings.Contains(schema.Fold(body.SearchableKey), phrase) {
 		v.Matches = wire.Matches(body.SearchableKey, phrase)
 	}
 	return v
 }
 
-// Text is what a person would read. A placeholder's is what it keeps of the original.
-func (v Version) Text() string {
-	if wildfire.IsPlaceholder(v.ContentType) {
-		return cmp.Or(v.SearchableKey, v.Payload.Extra)
-	}
-	return cmp.Or(v.SearchableKey, v.Payload.SearchableContent, v.Payload.Content)
-}
-
-// Marks says in words what sets the message apart.
-func (m *Message) Marks() (marks []string) {
-	mark := func(set bool, text string) {
-		if set {
-			marks = append(marks, text)
-		}
-	}
-	mark(m.Edited, "edited")
-	mark(m.Recalled, "recalled")
-	mark(m.Hidden, "hidden")
-	mark(m.Expired, "expired")
-	mark(len(m.HiddenFor) > 0, "hidden for "+strings.Join(m.HiddenFor, " and "))
-	mark(m.Recipient != "", "directed to "+m.Recipient)
-	mark(len(m.Flags) > 0, "flagged for "+strings.Join(m.Flags, " and "))
-	return marks
-}
-
 func (m *Message) conversation() schema.Conversation {
 	return schema.Conversation{Type: m.ConvType, Target: m.ConvTarget, Line: m.ConvLine}
-}
-
-// Where names the conversation as a query does, such as "chat alice,bob".
-func (m *Message) Where() string {
-	switch {
-	case m.ConvTarget == "":
-		return "unknown conversation"
-	case m.ConvType == wildfire.Private:
-		return "chat " + strings.ReplaceAll(m.ConvTarget, "|", ",")
-	default:
-		return cmp.Or(conversation.Kinds[m.ConvType], "conversation") + " " + m.ConvTarget
-	}
 }

@@ -17,6 +17,7 @@ import (
 	"wfarchive/internal/conversation"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/im"
+	"wfarchive/internal/wording"
 )
 
 const (
@@ -46,6 +47,8 @@ type Query struct {
 	To   time.Time `json:"to,omitzero"`
 	// Flagged keeps only the messages that hold a watch word.
 	Flagged bool `json:"flagged,omitempty"`
+	// Language is that of the words that describe the messages.
+	Language wording.Language `json:"language,omitempty"`
 }
 
 // Check returns a Refusal if the query is wrong in itself.

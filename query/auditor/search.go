@@ -9,6 +9,7 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/wording"
 	"wfarchive/schema"
 )
 
@@ -143,7 +144,8 @@ type Around struct {
 	ConvTarget string `json:"convTarget"`
 	Mid        Mid    `json:"mid"`
 	// Count is how many to give on each side, 10 by default.
-	Count int `json:"count,omitempty"`
+	Count    int              `json:"count,omitempty"`
+	Language wording.Language `json:"language,omitempty"`
 }
 
 // Surroundings is a part of one conversation, oldest first.
@@ -162,7 +164,7 @@ func (r *Reader) Around(ctx context.Context, around Around) (Surroundings, error
 	case count < 1 || count > MaxLimit/2:
 		return Surroundings{}, fault.Refusef("the count of messages on each side must be from 1 to %d", MaxLimit/2)
 	}
-	s, err := r.selectIn(ctx, Query{}, schema.Conversation{Type: around.ConvType, Target: around.ConvTarget})
+	s, err := r.selectIn(ctx, Query{Language: around.Language}, schema.Conversation{Type: around.ConvType, Target: around.ConvTarget})
 	if err != nil {
 		return Surroundings{}, err
 	}

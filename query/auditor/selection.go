@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/content"
 	"wfarchive/query/history"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
@@ -25,6 +26,7 @@ type Selection struct {
 	Notes []string
 
 	reader       *Reader
+	style        content.Style
 	phrase, user string
 	direction    string
 	flagged      bool
@@ -50,6 +52,7 @@ func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conv
 		Notes: []string{}, reader: r, phrase: schema.Fold(q.Words), user: strings.TrimSpace(q.User),
 		direction: strings.ToLower(q.Direction), flagged: q.Flagged, conversation: conversation, mids: schema.MidsBetween(q.From, q.To),
 	}
+	s.style.Language = q.Language
 	if conversation.Target != "" {
 		if err := s.findHomes(ctx); err != nil {
 			return nil, err

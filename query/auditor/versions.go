@@ -3,12 +3,12 @@ package auditor
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"fmt"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/wording"
 	"wfarchive/query/history"
 	"wfarchive/schema"
 )
@@ -20,7 +20,8 @@ const versionsPerPage = 50
 type VersionsOf struct {
 	Mid Mid `json:"mid"`
 	// Cursor is the Next of the page before.
-	Cursor uint64 `json:"cursor,string,omitempty"`
+	Cursor   uint64           `json:"cursor,string,omitempty"`
+	Language wording.Language `json:"language,omitempty"`
 }
 
 // VersionPage holds versions, oldest first.
@@ -32,7 +33,7 @@ type VersionPage struct {
 
 // Versions pages through every version of a message, the current one included.
 func (r *Reader) Versions(ctx context.Context, of VersionsOf) (VersionPage, error) {
-	s, err := r.selectIn(ctx, Query{}, schema.Conversation{})
+	s, err := r.selectIn(ctx, Query{Language: of.Language}, schema.Conversation{})
 	if err != nil {
 		return VersionPage{}, err
 	}
@@ -61,8 +62,8 @@ func (r *Reader) Versions(ctx context.Context, of VersionsOf) (VersionPage, erro
 	if page.Next != 0 {
 		onPage += fmt.Sprint(" AND version < ", page.Next)
 	}
-	err = s.eachVersion(ctx, rows, onPage, versionsPerPage, func(body *schema.Body) error {
-		page.Versions = append(page.Versions, newVersion(body, ""))
+	err = s.eachVersion(ctx, rows, onPage, versionsPerPage, func(v Version) error {
+		page.Versions = append(page.Versions, v)
 		return nil
 	})
 	return page, err
@@ -97,32 +98,32 @@ func (s *Selection) EachEarlier(ctx context.Context, key Key, m *Message, visit 
 		return nil
 	}
 	blockRows := min(max(pageBytes/max(m.whole.largest, 1), 1), 256)
-	return s.eachVersion(ctx, rowsAt([]Key{key}), fmt.Sprint(" AND version <= ", m.newest), blockRows, func(body *schema.Body) error {
-		if bytes.Equal(body.Data, m.current.Data) {
+	return s.eachVersion(ctx, rowsAt([]Key{key}), fmt.Sprint(" AND version <= ", m.newest), blockRows, func(v Version) error {
+		if bytes.Equal(v.body.Data, m.body.Data) && (m.body.EditedAt == 0 || v.body.EditedAt == m.body.EditedAt) {
 			return nil
 		}
-		return visit(newVersion(body, s.phrase))
+		return visit(v)
 	})
 }
 
-// eachVersion streams the distinct versions of one message in order. ClickHouse sorts them on disk if need be.
-func (s *Selection) eachVersion(ctx context.Context, rows keyed, further string, blockRows uint64, visit func(*schema.Body) error) error {
+// eachVersion streams the versions of one message in order. ClickHouse sorts them on disk if need be.
+func (s *Selection) eachVersion(ctx context.Context, rows keyed, further string, blockRows uint64, visit func(Version) error) error {
 	settings := clickhouse.Settings{
 		"use_skip_indexes": 0, "max_threads": 1, "max_block_size": blockRows,
 		"max_bytes_before_external_sort": 4 * batchBytes, "max_bytes_ratio_before_external_sort": 0,
 	}
+	steps, err := s.succession(ctx, rows)
+	if err != nil {
+		return err
+	}
 	query := "SELECT " + archive.BodyFields + rows.from(" AND deleted_at = 0"+further) + " ORDER BY version"
-	visited := map[[sha256.Size]byte]bool{}
 	return s.reader.each(ctx, query, settings, func(row clickhouse.Rows) error {
 		body, err := archive.ScanBody(row)
-		if err != nil {
+		if err != nil || !steps.lists(body, body.ContentHash()) {
 			return err
 		}
-		content := sha256.Sum256(body.Data)
-		if visited[content] {
-			return nil
-		}
-		visited[content] = true
-		return visit(body)
+		v := newVersion(body, s.phrase)
+		v.describe(s.style)
+		return visit(v)
 	}, rows.tables...)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -47,7 +46,7 @@ func TestAnAuditorsPageCostsWhatItShows(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, page.Messages, 2)
 	edited := page.Messages[1]
-	require.Equal(t, []any{"draft 5000.", true, 4999}, []any{draftName.FindString(edited.Text()), edited.Edited, edited.Omitted})
+	require.Equal(t, []any{"draft 5000.", true, 4999}, []any{draftName.FindString(edited.Text), edited.Edited, edited.Omitted})
 	require.Less(t, read.Load(), uint64(5000*2000*2/4))
 }
 
@@ -68,7 +67,7 @@ func checkEveryVersion(t *testing.T, r *auditor.Reader) {
 	page, err := r.Search(t.Context(), auditor.Search{Query: auditor.Query{Words: "draft 7."}})
 	require.NoError(t, err)
 	hit := page.Messages[0]
-	require.Equal(t, []any{"draft 7.", 118}, []any{draftName.FindString(hit.Earlier[0].Text()), hit.Omitted})
+	require.Equal(t, []any{"draft 7.", 118}, []any{draftName.FindString(hit.Earlier[0].Text), hit.Omitted})
 
 	var paged []string
 	for of, more := (auditor.VersionsOf{Mid: mid}), true; more; more = of.Cursor != 0 {
@@ -76,20 +75,19 @@ func checkEveryVersion(t *testing.T, r *auditor.Reader) {
 		require.NoError(t, err)
 		require.LessOrEqual(t, len(page.Versions), 50)
 		for _, version := range page.Versions {
-			paged = append(paged, draftName.FindString(version.Text()))
+			paged = append(paged, draftName.FindString(version.Text))
 		}
 		of.Cursor = page.Next
 	}
 	require.Equal(t, names, paged)
 
-	currentFirst := slices.Concat(names[119:], names[:119])
 	require.Equal(t, names, draftName.FindAllString(exported(t, r, "csv"), -1))
-	require.Equal(t, currentFirst, draftName.FindAllString(exported(t, r, "html"), -1))
+	require.Equal(t, names, draftName.FindAllString(exported(t, r, "html"), -1))
 	var line auditor.Message
 	require.NoError(t, json.Unmarshal([]byte(exported(t, r, "jsonl")), &line))
 	var inLine []string
 	for _, version := range append(line.Earlier, line.Version) {
-		inLine = append(inLine, draftName.FindString(version.Text()))
+		inLine = append(inLine, draftName.FindString(version.Text))
 	}
 	require.Equal(t, []any{names, 0}, []any{inLine, line.Omitted})
 

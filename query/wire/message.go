@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"sort"
+	"strconv"
 	"strings"
 	"unicode/utf16"
 
@@ -52,7 +53,7 @@ func NewMessage(shown schema.Conversation, body *schema.Body, user string) Messa
 	message := Message{
 		Mid: body.Mid, MidStr: body.Mid, SenderID: body.Sender, UserID: user,
 		ConvType: shown.Type, ConvTarget: shown.Target, ConvLine: shown.Line,
-		ContentType: body.ContentType, SearchableKey: body.SearchableKey, Payload: NewPayload(body),
+		ContentType: body.ContentType, SearchableKey: body.SearchableKey, Payload: NewPayload(body.ContentType, body.Data),
 		MessageDt: schema.MidTime(body.Mid).Format(web.TimeLayout),
 	}
 	if wildfire.IsPlaceholder(body.ContentType) {
@@ -61,14 +62,14 @@ func NewMessage(shown schema.Conversation, body *schema.Body, user string) Messa
 	return message
 }
 
-// NewPayload renders a body whole. One that cannot be parsed is given as binaryContent.
-func NewPayload(body *schema.Body) Payload {
+// NewPayload renders a stored payload whole. One that cannot be parsed is given as binaryContent.
+func NewPayload(contentType int32, data []byte) Payload {
 	var content wildfire.MessageContent
-	if content.UnmarshalVTUnsafe(body.Data) != nil {
-		content = wildfire.MessageContent{Data: body.Data}
+	if content.UnmarshalVTUnsafe(data) != nil {
+		content = wildfire.MessageContent{Data: data}
 	}
 	return Payload{
-		Type:              body.ContentType,
+		Type:              contentType,
 		SearchableContent: content.SearchableContent,
 		PushContent:       content.PushContent,
 		PushData:          content.PushData,
@@ -85,7 +86,12 @@ func NewPayload(body *schema.Body) Payload {
 // placeholder keeps only what an app needs to draw "X recalled a message":
 // the operator, the mid, and the original's sender, time and type.
 func placeholder(mid int64, whole Payload) Payload {
-	digits, _ := json.Marshal(mid)
+	// An admin can send a placeholder as a new message, which then names another.
+	named, _ := base64.StdEncoding.DecodeString(whole.BinaryContent)
+	if other, err := strconv.ParseInt(string(named), 10, 64); err == nil {
+		mid = other
+	}
+	digits := strconv.AppendInt(nil, mid, 10)
 	kept := Payload{
 		Type: whole.Type, Content: whole.Content, MentionedTargets: []string{},
 		BinaryContent: base64.StdEncoding.EncodeToString(digits),

@@ -72,7 +72,13 @@ func TestPlaceholderLosesTheOriginal(t *testing.T) {
 	render([]byte("\xff" + secret))
 }
 
+func TestAPlaceholderSentAsANewMessageKeepsItsTarget(t *testing.T) {
+	data, _ := (&wildfire.MessageContent{Type: wildfire.RecallType, Data: []byte("42")}).MarshalVT()
+	message := wire.NewMessage(schema.Conversation{}, &schema.Body{Mid: 77, ContentType: wildfire.RecallType, Data: data}, "ann")
+	require.Equal(t, base64.StdEncoding.EncodeToString([]byte("42")), message.Payload.BinaryContent)
+}
+
 func TestUnparsableBodyIsGivenWhole(t *testing.T) {
 	require.Equal(t, wire.Payload{Type: 5, BinaryContent: "/wE=", MentionedTargets: []string{}},
-		wire.NewPayload(&schema.Body{ContentType: 5, Data: []byte{0xff, 1}}))
+		wire.NewPayload(5, []byte{0xff, 1}))
 }

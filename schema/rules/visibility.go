@@ -12,11 +12,13 @@ import (
 
 // Current picks, from everything stored under one mid, the version that counts:
 // the newest placeholder, else the newest of all. It is nil while no content
-// is known. Hidden means that a later, deliberate delete removed it.
+// is known, and never what the word filter caught. Hidden means that a later,
+// deliberate delete removed it.
 func (r *Rules) Current(stored []*schema.Body) (current *schema.Body, hidden bool) {
 	var deletion *schema.Body
 	for _, body := range stored {
 		switch {
+		case body.Filtered():
 		case body.DeletedAt != 0:
 			if deletion == nil || body.Version > deletion.Version {
 				deletion = body

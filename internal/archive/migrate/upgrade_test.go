@@ -89,7 +89,7 @@ func (a *OldArchive) FillYears() (rows []string) {
 func (a *OldArchive) rows() (rows []string) {
 	a.t.Helper()
 	require.NoError(a.t, a.QueryRow(a.t.Context(),
-		"SELECT arraySort(groupArray(toString((conv, digest, stored_at, sent_at, "+archive.BodyFields+")))) FROM bodies FINAL").Scan(&rows))
+		"WITH 0 AS edited_at SELECT arraySort(groupArray(toString((conv, digest, stored_at, sent_at, "+archive.BodyFields+")))) FROM bodies FINAL").Scan(&rows))
 	return rows
 }
 

@@ -223,7 +223,7 @@ func (u *upgrade) copyRange(ctx context.Context, part oldPart, from, to uint64) 
 			return nil
 		}
 		return flush()
-	}, "SELECT "+archive.BodyFields+", stored_at, _row_exists FROM "+u.old+` WHERE _part = ? AND _part_offset >= ? AND _part_offset < ?
+	}, "WITH toInt64(0) AS edited_at SELECT "+archive.BodyFields+", stored_at, _row_exists FROM "+u.old+` WHERE _part = ? AND _part_offset >= ? AND _part_offset < ?
 		SETTINGS max_threads = 1, apply_deleted_mask = 0`, part.Name, from, to)
 	if err == nil {
 		err = flush()

@@ -74,6 +74,7 @@ paths:
                 convTarget: {type: string, description: As the message gives it}
                 mid: {type: string}
                 count: {type: integer, minimum: 1, maximum: 250, default: 10, description: On each side}
+                language: {$ref: "#/components/schemas/Language"}
       responses:
         "200":
           description: A stretch of the conversation, oldest first
@@ -105,6 +106,7 @@ paths:
               properties:
                 mid: {type: string}
                 cursor: {type: string, description: The next of the page before}
+                language: {$ref: "#/components/schemas/Language"}
       responses:
         "200":
           description: The page
@@ -213,19 +215,28 @@ components:
         from: {type: string, format: date-time}
         to: {type: string, format: date-time, description: Not included}
         flagged: {type: boolean, description: Only messages that hold a watch word}
+        language: {$ref: "#/components/schemas/Language"}
+    Language:
+      type: string
+      default: en
+      description: "en or zh, or a tag such as zh-CN: the language of text, where and marks"
     Messages:
       type: array
       items:
         allOf:
           - $ref: "#/components/schemas/Version"
           - type: object
-            required: [mid, midStr, messageDt, senderId, convType, convTarget, convLine, earlier, edited, recalled, hidden, expired]
+            required: [mid, midStr, messageDt, senderId, convType, convTarget, convLine, where, marks, earlier, edited, recalled, hidden, expired]
             properties:
               mid: {type: integer, format: int64}
               midStr: {type: string}
               messageDt: {type: string, format: date-time}
               senderId: {type: string}
               recipient: {type: string, description: The first recipient of a directed message}
+              recipients: {type: array, items: {type: string}, description: "Of a directed message, a multicast or a robot's reply: the first 200"}
+              recipientsOmitted: {type: integer}
+              where: {type: string, description: "The conversation, in words"}
+              marks: {type: array, items: {type: string}, description: "What sets it apart, in words"}
               convType: {type: integer}
               convTarget: {type: string, description: "alice|bob in a private chat; empty while unknown"}
               convLine: {type: integer}
@@ -235,15 +246,21 @@ components:
               recalled: {type: boolean}
               hidden: {type: boolean, description: Deleted for everyone}
               expired: {type: boolean}
+              filtered: {type: boolean, description: "The word filter caught it. If its own version is beforeFilter, no delivered content is known."}
               hiddenFor: {type: array, items: {type: string}, description: Who deleted their own copy}
               flags: {type: array, items: {type: string}, description: "Its watch words, if flagged was asked for"}
     Version:
       type: object
-      required: [contentType, searchableKey, payload]
+      required: [kind, text, contentType, searchableKey, payload]
       properties:
+        kind: {$ref: "#/components/schemas/Kind"}
+        text: {type: string, description: "What a person would read. Any kind but text opens with a label in brackets, and messages inside it follow after '> '."}
+        parts: {$ref: "#/components/schemas/Parts"}
+        editedAt: {type: string, format: date-time, description: "When an edit or a recall wrote it, if that was while the source's log was read"}
+        beforeFilter: {type: boolean, description: The content as Wildfire's word filter caught it}
         contentType: {type: integer}
         searchableKey: {type: string}
-        payload: {type: object, description: "As in the apps' API, but whole in a placeholder too"}
+        payload: {type: object, description: "As in the apps' API, but whole in a placeholder too, and with call PINs and meeting passwords made empty"}
         matches:
           type: array
           description: Where the words are in searchableKey, in UTF-16 code units
@@ -253,3 +270,52 @@ components:
             properties:
               start: {type: integer}
               end: {type: integer}
+    Kind:
+      type: string
+      enum: [articles, call, card, deletion, file, forward, image, link, location, meeting, minutes, notice, notification,
+        poll, poll_result, recall, signal, signup, sticker, text, tip, unknown, video, voice]
+    Parts:
+      type: object
+      description: What text is made of, with no wording of ours. Plain text has none. Times are Unix milliseconds.
+      additionalProperties: false
+      required: [kind]
+      properties:
+        kind: {$ref: "#/components/schemas/Kind"}
+        event: {type: string, example: members_added, description: What a notice or a signal reports}
+        type: {type: integer, description: Wildfire's content type}
+        damaged: {type: boolean, description: "Some of it could not be read, and fields has the text of that part"}
+        title: {type: string}
+        text: {type: string}
+        address: {type: string, description: Where a link leads}
+        fields:
+          type: array
+          items: {type: object, required: [value], properties: {name: {type: string}, value: {type: string}}}
+        url: {type: string, description: "The attached file, or a large forward's whole list"}
+        picture: {type: string, description: The address of a cover or a portrait}
+        thumbnail: {type: string, format: byte, description: Only inside another message}
+        size: {type: integer, description: In bytes}
+        width: {type: integer}
+        height: {type: integer}
+        duration: {type: integer, description: In milliseconds}
+        place: {type: object, properties: {latitude: {type: number}, longitude: {type: number}}}
+        card: {type: object, properties: {of: {type: string, enum: [user, group, chatroom, channel, ""]}, id: {type: string}}}
+        actor: {type: string, description: "Who recalled, deleted, changed the group or hosts the meeting"}
+        users: {type: array, items: {type: string}, description: "Whom it mentions, calls or acts on"}
+        mentionsAll: {type: boolean}
+        target: {type: string, description: "The mid of another message that it recalls, deletes or marks"}
+        start: {type: integer}
+        audioOnly: {type: boolean}
+        quote: {$ref: "#/components/schemas/Item"}
+        original: {$ref: "#/components/schemas/Item"}
+        items: {type: array, items: {$ref: "#/components/schemas/Item"}, description: "Forwarded messages, a sign-up list's entries, or articles"}
+    Item:
+      type: object
+      description: Content inside another's. Its sender and time are the outer sender's claim.
+      additionalProperties: false
+      required: [content]
+      properties:
+        mid: {type: string}
+        sender: {type: string}
+        senderName: {type: string, description: The name that a quote was written with}
+        sentAt: {type: integer}
+        content: {$ref: "#/components/schemas/Parts"}

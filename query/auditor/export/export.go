@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"wfarchive/internal/fault"
+	"wfarchive/internal/wording"
 	"wfarchive/query/auditor"
 )
 
@@ -39,9 +40,11 @@ type Manifest struct {
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
 	Messages   int64     `json:"messages"`
 	// Versions counts earlier versions too.
-	Versions int64    `json:"versions"`
-	Files    []File   `json:"files"`
-	Notes    []string `json:"notes"`
+	Versions int64  `json:"versions"`
+	Files    []File `json:"files"`
+	// Bodiless are messages that were delivered, and that no file can hold, since they have no body.
+	Bodiless []auditor.Mid `json:"bodiless,omitempty"`
+	Notes    []string      `json:"notes"`
 }
 
 // File is one part of an export.
@@ -109,7 +112,7 @@ func (p *part) Write(text []byte) (int, error) {
 // write adds the messages after a key to those that the manifest already counts.
 func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) error {
 	var open *part
-	last := after
+	last, lastWhere := after, ""
 	err := e.selection.Walk(ctx, after, func(key auditor.Key, m *auditor.Message) (err error) {
 		if open == nil {
 			if open, err = e.begin(to); err != nil {
@@ -122,7 +125,10 @@ func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) 
 				return visit(v)
 			})
 		}
-		if err := e.format.message(open, m, earlier, open.Messages == 0 || key.Conv != last.Conv); err != nil {
+		// Multicasts are kept with their sender's own notes.
+		first := open.Messages == 0 || key.Conv != last.Conv || m.Where != lastWhere
+		lastWhere = m.Where
+		if err := e.format.message(open, entry{m, earlier, first, e.manifest.Request.Language}); err != nil {
 			return err
 		}
 		open.Messages, open.Versions, last = open.Messages+1, open.Versions+1, &key
@@ -141,7 +147,18 @@ func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) 
 	if err == nil && open != nil {
 		err = e.end(to, open, last)
 	}
+	if err == nil {
+		err = e.noteBodiless(ctx)
+	}
 	e.manifest.FinishedAt = time.Now().UTC()
+	return err
+}
+
+func (e *Export) noteBodiless(ctx context.Context) (err error) {
+	m := &e.manifest
+	if m.Bodiless, err = e.selection.Bodiless(ctx); len(m.Bodiless) > 0 {
+		m.Notes = append(m.Notes, m.Request.Language.Say(wording.Bodiless, ManifestName))
+	}
 	return err
 }
 

@@ -132,11 +132,12 @@ func FuzzTextStaysText(f *testing.F) {
 		f.Add(seed)
 	}
 	render := func(t *testing.T, format, text string) string {
-		version := auditor.Version{SearchableKey: text}
+		version := auditor.Version{Text: text}
 		version.Payload.RemoteMediaURL = text
-		m := &auditor.Message{SenderID: text, ConvType: wildfire.Group, ConvTarget: text, Recipient: text, Version: version, Earlier: []auditor.Version{version}}
+		m := &auditor.Message{SenderID: text, Where: text, Marks: []string{text}, Version: version, Earlier: []auditor.Version{version}}
 		var out strings.Builder
-		require.NoError(t, formats[format].message(&out, m, func(visit func(auditor.Version) error) error { return visit(version) }, true))
+		earlier := func(visit func(auditor.Version) error) error { return visit(version) }
+		require.NoError(t, formats[format].message(&out, entry{Message: m, earlier: earlier, first: true}))
 		return out.String()
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -11,16 +11,25 @@ import (
 	"strconv"
 	"strings"
 
+	"wfarchive/internal/wording"
 	"wfarchive/query/auditor"
 )
 
 // eachEarlier visits all of a message's earlier versions, which need not fit in memory together.
 type eachEarlier func(visit func(auditor.Version) error) error
 
+// entry is a message on its way into a file.
+type entry struct {
+	*auditor.Message
+	earlier eachEarlier
+	// first is set if it is the first of its file or of its conversation.
+	first    bool
+	language wording.Language
+}
+
 type format struct {
 	head, foot string
-	// message is told when m is the first of its file or of its conversation.
-	message func(to io.Writer, m *auditor.Message, earlier eachEarlier, first bool) error
+	message    func(to io.Writer, e entry) error
 	// perFile is what the format's usual reader opens with ease.
 	perFile int64
 }
@@ -32,17 +41,17 @@ var formats = map[string]format{
 	"jsonl": {message: writeLine, perFile: 100_000},
 	"csv": {
 		// Without a byte order mark Excel reads the local code page.
-		head:    "\ufeffmid,time,conversation,line,sender,version,current,marks,content_type,text,media_url\r\n",
+		head:    "\ufeffmid,time,conversation,line,sender,version,current,marks,content_type,text,media_url,kind,edited_at\r\n",
 		message: writeRows, perFile: 100_000,
 	},
 	"html": {head: transcriptHead, foot: "</body>\n</html>\n", message: writeArticle, perFile: 10_000},
 }
 
 // writeLine writes the message with no earlier versions, and those into its empty list.
-func writeLine(to io.Writer, m *auditor.Message, earlier eachEarlier, _ bool) error {
+func writeLine(to io.Writer, m entry) error {
 	// Inside a string the quotes would be escaped, so this can only be the field.
 	const list = `"earlier":[`
-	alone := *m
+	alone := *m.Message
 	alone.Earlier, alone.Omitted = []auditor.Version{}, 0
 	line, err := encodeLine(&alone)
 	if err != nil {
@@ -53,7 +62,7 @@ func writeLine(to io.Writer, m *auditor.Message, earlier eachEarlier, _ bool) er
 		return err
 	}
 	separator := ""
-	err = earlier(func(v auditor.Version) error {
+	err = m.earlier(func(v auditor.Version) error {
 		encoded, err := encodeLine(v)
 		if err == nil {
 			_, err = fmt.Fprintf(to, "%s%s", separator, bytes.TrimSpace(encoded))
@@ -76,23 +85,23 @@ func encodeLine(value any) ([]byte, error) {
 }
 
 // writeRows gives each version a row.
-func writeRows(to io.Writer, m *auditor.Message, earlier eachEarlier, _ bool) error {
+func writeRows(to io.Writer, m entry) error {
 	number := 0
 	writeRow := func(v auditor.Version, current bool) error {
 		number++
 		var row strings.Builder
 		for _, text := range []string{
-			strconv.FormatInt(m.Mid, 10), m.MessageDt, m.Where(), strconv.Itoa(int(m.ConvLine)), m.SenderID,
-			strconv.Itoa(number), strconv.FormatBool(current), strings.Join(m.Marks(), ", "),
-			strconv.Itoa(int(v.ContentType)), v.Text(),
+			strconv.FormatInt(m.Mid, 10), m.MessageDt, m.Where, strconv.Itoa(int(m.ConvLine)), m.SenderID,
+			strconv.Itoa(number), strconv.FormatBool(current), strings.Join(m.Marks, m.language.Say(wording.Comma)),
+			strconv.Itoa(int(v.ContentType)), v.Text, v.Payload.RemoteMediaURL, string(v.Kind),
 		} {
 			row.WriteString(cell(text) + ",")
 		}
-		row.WriteString(cell(v.Payload.RemoteMediaURL) + "\r\n")
+		row.WriteString(cell(v.EditedAt) + "\r\n")
 		_, err := io.WriteString(to, row.String())
 		return err
 	}
-	if err := earlier(func(v auditor.Version) error { return writeRow(v, false) }); err != nil {
+	if err := m.earlier(func(v auditor.Version) error { return writeRow(v, false) }); err != nil {
 		return err
 	}
 	return writeRow(m.Version, true)
@@ -127,42 +136,36 @@ func (h *markup) flush(to io.Writer) error {
 	return err
 }
 
-// Addresses are shown as text: a transcript has no link, and loads nothing.
-func (h *markup) version(v auditor.Version) {
-	if text := v.Text(); text != "" {
-		h.add(`<p dir="auto">`, text, "</p>")
-	}
-	if v.ContentType != auditor.TextType {
-		h.add(`<p class="aside">`, fmt.Sprintf("type %d %s", v.ContentType, v.Payload.RemoteMediaURL), "</p>")
-	}
-}
-
-func writeArticle(to io.Writer, m *auditor.Message, earlier eachEarlier, first bool) error {
+// writeArticle shows addresses as text: a transcript has no link, and loads nothing.
+func writeArticle(to io.Writer, m entry) error {
 	var h markup
-	if first {
-		heading := m.Where()
+	if m.first {
+		heading := m.Where
 		if m.ConvLine != 0 {
-			heading += fmt.Sprint(", line ", m.ConvLine)
+			heading = m.language.Say(wording.OnLine, heading, fmt.Sprint(m.ConvLine))
 		}
 		h.add("<h2>", heading, "</h2>\n")
 	}
 	h.add("<article><header><b>", m.SenderID, "</b>")
 	h.add(" <time>", m.MessageDt, "</time>")
 	h.add(" <span>", strconv.FormatInt(m.Mid, 10), "</span>")
-	for _, mark := range m.Marks() {
+	h.add(" <span>", m.language.Say(wording.Kinds[string(m.Kind)]), "</span>")
+	for _, mark := range m.Marks {
 		h.add(" <mark>", mark, "</mark>")
 	}
 	h.WriteString("</header>")
-	h.version(m.Version)
-	err := earlier(func(v auditor.Version) error {
-		h.WriteString("<blockquote><span>earlier</span>")
-		h.version(v)
-		h.WriteString("</blockquote>")
+	err := m.earlier(func(v auditor.Version) error {
+		h.add("<blockquote><span>", v.Heading(m.language, false), "</span>")
+		h.add("<p>", v.Text, "</p></blockquote>")
 		return h.flush(to)
 	})
 	if err != nil {
 		return err
 	}
+	if m.HasHistory() {
+		h.add("<span>", m.Heading(m.language, true), "</span>")
+	}
+	h.add("<p>", m.Text, "</p>")
 	h.WriteString("</article>\n")
 	return h.flush(to)
 }

@@ -1,6 +1,6 @@
 import { call, request } from "./api.js";
 import { card, el, empty, failure, notice, table } from "./dom.js";
-import { dateTime, t } from "./language.js";
+import { dateTime, locale, t } from "./language.js";
 import { hit, kinds } from "./message.js";
 
 /** @typedef {import("./tabs.js").Tab} Tab */
@@ -89,7 +89,7 @@ function filters() {
       el("label", {}, t("Last day", "结束日期"), last)),
     read: () => ({
       words: words.value, user: user.value, direction: direction.value, [kind.value]: target.value,
-      from: local(first, "00:00"), to: local(last, "24:00"),
+      from: local(first, "00:00"), to: local(last, "24:00"), language: locale(),
     }),
   };
 }

@@ -1,25 +1,21 @@
 import { call } from "./api.js";
 import { badge, el, failure } from "./dom.js";
-import { dateTime, t } from "./language.js";
+import { dateTime, locale, t } from "./language.js";
 
 /**
  * @typedef {object} Version
- * @property {number} contentType
+ * @property {string} text
  * @property {string} searchableKey
- * @property {{ searchableContent: string, content: string, extra: string, remoteMediaUrl: string }} payload
+ * @property {boolean} [beforeFilter]
  * @property {{ start: number, end: number }[]} [matches]
  */
 
 /**
  * @typedef {Version & {
- *   midStr: string, messageDt: string, senderId: string, recipient?: string, convType: number, convTarget: string,
- *   earlier: Version[], edited: boolean, recalled: boolean, hidden: boolean, expired: boolean,
- *   earlierOmitted?: number, hiddenFor?: string[], flags?: string[],
+ *   midStr: string, messageDt: string, senderId: string, where: string, marks: string[], convType: number, convTarget: string,
+ *   earlier: Version[], earlierOmitted?: number, recalled: boolean, hidden: boolean, flags?: string[],
  * }} Message
  */
-
-const textType = 1;
-const placeholderTypes = [80, 81];
 
 /** The kinds of conversation, in the order of their convType. */
 export const kinds = () => ({
@@ -41,7 +37,7 @@ export function hit(message, signal) {
     if (neighbours.hasChildNodes()) return neighbours.replaceChildren();
     try {
       /** @type {{ messages: Message[] }} */
-      const around = await call("/api/audit/context", { body: { convType, convTarget, mid }, signal });
+      const around = await call("/api/audit/context", { body: { convType, convTarget, mid, language: locale() }, signal });
       neighbours.replaceChildren(...around.messages.map((m) => Object.assign(article(m, signal), m.midStr === mid && { ariaCurrent: "true" })));
     } catch (error) {
       neighbours.replaceChildren(failure(error));
@@ -58,23 +54,16 @@ export function hit(message, signal) {
  * @param {import("./dom.js").Child} [action]
  */
 function article(message, signal, action) {
-  const { recipient, hiddenFor = [], flags = [] } = message;
-  const where = `${Object.values(kinds())[message.convType] ?? ""} ${message.convTarget.replaceAll("|", ", ")}`;
+  const tone = message.flags ? "bad" : message.recalled || message.hidden ? "warn" : "plain";
   return el("article", { className: "message" },
     el("div", { className: "about" },
       el("b", {}, message.senderId),
-      el("span", { className: "muted" }, message.convTarget === "" ? t("Unknown conversation", "未知会话") : where),
+      el("span", { className: "muted" }, message.where),
       el("span", { className: "muted", title: message.midStr }, dateTime(message.messageDt)),
-      message.edited && badge("plain", t("edited", "已编辑")),
-      message.recalled && badge("warn", t("recalled", "已撤回")),
-      message.hidden && badge("warn", t("hidden", "已删除")),
-      message.expired && badge("plain", t("expired", "已过期")),
-      recipient !== undefined && badge("plain", t(`directed to ${recipient}`, `定向发给 ${recipient}`)),
-      ...hiddenFor.map((user) => badge("plain", t(`hidden for ${user}`, `${user} 已删除`))),
-      ...flags.map((word) => badge("bad", word)),
+      ...message.marks.map((mark) => badge(tone, mark)),
       action),
     content(message),
-    ...message.earlier.map((version) => labelled(t("Earlier", "较早版本"), version)),
+    ...message.earlier.map((version) => labelled(version.beforeFilter ? t("Before the word filter", "敏感词过滤前") : t("Earlier", "较早版本"), version)),
     message.earlierOmitted !== undefined && allVersions(message.midStr, 1 + message.earlier.length + message.earlierOmitted, signal));
 }
 
@@ -103,7 +92,7 @@ function allVersions(mid, count, signal) {
     trouble.replaceChildren();
     try {
       /** @type {{ versions: Version[], next?: string }} */
-      const page = await call("/api/audit/versions", { body: { mid, cursor }, signal });
+      const page = await call("/api/audit/versions", { body: { mid, cursor, language: locale() }, signal });
       for (const version of page.versions) {
         const number = shown.childElementCount + 1;
         shown.append(labelled(t(`Version ${number}`, `第 ${number} 版`), version));
@@ -120,10 +109,8 @@ function allVersions(mid, count, signal) {
 }
 
 /** @param {Version} version */
-function content({ contentType, searchableKey, payload, matches = [] }) {
-  const text = searchableKey || (placeholderTypes.includes(contentType) ? payload.extra : payload.searchableContent || payload.content);
-  const parts = matches.flatMap(({ start, end }, i) => [text.slice(matches[i - 1]?.end ?? 0, start), el("mark", {}, text.slice(start, end))]);
-  const type = `${t("type", "类型")} ${contentType} ${payload.remoteMediaUrl}`;
-  return el("p", { className: "wrap" }, ...parts, text.slice(matches.at(-1)?.end ?? 0),
-    contentType !== textType && el("span", { className: "muted" }, ` ${type}`));
+function content({ text, searchableKey, matches = [] }) {
+  const spans = text === searchableKey ? matches : [];
+  const parts = spans.flatMap(({ start, end }, i) => [text.slice(spans[i - 1]?.end ?? 0, start), el("mark", {}, text.slice(start, end))]);
+  return el("p", { className: "wrap" }, ...parts, text.slice(spans.at(-1)?.end ?? 0));
 }
