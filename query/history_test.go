@@ -90,6 +90,18 @@ func TestClearedConversation(t *testing.T) {
 		&schema.Decision{Id: "b", Kind: schema.Decision_RELEASE, At: 1, Until: schema.MidTime(nth(3)).UnixMilli()}))
 	time.Sleep(promised)
 	expect(length, 15_000, 9000, 5000, 2, 1)
+
+	// No row of hers is deleted with a user whose messages were purged before.
+	become := func(number int, user *schema.Entry) {
+		user.Kind, user.Id, user.Version, user.ChangedAt = schema.Entry_USER, "alice", s.next(), schema.MidTime(nth(number)).UnixMilli()
+		require.NoError(t, s.archive.Write(t.Context(), &schema.Batch{Entries: []*schema.Entry{user}}))
+		time.Sleep(promised)
+	}
+	become(5000, &schema.Entry{Ended: true})
+	expect(length, 15_000, 9000)
+	become(15_000, &schema.Entry{Name: "Another Alice", JoinedAt: schema.MidTime(nth(15_000)).UnixMilli()})
+	expect(length, 15_000)
+	require.Len(t, nodes[1].page("bob", fetch, object{"convType": 0, "convTarget": "alice", "startMid": nth(4)}).mids(), 3)
 }
 
 func TestLimitNeverCutsThroughOneMid(t *testing.T) {

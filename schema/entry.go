@@ -87,6 +87,9 @@ func (e *Entry) State() EntryState {
 	return state
 }
 
+// Gone reports whether the row has ended or left its table.
+func (e *Entry) Gone() bool { return e.Ended || e.DeletedAt != 0 }
+
 // Named returns the user whose name or alias the entry holds, or "".
 func (e *Entry) Named() string {
 	switch {

@@ -65,7 +65,7 @@ func (a *Archive) storeDirectory(ctx context.Context, batch *schema.Batch) error
 			return fmt.Errorf("note which rows of the kind %s have left the source: %w", end.Kind.Word(), err)
 		}
 	}
-	return nil
+	return a.announceDestroyed(ctx, batch.Entries)
 }
 
 // deleteUncopied records the deletes that the log did not show, as of the copy that found the rows gone.

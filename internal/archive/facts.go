@@ -68,18 +68,26 @@ func (a *Archive) CompleteFacts(ctx context.Context, removals rules.Removals, kn
 		return err
 	}
 	exposed := known.mids(func(t *rules.MessageFacts) bool { return removals.Exposed(*t) })
-	if len(removals.Readers) == 0 || len(exposed) == 0 {
+	if len(removals.Readers) == 0 {
 		return nil
 	}
+	if len(exposed) == 0 {
+		return a.learnStays(ctx, removals.Policy, known)
+	}
+	// The empty user owns the rows of super groups.
 	const ofReaders = "user_id IN readers AND mid IN wanted"
-	tables := []clickhouse.Table{clickhouse.Keys("wanted", exposed), clickhouse.Keys("readers", removals.Readers)}
+	tables := []clickhouse.Table{clickhouse.Keys("wanted", exposed), clickhouse.Keys("readers", append([]string{""}, removals.Readers...))}
 	if err := a.EachTimelineRow(ctx, ofReaders, learn, tables...); err != nil {
 		return err
 	}
-	return a.EachWith(ctx, ScanPending(func(row *schema.Delivery, _ []byte) error {
+	err = a.EachWith(ctx, ScanPending(func(row *schema.Delivery, _ []byte) error {
 		learn(row, 0)
 		return nil
 	}), "SELECT event FROM unplaced WHERE "+ofReaders, tables...)
+	if err != nil {
+		return err
+	}
+	return a.learnStays(ctx, removals.Policy, known)
 }
 
 // WithoutRemoved drops the stored bodies that retention or an erasure has

@@ -25,7 +25,8 @@ func (a *Archive) verdicts(ctx context.Context) (*rules.Verdicts, error) {
 	fresh := &judged{verdicts: new(rules.Verdicts)}
 	err := a.QueryRow(clickhouse.Polling(ctx), `SELECT sum(hash) FROM (SELECT cityHash64(first_version, last_version) AS hash FROM purges
 		UNION ALL SELECT cityHash64(first_version) FROM old_deletes WHERE several_messages
-		UNION ALL SELECT cityHash64(conv, version, newest_mid, partial) FROM clears)`).Scan(&fresh.fingerprint)
+		UNION ALL SELECT cityHash64(conv, version, newest_mid, partial) FROM clears
+		UNION ALL SELECT cityHash64(id, changed_at, joined_at) FROM `+destroyedUsers+")").Scan(&fresh.fingerprint)
 	if err != nil {
 		return nil, fmt.Errorf("read the verdicts on deletes: %w", err)
 	}
@@ -53,6 +54,9 @@ func (a *Archive) readVerdicts(ctx context.Context, v *rules.Verdicts) (err erro
 	},
 		"SELECT first_version, last_version, newest_mid FROM old_deletes WHERE several_messages")
 	if err != nil {
+		return err
+	}
+	if v.Destroyed, err = a.readDestroyed(ctx); err != nil {
 		return err
 	}
 	v.Clears, err = clickhouse.Collect(ctx, a, func(row clickhouse.Rows, c *rules.Clear) error {

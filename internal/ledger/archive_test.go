@@ -54,6 +54,9 @@ func count(t *testing.T, store *archive.Archive, from string) (n uint64) {
 
 // events gives each message in one of the forms that the sources do.
 func (s story) events(random *rand.Rand) (events []*schema.Batch) {
+	for _, e := range s.entries {
+		events = append(events, &schema.Batch{Entries: []*schema.Entry{e}})
+	}
 	for _, m := range s.messages {
 		bodies, form := []*schema.Body{m.body(1, "first")}, random.IntN(6)
 		switch form {
@@ -121,6 +124,7 @@ func ledgerOfStories(random *rand.Rand, count int) (all story) {
 	for number := range count {
 		s := newStory(random, stage{number: number, now: now, general: number == 0}, 12, storyMoments)
 		all.messages, all.decisions = append(all.messages, s.messages...), append(all.decisions, s.decisions...)
+		all.entries = append(all.entries, s.entries...)
 	}
 	all.decisions = rules.InOrder(all.decisions)
 	return all

@@ -24,6 +24,21 @@ type message struct {
 	sender  string
 	home    schema.Conversation
 	readers []string
+	// stays are all those in its super group.
+	stays []rules.Stay
+}
+
+// members lists those for whom a reader's row stands.
+func (m message) members(reader string) (users []string) {
+	if reader != "" {
+		return []string{reader}
+	}
+	for _, stay := range m.stays {
+		if stay.Mids.Contains(m.mid) {
+			users = append(users, stay.User)
+		}
+	}
+	return users
 }
 
 func (m message) row(user string) *schema.Delivery {
@@ -45,6 +60,32 @@ func (m message) body(version uint64, text string) *schema.Body {
 type story struct {
 	messages  []message
 	decisions []*schema.Decision
+	entries   []*schema.Entry
+}
+
+// populate lets users join and leave a super group, up to twice each. Its founder never leaves.
+func (s *story) populate(random *rand.Rand, now time.Time, group, founder string, users []string) (stays []rules.Stay) {
+	for _, user := range append([]string{founder}, users...) {
+		days := random.Perm(9)[:random.IntN(5)]
+		if user == founder {
+			days = []int{0}
+		}
+		slices.Sort(days)
+		var joined time.Time
+		for i, number := range days {
+			at, leaves := now.Add(time.Duration(number-9)*day), i%2 == 1
+			if leaves {
+				stays[len(stays)-1].Mids.To = schema.FirstMid(at)
+			} else {
+				joined = at
+				stays = append(stays, rules.Stay{Group: group, User: user, Mids: schema.MidRange{From: schema.FirstMid(at), To: schema.AllMids.To}})
+			}
+			s.entries = append(s.entries, &schema.Entry{
+				Kind: schema.Entry_MEMBER, Id: group, Member: user, Version: uint64(i + 1), ChangedAt: at.UnixMilli(), JoinedAt: joined.UnixMilli(), Ended: leaves,
+			})
+		}
+	}
+	return stays
 }
 
 func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
@@ -73,11 +114,14 @@ func newStory(random *rand.Rand, on stage, messages, decisions int) story {
 		periodic = append([]string{"", "", ""}, conversations...)
 	}
 	age := func() time.Duration { return time.Duration(random.IntN(8))*day + day/2 }
+	stays := s.populate(random, now, name("g2-"), name("eve"), users)
 	for i := range messages {
 		m := message{mid: wildfiretest.NewMid(now.Add(-age()-time.Duration(on.number)*time.Millisecond), 1, i), sender: pick(random, users)}
 		switch peer, line := pick(random, users), random.Int32N(2); random.IntN(6) {
 		case 0:
 			m.home, m.readers = schema.Conversation{Type: wildfire.Group, Target: name("g2-")}, []string{""}
+			m.stays = stays
+			m.sender = pick(random, m.members(""))
 		case 1, 2:
 			m.home, m.readers = schema.Conversation{Type: wildfire.Group, Line: line, Target: name("g1-")}, []string{m.sender, peer, pick(random, users)}
 		case 3:
@@ -180,8 +224,9 @@ func (s story) survivors() (shown, kept []string) {
 			coveredInTime := covered
 			for _, user := range m.readers {
 				key, seen := rowKey(m.mid, user), m.row(user).Seen().Name()
-				judge(key, user, seen, held(user, seen), held(user, seen))
-				covered, coveredInTime = covered || held(user, seen), coveredInTime || held(user, seen) && !lapsed[key]
+				rowHeld := slices.ContainsFunc(m.members(user), func(member string) bool { return held(member, seen) })
+				judge(key, user, seen, rowHeld, rowHeld)
+				covered, coveredInTime = covered || rowHeld, coveredInTime || rowHeld && !lapsed[key]
 			}
 			judge(bodyKey(m.mid), m.sender, home, covered, coveredInTime)
 			if home == "0:"+m.sender+"|"+m.sender {
@@ -205,7 +250,7 @@ func (m message) withBodyOfAnyRow(keys []string) []string {
 
 // trace is all that there is to know of a message.
 func (m message) trace() rules.MessageFacts {
-	t := rules.MessageFacts{Mid: m.mid}
+	t := rules.MessageFacts{Mid: m.mid, Stays: m.stays}
 	t.Learn(m.body(1, ""))
 	for _, user := range m.readers {
 		t.LearnRow(m.row(user))

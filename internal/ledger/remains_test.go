@@ -82,9 +82,9 @@ func TestAMessageStaysWhileAnyChatShowsIt(t *testing.T) {
 	confirm(t, service, ledger.Service.SetRetention, ledger.Request{Period: "1d", Name: conversation.Name{Chat: "ann,ann"}})
 	confirm(t, service, ledger.Service.SetRetention, ledger.Request{Period: "30d"})
 	sent := time.Now().Add(-40 * day)
-	multicast := message{wildfiretest.NewMid(sent, 1, 1), "ann", schema.ConversationOf("ann", wildfire.Private, "ann", 0), []string{"ann", "bob", "cy"}}
-	reply := message{wildfiretest.NewMid(sent, 1, 2), "robot", schema.ConversationOf("robot", wildfire.Private, "ann|bob", 0), []string{"ann", "robot"}}
-	noteToSelf := message{wildfiretest.NewMid(sent, 1, 3), "ann", multicast.home, []string{"ann"}}
+	multicast := message{wildfiretest.NewMid(sent, 1, 1), "ann", schema.ConversationOf("ann", wildfire.Private, "ann", 0), []string{"ann", "bob", "cy"}, nil}
+	reply := message{wildfiretest.NewMid(sent, 1, 2), "robot", schema.ConversationOf("robot", wildfire.Private, "ann|bob", 0), []string{"ann", "robot"}, nil}
+	noteToSelf := message{wildfiretest.NewMid(sent, 1, 3), "ann", multicast.home, []string{"ann"}, nil}
 	var bodies []*schema.Body
 	rows := new(schema.Batch)
 	for _, m := range []message{multicast, reply, noteToSelf} {

@@ -49,7 +49,12 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 	c := comparer{inForce: inForce, minVersion: archive.Slowest(progress).Version, summary: summary,
 		differ: func(d Difference) { differences = append(differences, d) }}
 	removals := inForce.Removals(now)
-	removed := remover{removals, removals.Horizon(), summary}
+	removed := remover{Removals: removals, horizon: removals.Horizon(), summary: summary}
+	if removed.horizon != 0 {
+		if removed.stays, err = v.Archive.HeldStays(ctx, removals.Policy, nil); err != nil {
+			return err
+		}
+	}
 	var m message
 	compareMessage := func(mid int64) {
 		first, onlyArchived := len(differences), summary.OnlyArchived
@@ -185,6 +190,8 @@ type remover struct {
 	rules.Removals
 	horizon int64
 	summary *Summary
+	// stays are those of held people, by super group.
+	stays map[string][]rules.Stay
 }
 
 // setAside judges a message by all that both sides know of it, and drops what is removed.
@@ -208,6 +215,7 @@ func (r remover) setAside(mid int64, m *message) {
 	for _, row := range m.storedRows {
 		facts.LearnStoredRow(row.Delivery, row.Conv)
 	}
+	facts.Stays = r.stays[facts.Conv]
 	inSource := len(m.bodies) + len(m.rows)
 	if r.MessageLapsed(facts) {
 		m.bodies, m.storedBodies = nil, m.storedBodies[:0]

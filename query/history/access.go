@@ -58,9 +58,10 @@ func (r *Reading) visible(c candidate, stored []*schema.Body) *schema.Body {
 	return body
 }
 
-// withheld reports whether an operator has hidden a message from the user.
+// withheld reports whether an operator has hidden a message from the user, or it is of their id's earlier holder.
 func (r *Reading) withheld(c candidate) bool {
-	return r.view.Rules.Withheld(r.user, schema.ConversationOf(r.user, c.shown.Type, c.shown.Target, c.shown.Line), c.mid)
+	return c.mid < r.view.Rules.OpenTo(r.user).From ||
+		r.view.Rules.Withheld(r.user, schema.ConversationOf(r.user, c.shown.Type, c.shown.Target, c.shown.Line), c.mid)
 }
 
 // removed reports whether retention or an erasure has taken a message from the

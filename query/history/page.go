@@ -69,6 +69,7 @@ func (r *Reading) Page(q Query) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
+	q.Mids = q.Mids.Overlap(r.view.Rules.OpenTo(r.user))
 	whole, wanted := q.scan(), q.Limit+1
 	cursors, shared := make([]*timelineCursor, len(timelines)), new(guess)
 	for i, t := range timelines {

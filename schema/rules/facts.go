@@ -17,6 +17,8 @@ type MessageFacts struct {
 	SparedAt int64
 	// Rows are its timeline rows; those of the policy's Readers are enough, unless it FollowsRows.
 	Rows []*schema.Delivery
+	// Stays are those of the policy's HeldPeople in its super group, if it has one.
+	Stays []Stay
 	// Partial means that more events may follow. Whatever they could save is then not removed.
 	Partial bool
 }

@@ -21,9 +21,15 @@ func (r Removals) MessageLapsed(m MessageFacts) bool {
 	}
 	holds := []Held{r.People[m.Sender], r.Convs[m.Conv]}
 	for _, row := range m.Rows {
-		if ofUser, ofChat := r.keepers(row); len(ofUser)+len(ofChat) > 0 {
-			lapse := r.rowLapse(row, m)
-			holds = append(holds, ofUser.placedBefore(lapse), ofChat.placedBefore(lapse))
+		var lapse int64
+		for held := range r.keepers(row, m) {
+			if held == nil {
+				continue
+			}
+			if lapse == 0 {
+				lapse = r.rowLapse(row, m)
+			}
+			holds = append(holds, held.placedBefore(lapse))
 		}
 	}
 	m.LearnErasure(r.erasedAt(m.Sender, m.Mid))
@@ -37,6 +43,9 @@ func (r Removals) rowLapse(row *schema.Delivery, m MessageFacts) int64 {
 	}
 	m.LearnErasure(r.erasedAt(row.User, m.Mid))
 	conv := cmp.Or(row.Seen().Name(), m.Conv)
+	if row.User == "" {
+		return r.lapse(m, conv, append(slices.Collect(r.holdsOn(row, m)), r.Convs[conv])...)
+	}
 	return r.lapse(m, conv, r.People[row.User], r.Convs[conv])
 }
 

@@ -160,7 +160,8 @@ func (r Removals) Row(row *schema.Delivery, m MessageFacts) bool {
 		// The body's conversation does not tell which chat shows this row.
 		conv = ""
 	}
-	return r.exposed(r.WithErasure(m), conv, row.User)
+	m = r.WithErasure(m)
+	return r.exposed(m, conv, row.User) && (row.User != "" || !r.keptForMember(row, m))
 }
 
 // FollowsRows reports whether the body stays for as long as any of its timeline rows.
@@ -180,16 +181,22 @@ func (r Removals) keptByAnotherChat(m MessageFacts) bool {
 
 func (r Removals) heldByRow(m MessageFacts, at int64) bool {
 	return slices.ContainsFunc(m.Rows, func(row *schema.Delivery) bool {
-		ofUser, ofChat := r.keepers(row)
-		return ofUser.covers(at) || ofChat.covers(at)
+		for held := range r.keepers(row, m) {
+			if held.covers(at) {
+				return true
+			}
+		}
+		return false
 	})
 }
 
-// keepers returns the holds through which a row keeps its body. A chat also
+// keepers gives the holds through which a row keeps its body. A chat also
 // shows multicasts, whose bodies are kept elsewhere.
-func (r Removals) keepers(row *schema.Delivery) (ofUser, ofChat Held) {
-	if row.ConvType == wildfire.Private && len(r.Convs) > 0 {
-		ofChat = r.Convs[row.Seen().Name()]
+func (r Removals) keepers(row *schema.Delivery, m MessageFacts) iter.Seq[Held] {
+	return func(yield func(Held) bool) {
+		if row.ConvType == wildfire.Private && len(r.Convs) > 0 && !yield(r.Convs[row.Seen().Name()]) {
+			return
+		}
+		r.holdsOn(row, m)(yield)
 	}
-	return r.People[row.User], ofChat
 }

@@ -17,6 +17,8 @@ type Verdicts struct {
 	// Transactions are the others that took several messages.
 	Transactions []Transaction
 	Clears       []Clear
+	// Destroyed holds the last moment, in Unix milliseconds, at which each id was a destroyed user's.
+	Destroyed map[string]int64
 }
 
 // Transaction is one delete in the source. All its rows count as old as its
@@ -40,6 +42,8 @@ type Rules struct {
 	answers []*schema.Decision
 	clears  map[timelinePart][]Clear
 	hides   map[hiddenPart][]*schema.Decision
+	// destroyed is that of the Verdicts.
+	destroyed map[string]int64
 }
 
 // New combines the operators' decisions with the sink's verdicts, which may be nil.
@@ -48,7 +52,7 @@ func New(decisions []*schema.Decision, verdicts *Verdicts) *Rules {
 	r := &Rules{
 		decisions: decisions, policy: NewPolicy(decisions), releases: NewReleases(decisions), purges: JoinRanges(verdicts.Purges),
 		transactions: slices.SortedFunc(slices.Values(verdicts.Transactions), func(a, b Transaction) int { return cmp.Compare(a.First, b.First) }),
-		clears:       map[timelinePart][]Clear{}, hides: map[hiddenPart][]*schema.Decision{},
+		clears:       map[timelinePart][]Clear{}, hides: map[hiddenPart][]*schema.Decision{}, destroyed: verdicts.Destroyed,
 	}
 	revokedAt := RevokedAt(decisions)
 	for _, d := range InOrder(OfKind(decisions, schema.Decision_UNHIDE, schema.Decision_ACCEPT, schema.Decision_REJECT, schema.Decision_HIDE)) {

@@ -40,6 +40,16 @@ func (r *Rules) Cleared(row *schema.Delivery, filedUnder uint64) bool {
 	return slices.ContainsFunc(r.clears[timelinePart{row.User, seen}], reaches) || slices.ContainsFunc(r.clears[timelinePart{row.User, 0}], reaches)
 }
 
+// OpenTo returns the mids that a user may be shown. Wildfire lets a destroyed
+// id be created again, and all that came before was another person's.
+func (r *Rules) OpenTo(user string) schema.MidRange {
+	at, destroyed := r.destroyed[user]
+	if !destroyed {
+		return schema.AllMids
+	}
+	return schema.MidRange{From: schema.FirstMid(time.UnixMilli(at + 1)), To: schema.AllMids.To}
+}
+
 // HidesUndeleted reports whether any row can be hidden with no delete of its own.
 func (r *Rules) HidesUndeleted() bool { return len(r.clears)+len(r.hides) > 0 }
 

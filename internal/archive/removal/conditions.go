@@ -80,6 +80,11 @@ func (p *plan) heldAt(name string, l list, moment string) string {
 	return fmt.Sprintf("arrayCount(edge -> edge < %s, %s) %% 2 = 1", moment, p.lookUpAll(name, l, nil))
 }
 
+// inStays holds for a super group's timeline row whose mid lies in the list's ranges.
+func (p *plan) inStays(l list) string {
+	return allOf("user_id = ''", p.heldAt(ofRows.conv, l, "mid"))
+}
+
 // erased holds where an erasure of the row's own person covers it.
 func (p *plan) erased(of columns) string {
 	return allOf(p.named(of.person, erasures), "mid < "+p.lookUp(of.person, erasures, "number", fmt.Sprintf("toInt64(%d)", math.MinInt64)))
@@ -170,12 +175,24 @@ const followsRows = `(conv_type = 0 AND (countSubstrings(conv_target, '|') > 1 O
 // rows is Removals.Row.
 func (p *plan) rows() string {
 	due := anyOf(p.erased(ofRows), p.followsSender(), p.aged(ofRows, func(ended string) string {
-		return p.heldAt("user_id", sparingPeople, ended)
+		return anyOf(p.heldAt("user_id", sparingPeople, ended), p.inStays(sparingStays))
 	}))
 	waits := nothing
 	if !p.arrived.complete && p.sparing() {
 		// Such a row may spare a body that is yet to come.
 		waits = p.named("user_id", readers)
 	}
-	return allOf(due, "NOT "+anyOf(p.held(ofRows), waits))
+	return allOf(due, "NOT "+anyOf(p.held(ofRows), p.inStays(heldStays), waits, p.membersUnknown()))
+}
+
+// membersUnknown holds for a super group's row that a stay may keep of which the plan knows nothing.
+func (p *plan) membersUnknown() string {
+	switch {
+	case len(p.HeldPeople()) == 0:
+		return nothing
+	case !p.arrived.complete:
+		return "user_id = ''"
+	default:
+		return allOf("user_id = ''", "NOT "+p.named(ofRows.conv, superGroups))
+	}
 }

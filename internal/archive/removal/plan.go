@@ -32,6 +32,10 @@ const (
 	// The numbers are a rules.Held.
 	sparingPeople list = "sparing people"
 	sparingConvs  list = "sparing conversations"
+	// By super group. The numbers are the edges of the mids that held members keep, or have spared.
+	superGroups  list = "super groups"
+	heldStays    list = "held stays"
+	sparingStays list = "sparing stays"
 )
 
 // What follows from the rules. The number is a mid, and the name its sender, if known.
@@ -121,7 +125,11 @@ func (p *plan) storeRules(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.store(ctx, slices.Concat(rows, p.holdRows(), p.dueRows()))
+	stays, err := p.stayRows(ctx)
+	if err != nil {
+		return err
+	}
+	return p.store(ctx, slices.Concat(rows, p.holdRows(), p.dueRows(), stays))
 }
 
 func (p *plan) store(ctx context.Context, rows []planRow) error {
@@ -157,6 +165,27 @@ func (p *plan) holdRows() (rows []planRow) {
 		rows = append(rows, planRow{list: readers, name: user})
 	}
 	return rows
+}
+
+// stayRows joins the stays in each super group, so its lists do not grow with the holds.
+func (p *plan) stayRows(ctx context.Context) (rows []planRow, err error) {
+	byGroup, err := p.archive.HeldStays(ctx, p.Policy, nil)
+	add := func(l list, conv string, ranges []schema.MidRange) {
+		row := planRow{list: l, name: conv}
+		for _, mids := range ranges {
+			row.numbers = append(row.numbers, mids.From-1, mids.To-1)
+		}
+		if len(ranges) > 0 {
+			rows = append(rows, row)
+		}
+	}
+	for conv, stays := range byGroup {
+		held, spared := p.KeptByStays(conv, stays)
+		rows = append(rows, planRow{list: superGroups, name: conv})
+		add(heldStays, conv, held)
+		add(sparingStays, conv, spared)
+	}
+	return rows, err
 }
 
 func (p *plan) dueRows() (rows []planRow) {
@@ -231,6 +260,7 @@ func (p *plan) findKept(ctx context.Context) error {
 		return nil
 	}
 	heldRows := allOf(p.named("user_id", readers), anyOf(p.named("user_id", heldPeople), allOf("conv_type = 0", p.named(ofRows.conv, heldConvs))))
+	heldRows = anyOf(heldRows, p.inStays(heldStays))
 	var queries []string
 	if len(p.Erasures) > 0 {
 		queries = append(queries, fmt.Sprintf("SELECT mid FROM timelines PREWHERE %s WHERE %s", p.followsSender(), heldRows))
@@ -263,9 +293,9 @@ func (p *plan) findSpared(ctx context.Context) error {
 		p.endedAt(ofBodies), p.RetentionHorizon(), p.pastPeriod(ofBodies))
 	return p.fill(ctx, fmt.Sprintf(`SELECT '%s', '', mid, [ended] FROM (SELECT mid, ended FROM (%s) WHERE %s UNION ALL
 		SELECT mid, ended FROM (SELECT mid, user_id, conv_type, conv_target FROM timelines WHERE %s AND mid < %d) AS delivered
-		JOIN (SELECT DISTINCT mid, ended FROM (%[2]s)) AS sent USING mid WHERE %[6]s OR conv_type = 0 AND %[7]s)`,
-		sparedMids, ended, p.heldAt("sender", sparingPeople, "ended"), p.named("user_id", readers), p.RetentionHorizon(),
-		p.heldAt("user_id", sparingPeople, "ended"), p.heldAt(ofRows.conv, sparingConvs, "ended")), sparedMids)
+		JOIN (SELECT DISTINCT mid, ended FROM (%[2]s)) AS sent USING mid WHERE %[6]s OR conv_type = 0 AND %[7]s OR %[8]s)`,
+		sparedMids, ended, p.heldAt("sender", sparingPeople, "ended"), anyOf(p.named("user_id", readers), p.inStays(sparingStays)), p.RetentionHorizon(),
+		p.heldAt("user_id", sparingPeople, "ended"), p.heldAt(ofRows.conv, sparingConvs, "ended"), p.inStays(sparingStays)), sparedMids)
 }
 
 // drop may be called once no rewrite goes by the plan. If it fails, the table's TTL does the work.
