@@ -32,7 +32,7 @@ type messagePage struct {
 // messages is one of the four endpoints that return a page of messages.
 type messages struct{ search, group bool }
 
-func (m messages) answer(reading *history.Reading, user string, request *fields) (any, error) {
+func (m messages) answer(reading *history.Reading, user string, request *fields, render renderer) (any, error) {
 	if m.group {
 		request.values["convType"] = []byte{'0' + wildfire.Group}
 		if !m.search && request.text("convTarget") == "" {
@@ -60,10 +60,13 @@ func (m messages) answer(reading *history.Reading, user string, request *fields)
 	} else {
 		page, err = reading.Page(q)
 	}
-	reply.Messages, reply.HasMore = make([]wire.Message, len(page.Messages)), page.More
-	for i, found := range page.Messages {
+	if err != nil {
+		return nil, err
+	}
+	reply.HasMore = page.More
+	reply.Messages, err = render(page.Messages)
+	for i := range reply.Messages {
 		message := &reply.Messages[i]
-		*message = wire.NewMessage(found.Shown, found.Body, user)
 		if m.group {
 			message.UserID = message.SenderID
 		}
@@ -98,16 +101,24 @@ type conversationPage struct {
 	next
 }
 
-func conversations(reading *history.Reading, user string, request *fields) (any, error) {
+func conversations(reading *history.Reading, user string, request *fields, render renderer) (any, error) {
 	scope, below, limit := request.scope(user), cmp.Or(request.cursor(), math.MaxInt64), request.limit()
 	if request.err != nil {
 		return nil, request.err
 	}
 	listed, more, err := reading.Conversations(scope, below, limit)
+	if err != nil {
+		return nil, err
+	}
+	lasts := make([]history.Message, len(listed))
+	for i, entry := range listed {
+		lasts[i] = entry.Last
+	}
+	rendered, err := render(lasts)
 	reply := conversationPage{make([]conversation, len(listed)), next{HasMore: more}}
 	for i, entry := range listed {
 		shown := entry.Last.Shown
-		reply.Conversations[i] = conversation{shown.Type, shown.Target, shown.Line, wire.NewMessage(shown, entry.Last.Body, user)}
+		reply.Conversations[i] = conversation{shown.Type, shown.Target, shown.Line, rendered[i]}
 		reply.Mid, reply.MidStr = &entry.Position, &entry.Position
 	}
 	return reply, err

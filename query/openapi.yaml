@@ -61,6 +61,18 @@ paths:
                   - $ref: "#/components/schemas/Success"
                   - properties: { data: { $ref: "#/components/schemas/ConversationPage" } }
         default: { $ref: "#/components/responses/Error" }
+  /api/files/user/{token}/{name}:
+    get:
+      operationId: getFile
+      summary: A file, by a link from a reply, for about an hour and while the message is shown
+      parameters:
+        - { name: token, in: path, required: true, schema: { type: string } }
+        - { name: name, in: path, required: true, schema: { type: string } }
+        - { name: Range, in: header, schema: { type: string, example: bytes=0-1023 } }
+      responses:
+        "200": { description: The file }
+        "206": { description: One range of it }
+        default: { $ref: "#/components/responses/Error" }
   /api/health/ping:
     get:
       operationId: ping

@@ -16,9 +16,13 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/im"
+	"wfarchive/internal/media"
+	"wfarchive/internal/media/link"
 	"wfarchive/internal/web"
 	"wfarchive/query/cache"
+	"wfarchive/query/download"
 	"wfarchive/query/history"
+	"wfarchive/query/wire"
 )
 
 const (
@@ -42,6 +46,9 @@ type Options struct {
 	IMURL, IMSecret string
 	// Chatrooms lets every user read every chatroom.
 	Chatrooms bool
+	// Files, if set, are served by link. With PublicURL, the archive's address as the apps reach it, replies hold such links.
+	Files     *media.Library
+	PublicURL string
 	// UserRate is the requests a second that one user may make of this node. Negative means no limit.
 	UserRate float64
 	// Concurrency is how many requests may read the archive at once.
@@ -58,6 +65,9 @@ type service struct {
 	rates   *userRates
 	slots   *slots
 	timeout time.Duration
+
+	files     *media.Library
+	publicURL string
 }
 
 // New mounts the API on app. Its background work ends with ctx.
@@ -105,6 +115,10 @@ func New(ctx context.Context, app *web.App, options Options) (err error) {
 	} {
 		app.Router.Post(path, func(c *fiber.Ctx) error { return s.serve(c, path, answer) })
 	}
+	if s.files = options.Files; s.files != nil {
+		s.publicURL = strings.TrimRight(options.PublicURL, "/")
+		download.Gate{Library: s.files, Route: link.UserRoute, Admit: s.admitDownload, Shows: s.showsFile}.Mount(ctx, app)
+	}
 	return app.Describe("/api/openapi.json", openAPI)
 }
 
@@ -126,7 +140,10 @@ var (
 )
 
 // endpoint answers one user's request with the envelope's data.
-type endpoint func(reading *history.Reading, user string, request *fields) (any, error)
+type endpoint func(reading *history.Reading, user string, request *fields, render renderer) (any, error)
+
+// renderer gives messages the form that the apps read.
+type renderer func([]history.Message) ([]wire.Message, error)
 
 // replyKey holds a request as it was sent, so that a hit needs no parsing.
 type replyKey struct{ path, user, body string }
@@ -194,7 +211,9 @@ func (s *service) compute(ctx context.Context, key replyKey, answer endpoint) ([
 	if err != nil {
 		return nil, err
 	}
-	data, err := answer(reading, key.user, request)
+	data, err := answer(reading, key.user, request, func(found []history.Message) ([]wire.Message, error) {
+		return s.render(ctx, reading, key.user, found)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/monitor"
+	"wfarchive/internal/stage"
 	"wfarchive/internal/web"
 	"wfarchive/query"
 	"wfarchive/query/admin"
@@ -46,12 +47,14 @@ func (a *App) mount(ctx context.Context, n *node) error {
 	if err != nil {
 		return err
 	}
+	n.workers = append(n.workers, func(ctx context.Context) { stage.Run(ctx, n.board, n.files.CheckJob()) })
 	console.Mount(n.server)
 	c := a.Config
 	return errors.Join(
 		query.New(ctx, n.server, query.Options{
 			Archive: n.archive, RedisURL: c.RedisURL, LocalCache: n.roles == AllRoles,
 			IMURL: c.IMAdminURL, IMSecret: c.IMSecret, Chatrooms: c.Chatrooms, UserRate: c.UserRate,
+			Files: n.files, PublicURL: c.PublicURL,
 		}),
 		admin.Mount(ctx, n.server, admin.Options{Ledger: decisions, Snapshot: func() any { return m.Snapshot() }, Retry: sink.RetryDeadLetters}),
 		api.Mount(ctx, n.server, reader))

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/media/fetch"
 	"wfarchive/internal/media/link"
 	"wfarchive/internal/media/store"
 	"wfarchive/internal/progress"
+	"wfarchive/internal/stage"
 )
 
 const (
@@ -74,6 +76,17 @@ func (l *Library) Label(ctx context.Context) (*store.Label, error) {
 			"%s does not hold this archive's files", l.Store)
 	}
 	return label, nil
+}
+
+// CheckJob is for each node that serves files. One that cannot goes on serving messages, and would otherwise say nothing.
+func (l *Library) CheckJob() stage.Job {
+	return stage.Job{Name: "check_files_store", Every: labelLife, Harm: "a query node serves no files", Run: func(ctx context.Context) error {
+		binding, err := l.Binding(clickhouse.Polling(ctx))
+		if binding != "" {
+			_, err = l.Label(clickhouse.Polling(ctx))
+		}
+		return err
+	}}
 }
 
 // Prepare is Label for the active sink, which labels a new store and remembers which it uses.

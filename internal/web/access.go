@@ -97,11 +97,28 @@ func caller(c *fiber.Ctx) *holder {
 // Caller returns the name of the token behind a request to Admin or Audit.
 func Caller(c *fiber.Ctx) string { return caller(c).Name }
 
+// CallerIn is Caller for the work that Call runs. It is empty for any other.
+func CallerIn(ctx context.Context) string {
+	if found, _ := ctx.Value(callerKey{}).(*holder); found != nil {
+		return found.Name
+	}
+	return ""
+}
+
+// AdmitAuditor is the guard of Audit for a request whose signed link names a token.
+func (a *App) AdmitAuditor(ctx context.Context, c *fiber.Ctx, name, action string, detail any) error {
+	if !slices.ContainsFunc(a.keys, func(h *holder) bool { return h.Name == name && slices.Contains(h.Roles, auditor) }) {
+		return Fail(fiber.StatusForbidden, "the token that this link was given to no longer has the auditor role")
+	}
+	return a.writeLog(ctx, name, c.IP(), action, detail)
+}
+
 func (a *App) mountGuards() error {
 	keys, err := newKeyring(a.options.AdminToken, a.options.AdminTokens)
 	if err != nil {
 		return err
 	}
+	a.keys = keys
 	a.fiber.Get("/api/whoami", keys.identify, func(c *fiber.Ctx) error { return Reply(c, caller(c)) })
 	a.Admin = a.fiber.Group("/api/admin", keys.identify, a.requireRole(operator))
 	a.Audit = a.fiber.Group("/api/audit", keys.identify, a.requireRole(auditor))
@@ -144,9 +161,13 @@ func (a *App) record(c *fiber.Ctx) error {
 	if repeatsField(c.Body()) {
 		return Fail(fiber.StatusBadRequest, "the request body names a field twice")
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), recordTimeout)
+	return a.writeLog(context.Background(), Caller(c), c.IP(), c.Method()+" "+c.OriginalURL(), fields)
+}
+
+func (a *App) writeLog(ctx context.Context, actor, origin, action string, detail any) error {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
-	if err := a.options.Record(ctx, Caller(c), c.IP(), c.Method()+" "+c.OriginalURL(), fields); err != nil {
+	if err := a.options.Record(ctx, actor, origin, action, detail); err != nil {
 		return Unavailable("refused, because the audit log cannot be written", err)
 	}
 	return nil

@@ -69,6 +69,7 @@ type App struct {
 	Audit fiber.Router
 
 	options  Options
+	keys     keyring
 	health   func() Health
 	fiber    *fiber.App
 	listener net.Listener

@@ -61,7 +61,7 @@ func Call[In, Out any](ctx context.Context, c *fiber.Ctx, policy Policy, answer 
 			return out, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, policy.Timeout)
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, callerKey{}, caller(c)), policy.Timeout)
 	defer cancel()
 	out, err = answer(ctx, in)
 	if _, worded := errors.AsType[*Error](err); worded || err == nil {

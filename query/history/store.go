@@ -119,6 +119,9 @@ func (s *Store) Read(ctx context.Context, user string) (*Reading, error) {
 	}, nil
 }
 
+// ReuseUntil ends the life of a cached reply that holds more than messages.
+func (r *Reading) ReuseUntil(end time.Time) { r.Basis.endBy(end) }
+
 // Basis is everything that could make a result wrong.
 type Basis struct {
 	// Traceable is false if a change could matter without showing in the basis.
