@@ -16,6 +16,7 @@ import (
 	"wfarchive/internal/dev/rig"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/sim/imapi"
+	"wfarchive/internal/dev/sim/mediastore"
 	"wfarchive/internal/dev/stack"
 	"wfarchive/schema"
 )
@@ -66,7 +67,12 @@ func demo(ctx context.Context, source *stack.Kind) error {
 	fmt.Fprintln(os.Stderr, "Writing two years of chat history...")
 	im := imapi.Start(rand.Text())
 	defer im.Close()
-	site, err := sim.Open(ctx, servers[source].URL(), sim.Options{IM: im, NoRecord: true})
+	files, err := mediastore.Start()
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	site, err := sim.Open(ctx, servers[source].URL(), sim.Options{IM: im, Upload: files.Sample, NoRecord: true})
 	if err != nil {
 		return err
 	}
@@ -77,10 +83,11 @@ func demo(ctx context.Context, source *stack.Kind) error {
 	}
 
 	fmt.Fprintln(os.Stderr, "Starting ingest, sink, query and live traffic...")
-	install := rig.Install{Binary: binary, Settings: map[string]string{
+	install := rig.Install{Binary: binary, Public: true, Settings: map[string]string{
 		"SOURCE_URL": servers[source].URL(), "STREAM_URL": servers[stack.Kafka].URL(),
 		"CLICKHOUSE_URL": servers[stack.ClickHouse].URL(), "REDIS_URL": servers[stack.Redis].URL(),
 		"IM_ADMIN_URL": im.URL, "IM_SECRET": im.Secret, "ADMIN_TOKEN": rand.Text(),
+		"MEDIA_FROM": files.Prefix(), "MEDIA_URL": "file://" + servers[stack.Redis].Dir() + "/media",
 	}}
 	nodes := map[string]rig.Node{}
 	for _, role := range []string{"ingest", "sink", "query"} {

@@ -35,6 +35,8 @@ type Install struct {
 	Binary string
 	// Settings are keyed by variable name, without the WFARCHIVE_ prefix.
 	Settings map[string]string
+	// Public gives each node its own address as public_url.
+	Public bool
 }
 
 // With returns a copy with some settings changed: name, value, name, value.
@@ -67,6 +69,9 @@ type Node struct{ *stack.Server }
 func (i Install) Start(ctx context.Context, role string, flags ...string) (Node, error) {
 	server, err := stack.StartProgram(ctx, role, 1, func(_ string, ports []freeport.Port) (stack.Program, error) {
 		url := "http://" + ports[0].Addr()
+		if i.Public {
+			i = i.With("PUBLIC_URL", url)
+		}
 		return stack.Program{
 			URL:     url,
 			Command: i.command(append([]string{role, "--listen", ports[0].Addr()}, flags...)...),

@@ -143,7 +143,7 @@ func (a *actor) between(from, to time.Time) time.Time {
 
 func (a *actor) private() Message {
 	pair := a.someUsers(2)
-	return Message{From: pair[0], Target: pair[1], Content: randomContent(a.rand, nil)}
+	return Message{From: pair[0], Target: pair[1], Content: randomContent(a.rand, a.sim.opts.Upload, nil)}
 }
 
 func (a *actor) scratch() Message {
@@ -207,7 +207,7 @@ func (a *actor) writeHistory(ctx context.Context) error {
 			mid, err := s.Send(ctx, m)
 			switch {
 			case err == nil && i%20 == 2:
-				err = s.Edit(ctx, mid, randomContent(a.rand, nil), Change{})
+				err = s.Edit(ctx, mid, randomContent(a.rand, a.sim.opts.Upload, nil), Change{})
 			case err == nil && i%20 == 3:
 				err = s.Recall(ctx, mid, Change{At: m.At.Add(time.Minute)})
 			}

@@ -21,7 +21,7 @@ type path struct {
 
 var paths = []path{
 	{"private or group message", 130, sending(func(*actor, *Message) {})},
-	{"any kind of content", 12, sending(func(a *actor, m *Message) { anyKind(a.rand, nil, m, pick(a.rand, a.users)) })},
+	{"any kind of content", 12, sending(func(a *actor, m *Message) { anyKind(a.rand, a.sim.opts.Upload, m, pick(a.rand, a.users)) })},
 	{"directed", 8, sending(func(a *actor, m *Message) { *m = a.inGroup(2) })},
 	{"other line", 6, sending(func(a *actor, m *Message) { m.Line = 1 + a.rand.Int32N(2) })},
 	{"note to self", 1, sending(func(a *actor, m *Message) { m.Type, m.Target = wildfire.Private, m.From })},
@@ -51,7 +51,7 @@ var paths = []path{
 	{"multicast recall", 1, (*actor).recallMulticast},
 	{"edit", 6, changing(func(ctx context.Context, a *actor, m sent) error {
 		a.intact = append(a.intact, m)
-		return a.sim.Edit(ctx, m.mid, randomContent(a.rand, nil), Change{Redeliver: a.rand.IntN(2) == 0})
+		return a.sim.Edit(ctx, m.mid, randomContent(a.rand, a.sim.opts.Upload, nil), Change{Redeliver: a.rand.IntN(2) == 0})
 	})},
 	{"admin delete", 2, changing(func(ctx context.Context, a *actor, m sent) error {
 		return a.sim.AdminDelete(ctx, m.mid, Change{By: "admin"})
@@ -132,7 +132,7 @@ func (a *actor) recallMulticast(ctx context.Context) error {
 // exchange has the two ends of a private message write to each other a few times.
 func (a *actor) exchange(ctx context.Context, m Message) error {
 	for range 3 {
-		m.From, m.Target, m.Content = m.Target, m.From, randomContent(a.rand, nil)
+		m.From, m.Target, m.Content = m.Target, m.From, randomContent(a.rand, a.sim.opts.Upload, nil)
 		if err := a.send(ctx, m); err != nil {
 			return err
 		}

@@ -28,6 +28,8 @@ type Options struct {
 	XOR bool
 	// NoRemoteSearch is message.disable_remote_search.
 	NoRemoteSearch bool
+	// Upload, if set, gives the generated messages files that can be fetched.
+	Upload Upload
 	// OldInstall makes an edit on MySQL add a second body for the mid.
 	OldInstall bool
 	Mongo      store.MongoOptions

@@ -70,6 +70,7 @@ var siteFounded = time.Date(2018, time.January, 2, 0, 0, 0, 0, time.UTC)
 type traffic struct {
 	rand   *rand.Rand
 	w      Workload
+	upload Upload
 	users  []string
 	groups []trafficGroup
 }
@@ -82,7 +83,7 @@ type trafficGroup struct {
 // newTraffic creates the site's groups. They do not depend on the seed, so runs with different
 // seeds add to the same conversations.
 func (s *Sim) newTraffic(w Workload) *traffic {
-	t := &traffic{rand: rand.New(rand.NewPCG(w.Seed, 1)), w: w, users: make([]string, cmp.Or(w.Users, 2000))}
+	t := &traffic{rand: rand.New(rand.NewPCG(w.Seed, 1)), w: w, upload: s.opts.Upload, users: make([]string, cmp.Or(w.Users, 2000))}
 	for i := range t.users {
 		t.users[i] = UserID(i)
 	}
@@ -134,14 +135,14 @@ func (t *traffic) next() (m Message, recall bool) {
 			m.From, m.Target = m.Target, m.From
 		}
 	}
-	m.Content = randomContent(r, t.w.Texts)
+	m.Content = randomContent(r, t.upload, t.w.Texts)
 	if t.w.Varied && r.IntN(5) == 0 {
-		anyKind(r, nil, &m, pick(r, t.users))
+		anyKind(r, t.upload, &m, pick(r, t.users))
 	}
 	return m, r.IntN(100) == 0
 }
 
-func randomContent(r *rand.Rand, texts []string) Content {
+func randomContent(r *rand.Rand, upload Upload, texts []string) Content {
 	switch {
 	case r.IntN(100) < 5:
 		thumbnail := make([]byte, 3<<10)
@@ -149,6 +150,9 @@ func randomContent(r *rand.Rand, texts []string) Content {
 			thumbnail[i] = byte(r.Uint32())
 		}
 		url := fmt.Sprintf("https://media.example.com/image/%016x.jpg", r.Uint64())
+		if upload != nil {
+			url = upload(r, 1, "picture.png")
+		}
 		return Content{ContentType: imageType, Text: "[图片]", Binary: thumbnail, MediaType: 1, MediaURL: url}
 	case len(texts) > 0:
 		return Content{Text: pick(r, texts)}
