@@ -81,7 +81,7 @@ linters:
         plumbing:
           files:
             - "!$test"
-            - "**/internal/{batching,clickhouse,config,durable,fault,progress,serverurl,stage,web}/**"
+            - "**/internal/{batching,clickhouse,config,durable,fault,localcache,progress,serverurl,stage,web}/**"
           list-mode: lax
           deny:
             - { pkg: wfarchive/, desc: plumbing never imports the domain }

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
-	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"wfarchive/internal/im"
+	"wfarchive/internal/localcache"
 	"wfarchive/internal/web"
 )
 
@@ -69,25 +69,23 @@ func callerAddress(c *fiber.Ctx) netip.Addr {
 // userRates limits each user's requests to this node. A nil userRates allows all.
 type userRates struct {
 	perSecond float64
-	limiters  *otter.Cache[string, *rate.Limiter]
+	limiters  *localcache.Cache[string, *rate.Limiter]
 }
 
 func newUserRates(perSecond float64) *userRates {
 	if perSecond < 0 {
 		return nil
 	}
-	return &userRates{perSecond, otter.Must(&otter.Options[string, *rate.Limiter]{MaximumSize: maxLimitedUsers})}
+	return &userRates{perSecond, localcache.New[string](localcache.Options[*rate.Limiter]{Max: maxLimitedUsers})}
 }
 
 func (u *userRates) allow(user string) error {
 	if u == nil {
 		return nil
 	}
-	limiter, known := u.limiters.GetIfPresent(user)
-	if !known {
-		burst := int(min(math.Ceil(u.perSecond*burstSeconds), math.MaxInt32))
-		limiter, _ = u.limiters.SetIfAbsent(user, rate.NewLimiter(rate.Limit(u.perSecond), burst))
-	}
+	limiter := u.limiters.GetOrMake(user, func() *rate.Limiter {
+		return rate.NewLimiter(rate.Limit(u.perSecond), int(min(math.Ceil(u.perSecond*burstSeconds), math.MaxInt32)))
+	})
 	if limiter.Allow() {
 		return nil
 	}

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
-	"github.com/maypok86/otter/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/im"
+	"wfarchive/internal/localcache"
 	"wfarchive/internal/media"
 	"wfarchive/internal/media/link"
 	"wfarchive/internal/web"
@@ -61,7 +61,7 @@ type service struct {
 	im      *im.Client
 	feed    *cache.Feed
 	history *history.Store
-	replies *otter.Cache[replyKey, *cachedReply]
+	replies *localcache.Cache[replyKey, *cachedReply]
 	rates   *userRates
 	slots   *slots
 	timeout time.Duration

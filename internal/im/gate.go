@@ -7,8 +7,9 @@ import (
 	"net/netip"
 	"sync/atomic"
 
-	"github.com/maypok86/otter/v2"
 	"golang.org/x/time/rate"
+
+	"wfarchive/internal/localcache"
 )
 
 // Only invalid codes are counted, because apps send a fresh valid one with each request.
@@ -30,7 +31,7 @@ var ErrShed = errors.New("too many invalid authCodes")
 // server's admin callers share.
 type gate struct {
 	node    *rate.Limiter
-	origins *otter.Cache[netip.Addr, *origin]
+	origins *localcache.Cache[netip.Addr, *origin]
 	// turns bounds the look-ups that were let through and are not yet counted.
 	turns chan struct{}
 }
@@ -44,7 +45,7 @@ type origin struct {
 func newGate() *gate {
 	return &gate{
 		node:    rate.NewLimiter(nodeInvalidRate, nodeInvalidBurst),
-		origins: otter.Must(&otter.Options[netip.Addr, *origin]{MaximumSize: maxAddresses}),
+		origins: localcache.New[netip.Addr](localcache.Options[*origin]{Max: maxAddresses}),
 		turns:   make(chan struct{}, maxConnections),
 	}
 }
@@ -53,10 +54,9 @@ func (g *gate) origin(address netip.Addr) *origin {
 	if address = address.Unmap(); address.Is6() {
 		address = netip.PrefixFrom(address, hostPrefixBits).Masked().Addr()
 	}
-	found, _ := g.origins.ComputeIfAbsent(address, func() (*origin, bool) {
-		return &origin{invalid: rate.NewLimiter(addressInvalidRate, addressInvalidBurst)}, false
+	return g.origins.GetOrMake(address, func() *origin {
+		return &origin{invalid: rate.NewLimiter(addressInvalidRate, addressInvalidBurst)}
 	})
-	return found
 }
 
 // pass runs a look-up, unless its address or this node has spent its allowance.

@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/maypok86/otter/v2"
+	"wfarchive/internal/localcache"
 )
 
 const (
@@ -136,17 +136,15 @@ type answer[V any] struct {
 
 // memo remembers answers, and merges concurrent look-ups of one key. Failures are not remembered.
 type memo[K comparable, V any] struct {
-	answers *otter.Cache[K, answer[V]]
-	loader  otter.LoaderFunc[K, answer[V]]
+	answers *localcache.Cache[K, answer[V]]
+	loader  func(context.Context, K) (answer[V], error)
 }
 
 func newMemo[K comparable, V any](ask func(context.Context, K) (V, error)) *memo[K, V] {
 	return &memo[K, V]{
-		answers: otter.Must(&otter.Options[K, answer[V]]{
-			MaximumSize: maxAnswers,
-			ExpiryCalculator: otter.ExpiryWritingFunc(func(entry otter.Entry[K, answer[V]]) time.Duration {
-				return max(time.Until(entry.Value.until), 1)
-			}),
+		answers: localcache.New[K](localcache.Options[answer[V]]{
+			Max:  maxAnswers,
+			Life: func(a answer[V]) time.Duration { return max(time.Until(a.until), 1) },
 		}),
 		loader: func(ctx context.Context, key K) (answer[V], error) {
 			until := time.Now().Add(minAnswerLife + rand.N(maxAnswerLife-minAnswerLife))

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
-	"github.com/maypok86/otter/v2"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/localcache"
 	"wfarchive/internal/web"
 	"wfarchive/schema"
 )
@@ -22,7 +22,7 @@ type node struct {
 	app     *web.App
 	archive *archive.Archive
 	nodeID  string
-	missing *otter.Cache[struct{}, missingReport]
+	missing *localcache.Cache[struct{}, missingReport]
 }
 
 func mountStatus(ctx context.Context, app *web.App, store *archive.Archive, timeout time.Duration) error {
@@ -30,7 +30,7 @@ func mountStatus(ctx context.Context, app *web.App, store *archive.Archive, time
 	if err != nil {
 		return fmt.Errorf("name this node: %w", err)
 	}
-	missing := otter.Must(&otter.Options[struct{}, missingReport]{ExpiryCalculator: otter.ExpiryWriting[struct{}, missingReport](missingLife)})
+	missing := localcache.New[struct{}](localcache.Options[missingReport]{Life: localcache.For[missingReport](missingLife)})
 	n := &node{app, store, fmt.Sprintf("%s-%d", host, os.Getpid()), missing}
 	for path, answer := range map[string]func(context.Context) (fiber.Map, error){
 		"/status": n.status, "/running": n.running, "/progress": n.progress, "/deployment": n.deployment,
@@ -45,7 +45,7 @@ func (n *node) running(context.Context) (fiber.Map, error) {
 }
 
 func (n *node) status(ctx context.Context) (fiber.Map, error) {
-	missing, err := n.missing.Get(ctx, struct{}{}, otter.LoaderFunc[struct{}, missingReport](n.countMissing))
+	missing, err := n.missing.Get(ctx, struct{}{}, n.countMissing)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/redis/go-redis/v9"
@@ -16,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/semaphore"
 
+	"wfarchive/internal/localcache"
 	"wfarchive/internal/serverurl"
 )
 
@@ -45,11 +45,11 @@ func life(entry Entry) time.Duration {
 }
 
 // NewLocal returns an in-process tier.
-func NewLocal[K comparable, V Entry](maxBytes uint64) *otter.Cache[K, V] {
-	return otter.Must(&otter.Options[K, V]{
-		MaximumWeight:    maxBytes,
-		Weigher:          func(_ K, value V) uint32 { return uint32(entryOverhead + value.Size()) },
-		ExpiryCalculator: otter.ExpiryWritingFunc(func(entry otter.Entry[K, V]) time.Duration { return life(entry.Value) }),
+func NewLocal[K comparable, V Entry](maxBytes uint64) *localcache.Cache[K, V] {
+	return localcache.New[K](localcache.Options[V]{
+		Max:    maxBytes,
+		Weight: func(value V) uint32 { return uint32(entryOverhead + value.Size()) },
+		Life:   func(value V) time.Duration { return life(value) },
 	})
 }
 

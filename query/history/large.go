@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/localcache"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
 )
@@ -54,8 +53,8 @@ var (
 	largeSettings = readSettingsWith(clickhouse.Settings{"max_block_size": 256})
 )
 
-func newHints[K comparable, V any]() *otter.Cache[K, V] {
-	return otter.Must(&otter.Options[K, V]{MaximumSize: maxHints, ExpiryCalculator: otter.ExpiryWriting[K, V](hintLife)})
+func newHints[K comparable, V any]() *localcache.Cache[K, V] {
+	return localcache.New[K](localcache.Options[V]{Max: maxHints, Life: localcache.For[V](hintLife)})
 }
 
 func (s *Store) isLarge(key bodyKey) bool {

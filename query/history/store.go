@@ -8,13 +8,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/im"
+	"wfarchive/internal/localcache"
 	"wfarchive/query/cache"
 	"wfarchive/schema"
 	"wfarchive/schema/rules"
@@ -46,15 +46,15 @@ type Store struct {
 	chatrooms bool
 
 	shared  *cache.Shared
-	windows *otter.Cache[timelineKey, windows]
-	bodies  *otter.Cache[bodyKey, versions]
-	readers *otter.Cache[schema.Conversation, readers]
+	windows *localcache.Cache[timelineKey, windows]
+	bodies  *localcache.Cache[bodyKey, versions]
+	readers *localcache.Cache[schema.Conversation, readers]
 	reads   singleflight.Group
 	guesses *semaphore.Weighted
 
 	// largeMids and largeScans remember where a plain read went over its limits, by conversation and by user.
-	largeMids  *otter.Cache[uint64, schema.MidRange]
-	largeScans *otter.Cache[string, struct{}]
+	largeMids  *localcache.Cache[uint64, schema.MidRange]
+	largeScans *localcache.Cache[string, struct{}]
 	hugeReads  *semaphore.Weighted
 }
 

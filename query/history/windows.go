@@ -183,10 +183,10 @@ func (r *Reading) refreshWindow(t *timeline, outdated window, owners readers) (r
 	}
 	for _, owner := range owners {
 		key := timelineKey{owner, shown}
-		entry, _ := r.store.windows.GetEntryQuietly(key)
-		for _, w := range entry.Value {
+		known := r.store.windows.Peek(key)
+		for _, w := range known {
 			if own := changedIn(w); !own.Empty() && own != w.Mids && own.Overlap(changed) == own {
-				r.store.windows.Set(key, entry.Value.with(w.patched(rows[owner], own, r.view.Stamp).newest(maxWindowRows)))
+				r.store.windows.Set(key, known.with(w.patched(rows[owner], own, r.view.Stamp).newest(maxWindowRows)))
 				break
 			}
 		}

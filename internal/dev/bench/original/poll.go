@@ -8,12 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/dev/sim/store"
 	"wfarchive/internal/dev/stack"
 	"wfarchive/internal/dev/wildfiretest"
+	"wfarchive/internal/localcache"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
 )
@@ -28,7 +27,7 @@ var sourceZone = time.FixedZone("UTC+8", 8*60*60)
 type poller struct {
 	Tables
 	source *sql.DB
-	bodies *otter.Cache[int64, *store.Body]
+	bodies *localcache.Cache[int64, *store.Body]
 }
 
 // Poll runs the sync loop on one thread, with none of its sleeps, until it has
@@ -39,7 +38,7 @@ func (t Tables) Poll(ctx context.Context, sourceURL string, enough int64) (float
 		return 0, err
 	}
 	defer source.Close()
-	p := poller{t, source, otter.Must(&otter.Options[int64, *store.Body]{MaximumSize: cachedBodies})}
+	p := poller{t, source, localcache.New[int64](localcache.Options[*store.Body]{Max: cachedBodies})}
 	type copyKey struct {
 		user string
 		mid  int64
