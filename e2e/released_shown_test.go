@@ -51,7 +51,9 @@ func reword(row map[string]any) {
 		row["conversation"], row["marks"] = "multicast by dave", "sent to alice, erin"
 	case text == "a robot's reply":
 		row["conversation"], row["marks"] = "chat alice,bob", "sent to alice, bob"
-	case row["content_type"] == "80":
+	case strings.Contains(text, `"sc":"taken back"`):
+		row["text"] = "[nick recalled this message]\n> nick, 2025-08-01 06:00:00 UTC: taken back"
+	case strings.Contains(text, `"sc":"a plan that was recalled"`):
 		row["text"] = "[bob recalled this message]\n> bob, 2025-06-02 14:00:00 UTC: a plan that was recalled"
 	case row["content_type"] == "81":
 		row["text"] = "[carol deleted this message]"
