@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -159,6 +161,8 @@ func TestAuditorSearch(t *testing.T) {
 		for fields, want := range map[string]string{
 			`"words": "合同"`:                             "early " + inChat + " group super directed room",
 			`"words": "draft"`:                          "edited recalled hidden cleared",
+			`"queryWords": "合同 draft -hidden"`:          "edited recalled cleared",
+			`"kind": "text", "sender": "erin"`:          "room",
 			`"words": "%"`:                              "",
 			`"user": "bob"`:                             inChat + " super",
 			`"user": "bob", "direction": "sent"`:        "expired",
@@ -171,6 +175,9 @@ func TestAuditorSearch(t *testing.T) {
 		} {
 			require.Equal(t, want, q.names(q.search(fields)), fields)
 		}
+		require.Equal(t, 4, audited[auditor.Counts](q, "/api/audit/count", `{"queryWords": "draft", "timeZone": "Asia/Shanghai"}`).Total)
+		require.Empty(t, audited[auditor.Watched](q, "/api/audit/watched", "{}").Words)
+		require.Contains(t, q.run(0, "search", "合同", "draft", "-hidden", "--count").Stdout, "3 in all")
 		var marks []string
 		chat := q.search(`"chat": "alice,bob"`)
 		for _, m := range chat {
@@ -202,7 +209,7 @@ func TestEveryReadIsLoggedOrRefused(t *testing.T) {
 		status, reply := q.post(q.node, path, auditorsToken, `{"usr": "bob"}`)
 		require.Equal(t, http.StatusBadRequest, status, "%s", reply)
 	}
-	q.search(`"words": "for a second", "user": "bob"`)
+	q.search(`"words": "for a second", "queryWords": "for a second", "user": "bob"`)
 	q.run(0, "search", "--chat", "alice,bob")
 	entries := audited[auditlog.Page](q, "/api/audit/log", `{"limit": 3}`).Entries
 	require.Equal(t, []string{"POST /api/audit/log", "wfarchive search", "POST /api/audit/search"}, []string{entries[0].Action, entries[1].Action, entries[2].Action})
@@ -269,12 +276,16 @@ func TestWatchWords(t *testing.T) {
 	reader := s.start("query", "--watch-words", list)
 	require.Contains(t, s.awaitTroubles(reader, fault.JobFailing)[0].Message, "give that setting to every sink")
 	require.NoError(t, plain.Stop())
-	watcher := s.start("run", "--watch-words", list)
+	var heard atomic.Bool
+	webhook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { heard.Store(true) }))
+	defer webhook.Close()
+	watcher := s.start("run", "--watch-words", list, "--watch-webhook", webhook.URL)
 	await("copied")
 	s.awaitTroubles(reader)
 	q.mids["late"] = s.send(sim.Message{From: "bob", Target: "alice", At: time.Now().AddDate(-1, 0, 0), Content: sim.Content{Text: "ＢＲＩＢＥＳ"}})
 	require.NoError(t, s.sim.Edit(t.Context(), q.mids["edited"], sim.Content{Text: "a bribe"}, sim.Change{}))
 	await("late copied edited")
+	require.Eventually(t, heard.Load, time.Minute, 50*time.Millisecond)
 
 	require.NoError(t, watcher.Stop())
 	q.mids["unwatched"] = s.say("dave", "bob", "bribe, or 回扣")
@@ -292,6 +303,10 @@ func TestWatchWords(t *testing.T) {
 
 	s.run(0, "erase", "--user", "alice", "--yes")
 	require.Equal(t, "late unwatched", q.names(q.lines(s.run(0, "flags", "--json", "--oldest-first").Stdout)))
+
+	require.NoError(t, os.WriteFile(list, []byte("迴扣"), 0o600))
+	s.awaitCount(0, "SELECT count() FROM watch_flags WHERE word != '迴扣'")
+	s.awaitCount(1, fmt.Sprint("SELECT uniqExact(mid) FROM watch_flags WHERE mid = ", q.mids["unwatched"]))
 }
 
 func TestAuditorsConsole(t *testing.T) {

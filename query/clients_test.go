@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"wfarchive/internal/dev/sim/imapi"
+	"wfarchive/internal/match"
 	"wfarchive/query"
-	"wfarchive/query/wire"
 	"wfarchive/schema/wildfire"
 )
 
@@ -95,7 +95,7 @@ func TestShippedClients(t *testing.T) {
 		everywhere := n.page("alice", search, `{"keyword":"项目","convTarget":"","before":true,"limit":20,"startMid":0}`)
 		require.Equal(t, []int64{cursor + 1<<31, step(4, private)}, everywhere.mids())
 		require.Equal(t, "bob", everywhere.Data.Messages[1].ConvTarget)
-		require.Equal(t, []wire.Match{{Start: 1, End: 3}}, everywhere.Data.Messages[0].Matches)
+		require.Equal(t, []match.Span{{Start: 1, End: 3}}, everywhere.Data.Messages[0].Matches)
 
 		require.JSONEq(t, `{"code":0,"message":"success","data":{"hasMore":true,
 			"nextStartMid":539521712128032805,"nextStartMidStr":"539521712128032805","messages":[{

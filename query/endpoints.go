@@ -6,6 +6,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
+	"wfarchive/internal/match"
 	"wfarchive/internal/web"
 	"wfarchive/query/history"
 	"wfarchive/query/wire"
@@ -65,13 +66,14 @@ func (m messages) answer(reading *history.Reading, user string, request *fields,
 	}
 	reply.HasMore = page.More
 	reply.Messages, err = render(page.Messages)
+	keyword := match.Phrase(q.Keyword)
 	for i := range reply.Messages {
 		message := &reply.Messages[i]
 		if m.group {
 			message.UserID = message.SenderID
 		}
 		if m.search {
-			message.Matches = wire.Matches(message.SearchableKey, q.Keyword)
+			message.Matches = keyword.Spans(message.SearchableKey)
 		}
 		reply.Mid, reply.MidStr = &message.Mid, &message.Mid
 	}

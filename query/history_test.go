@@ -257,3 +257,31 @@ func TestPagesCrossYearsOfSilence(t *testing.T) {
 		require.Len(t, n.page("alice", fetch, withBob("before", false)).mids(), len(want))
 	}
 }
+
+func TestUsersSearchOnlyTheSearchableKey(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for n, content := range []*wildfire.MessageContent{
+		{Type: 1, SearchableContent: "늦었다 ㅋㅋㅠㅠ İhale ❤ bri\u00adbe 天樞 138-1234"},
+		{Type: 8, SearchableContent: "a link", Data: []byte(`{"d":"secret -- digest"}`)},
+		{Type: 1, SearchableContent: "secret, with remote search off"},
+		{Type: 80, Content: "alice", Extra: `{"t":1,"sc":"secret"}`},
+	} {
+		s.putBody(inTeam(n, "bob"), content, 0)
+		s.putRows(inTeam(n, "bob"), content.Type, 0, "bob")
+	}
+	s.pending.Bodies[2].SearchableKey = ""
+	s.flush()
+	node := s.node(query.Options{})
+	find := func(keyword string, want ...int64) {
+		require.ElementsMatch(t, want, node.page("bob", search, object{"keyword": keyword}).mids(), keyword)
+		require.ElementsMatch(t, want, node.page("bob", search, object{"keyword": keyword, "convType": 1, "convTarget": "team"}).mids(), keyword)
+	}
+	for _, keyword := range []string{"ㅋㅋ", "ihale", "❤️", "bribe", "天枢", "1381234", "-"} {
+		find(keyword, nth(0))
+	}
+	find("A LINK", nth(1))
+	for _, keyword := range []string{"secret", "s", "--", "\x1f", "link\nsecret", "link a", "link OR secret", "alink"} {
+		find(keyword)
+	}
+}

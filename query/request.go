@@ -159,7 +159,7 @@ func (f *fields) query(user string, search bool) history.Query {
 		if strings.TrimSpace(keyword) == "" {
 			f.reject("keyword must not be blank")
 		}
-		q.Keyword = schema.Fold(keyword)
+		q.Keyword = keyword
 	}
 	if start, given := f.time("startTime"); given {
 		q.Mids.From = schema.FirstMid(start)

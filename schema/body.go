@@ -2,12 +2,7 @@ package schema
 
 import (
 	"crypto/sha256"
-	"strings"
 	"time"
-	"unicode/utf8"
-
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
 
 	"wfarchive/schema/wildfire"
 )
@@ -33,29 +28,4 @@ func (b *Body) ContentHash() Hash { return sha256.Sum256(b.Data) }
 // Expired reports whether the message's own lifetime has run out.
 func (b *Body) Expired(now time.Time) bool {
 	return b.ExpireSeconds > 0 && !now.Before(MidTime(b.Mid).Add(time.Duration(b.ExpireSeconds)*time.Second))
-}
-
-var caseFolder = cases.Fold()
-
-// Fold gives the form of a text in which search ignores case and width.
-// The archive stores folded text, so a change here needs a migration.
-func Fold(text string) string {
-	if !strings.ContainsFunc(text, mayFold) {
-		return text
-	}
-	return foldFully(text)
-}
-
-// mayFold is false for the commonest characters that folding leaves alone, in any order.
-func mayFold(r rune) bool {
-	const firstIdeograph, lastIdeograph = 0x4E00, 0x9FFF
-	return 'A' <= r && r <= 'Z' || r >= utf8.RuneSelf && (r < firstIdeograph || r > lastIdeograph)
-}
-
-func foldFully(text string) string {
-	normal := norm.NFKC.String(text)
-	if folded := caseFolder.String(normal); folded != normal {
-		return norm.NFKC.String(folded)
-	}
-	return normal
 }

@@ -67,25 +67,6 @@ func TestBodiesAreDecodedWithOrWithoutXOR(t *testing.T) {
 	require.Equal(t, &Body{Data: []byte{0xFF}, ContentType: 3}, unparsable)
 }
 
-func TestFoldIgnoresCaseAndWidth(t *testing.T) {
-	for _, pair := range [][2]string{{"Ｈｅｌｌｏ１", "hello1"}, {"ПРИВЕТ", "привет"}, {"ｶﾞ", "ガ"}, {"Straße", "STRASSE"}, {"，", ","}} {
-		require.Equal(t, Fold(pair[1]), Fold(pair[0]))
-	}
-	require.NotEqual(t, Fold("é"), Fold("e"))
-}
-
-func TestFoldSkipsOnlyWhatItWouldLeaveAlone(t *testing.T) {
-	var plain []rune
-	for r := range rune(0x10000) {
-		if !mayFold(r) {
-			plain = append(plain, r)
-		}
-	}
-	require.Greater(t, len(plain), 20_000)
-	rand.New(rand.NewPCG(1, 0)).Shuffle(len(plain), func(i, j int) { plain[i], plain[j] = plain[j], plain[i] })
-	require.Equal(t, string(plain), foldFully(string(plain)))
-}
-
 func TestEpochsRiseWithOrWithoutTheLastVersion(t *testing.T) {
 	now := time.Now()
 	first := NextEpoch(0, now)

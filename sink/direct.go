@@ -13,7 +13,6 @@ import (
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
-	"wfarchive/sink/watch"
 )
 
 const (
@@ -29,8 +28,6 @@ var errCheckpointChanged = errors.New("the checkpoint in ClickHouse was changed 
 type Direct struct {
 	Archive *archive.Archive
 	Stage   *stage.Stage
-	// Words is nil if no watch words are set.
-	Words *watch.List
 	// Board hears how the jobs fare.
 	Board *stage.Board
 	// MoreJobs, if set, gives the jobs that need settings, anew for each term.
@@ -48,7 +45,7 @@ var _ stream.Writer = (*Direct)(nil)
 
 // LeadIngest has no election to wait for. Two at once only repeat each other.
 func (d *Direct) LeadIngest(ctx context.Context, _ func(), work func(context.Context) error) error {
-	d.jobs = newJobRunner(ctx, d.Archive, d.Words, d.Board, d.MoreJobs)
+	d.jobs = newJobRunner(ctx, d.Archive, d.Board, d.MoreJobs)
 	defer d.jobs.pause()
 	return work(ctx)
 }

@@ -13,7 +13,6 @@ import (
 	"wfarchive/internal/disk"
 	"wfarchive/internal/stage"
 	"wfarchive/schema"
-	"wfarchive/sink/watch"
 )
 
 const (
@@ -26,7 +25,7 @@ const (
 
 // Jobs lists the work that needs more than one batch. The active sink runs it
 // beside the loader, with a stream or without.
-func Jobs(a *archive.Archive, words *watch.List) []stage.Job {
+func Jobs(a *archive.Archive) []stage.Job {
 	rows := &pendingRows{archive: a, recent: pending.Watch(a)}
 	return []stage.Job{
 		{Name: "join_rows", Every: joinInterval, Harm: "rows and deletes that arrived apart from their message do not show", Run: rows.joinRecent},
@@ -42,7 +41,6 @@ func Jobs(a *archive.Archive, words *watch.List) []stage.Job {
 		removalJob(a),
 		disk.SpaceJob(a),
 		disk.DamageJob(a),
-		watch.Job(a, words),
 	}
 }
 
@@ -56,9 +54,9 @@ type jobRunner struct {
 	stop func()
 }
 
-func newJobRunner(term context.Context, a *archive.Archive, words *watch.List, board *stage.Board, more func() []stage.Job) *jobRunner {
+func newJobRunner(term context.Context, a *archive.Archive, board *stage.Board, more func() []stage.Job) *jobRunner {
 	return &jobRunner{term: term, run: func(ctx context.Context) {
-		jobs := Jobs(a, words)
+		jobs := Jobs(a)
 		if more != nil {
 			jobs = append(jobs, more()...)
 		}

@@ -17,7 +17,6 @@ import (
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
-	"wfarchive/sink/watch"
 )
 
 const (
@@ -38,8 +37,6 @@ type Sink struct {
 	Archive *archive.Archive
 	Stream  stream.Reader
 	Stage   *stage.Stage
-	// Words is nil if no watch words are set.
-	Words *watch.List
 	// Board hears how the jobs fare.
 	Board *stage.Board
 	// MoreJobs, if set, gives the jobs that need settings, anew for each term.
@@ -59,7 +56,7 @@ func (s *Sink) Run(ctx context.Context) {
 		return s.Stream.LeadSink(ctx, id, s.Stage.StandBy(ctx), func(ctx context.Context, lead stream.Lead) error {
 			term, resign := context.WithCancelCause(ctx)
 			defer resign(nil)
-			jobs := newJobRunner(term, s.Archive, s.Words, s.Board, s.MoreJobs)
+			jobs := newJobRunner(term, s.Archive, s.Board, s.MoreJobs)
 			defer jobs.pause()
 			s.Stage.Supervise(term, func(ctx context.Context) error {
 				current, err := s.prepareArchive(ctx)

@@ -20,11 +20,14 @@ import (
 
 func complianceCommands(a *app.App) []*cobra.Command {
 	search := searchCommand(a, false, &cobra.Command{
-		Use: "search [WORDS...]", Short: "Search everyone's messages, with earlier versions and what users cannot see",
-		Example: "  wfarchive search 合同 --from 2026-01-01 --context 3\n  wfarchive search --user alice --direction received --group g1",
+		Use: "search [QUERY...]", Short: "Search everyone's messages, with earlier versions and what users cannot see",
+		Long: "Search everyone's messages, with earlier versions and what users cannot see.\n\n" + queryHelp,
+		Example: `  wfarchive search 天枢 合同 OR 协议 -草稿 --from 2026-01-01 --context 3
+  wfarchive search '"inside deal"' --count
+  wfarchive search --user alice --sender bob --kind image,video`,
 	})
 	flags := searchCommand(a, true, &cobra.Command{
-		Use: "flags [WORDS...]", Short: "List the messages that hold a watch word", Example: "  wfarchive flags --from 24h",
+		Use: "flags [QUERY...]", Short: "List the messages that hold a watch word", Example: "  wfarchive flags --from 24h",
 	})
 	return []*cobra.Command{search, flags, exportCommand(a), auditLogCommand(a)}
 }
@@ -37,6 +40,8 @@ func dateFlags(cmd *cobra.Command, from, to *time.Time) {
 func queryFlags(cmd *cobra.Command, q *auditor.Query) {
 	cmd.Flags().Var(&oneID{&q.User}, "user", "only what this person sent or received")
 	cmd.Flags().StringVar(&q.Direction, "direction", "", "with --user: only `sent` or only received")
+	cmd.Flags().Var(&oneID{&q.Sender}, "sender", "only what this person sent")
+	contentFlags(cmd, q)
 	conversationFlags(cmd, &q.Name)
 	dateFlags(cmd, &q.From, &q.To)
 	cmd.Flags().TextVar(&q.Language, "language", wording.Language(""), "describe messages in `en` or zh")
@@ -45,7 +50,8 @@ func queryFlags(cmd *cobra.Command, q *auditor.Query) {
 func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command {
 	var request struct {
 		auditor.Search
-		Context int `json:"context,omitempty"`
+		Context int  `json:"context,omitempty"`
+		Count   bool `json:"count,omitempty"`
 	}
 	queryFlags(cmd, &request.Query)
 	cmd.Flags().IntVar(&request.Limit, "limit", auditor.DefaultLimit, "`messages` on a page, up to 500")
@@ -53,13 +59,21 @@ func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command 
 	cmd.Flags().BoolVar(&request.OldestFirst, "oldest-first", false, "start with the oldest message")
 	cmd.Flags().IntVar(&request.Context, "context", 0, "also show this many `messages` before and after each")
 	cmd.Flags().Bool("json", false, "print each message as a line of JSON")
+	cmd.Flags().BoolVar(&request.Count, "count", false, "only count the messages, by day")
 	cmd.MarkFlagsMutuallyExclusive("context", "json")
+	for _, paging := range []string{"limit", "cursor", "oldest-first", "context"} {
+		cmd.MarkFlagsMutuallyExclusive("count", paging)
+	}
 	cmd.GroupID = recordsGroup
 	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, words []string) error {
-		request.Words, request.Flagged = strings.Join(words, " "), flagged
+		addTerms(&request.Query, words...)
+		request.Flagged = flagged
 		reader, err := auditedReader(ctx, a, cmd, request)
 		if err != nil {
 			return err
+		}
+		if request.Count {
+			return printCounts(ctx, cmd, reader, request.Query)
 		}
 		page, err := reader.Search(ctx, request.Search)
 		if err != nil {
@@ -155,20 +169,22 @@ func exportCommand(a *app.App) *cobra.Command {
 		Out string `json:"out"`
 	}
 	cmd := &cobra.Command{
-		Use: "export --out FOLDER", Short: "Write messages to files, with a manifest of counts and SHA-256",
+		Use: "export [QUERY...] --out FOLDER", Short: "Write messages to files, with a manifest of counts and SHA-256",
 		Long: `Write messages to files, with a manifest of counts and SHA-256.
 
-The folder must be new or empty. If an export stops, the same command goes on with it.`,
+The folder must be new or empty. If an export stops, the same command goes on with it.
+
+` + queryHelp,
 		Example: "  wfarchive export --user alice --out alice\n  wfarchive export --chat alice,bob --from 2026-01-01 --format html --out case-7",
-		GroupID: recordsGroup, Args: cobra.NoArgs,
+		GroupID: recordsGroup,
 	}
 	queryFlags(cmd, &request.Query)
-	cmd.Flags().StringVar(&request.Words, "words", "", "only messages of which some version holds this `phrase`")
 	cmd.Flags().BoolVar(&request.Flagged, "flagged", false, "only messages that hold a watch word")
 	cmd.Flags().StringVar(&request.Format, "format", "jsonl", "jsonl, csv or html")
 	cmd.Flags().StringVar(&request.Out, "out", "", "the `folder` to write")
 	cobra.CheckErr(cmd.MarkFlagRequired("out"))
-	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, _ []string) error {
+	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, words []string) error {
+		addTerms(&request.Query, words...)
 		reader, err := auditedReader(ctx, a, cmd, request)
 		if err != nil {
 			return err

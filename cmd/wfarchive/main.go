@@ -105,7 +105,7 @@ Settings come from a YAML file, then from variables, then from flags.
 			cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 		}
 	}
-	root.SetArgs(args)
+	root.SetArgs(keepLeftOutWords(root, args))
 	return errors.Join(root.ExecuteContext(ctx), a.Close())
 }
 

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -17,6 +18,8 @@ func TestDoctorFindsTheSettingsThatStopAStart(t *testing.T) {
 		"admin_tokens":       {"--admin-tokens", "ann:hunter2"},
 		"CORS origin":        {"--cors-origins", "*"},
 		"watch_words":        {"--watch-words", absent},
+		"holds no word":      {"--watch-words", os.DevNull},
+		"watch_webhook must": {"--watch-webhook", "hunter2@host/hook"},
 		"WFARCHIVE_COLD_URL": {"--cold-url", "s3://key:hunter2@"},
 	} {
 		a := &App{Config: config.New()}

@@ -35,10 +35,10 @@ const siteTimeout = 30 * time.Second
 // node is one process's servers, its stages, and the work that runs until it stops.
 type node struct {
 	roles Roles
-	// source, archive, files and words are nil if the roles or the settings have none.
+	// source, archive and files are nil if the roles or the settings have none.
 	source  ingest.Source
 	archive *archive.Archive
-	words   *watch.List
+	watch   watch.Settings
 	files   *media.Library
 	board   *stage.Board
 	server  *web.App
@@ -90,7 +90,7 @@ func (a *App) openServers(ctx context.Context, n *node) (err error) {
 	if !n.roles.Sink && !n.roles.Query {
 		return nil
 	}
-	if n.words, err = a.watchWords(); err != nil {
+	if n.watch, err = a.watchSettings(); err != nil {
 		return err
 	}
 	if n.roles == AllRoles && a.Config.ClickHouseURL == "" {
@@ -111,18 +111,23 @@ func (a *App) openServers(ctx context.Context, n *node) (err error) {
 	return backup.MoveWhenOld(ctx, n.archive, policy, a.Config.ColdAfterDays)
 }
 
-func (a *App) watchWords() (*watch.List, error) {
-	if a.Config.WatchWords == "" {
-		return nil, nil
+func (a *App) watchSettings() (s watch.Settings, err error) {
+	if a.Config.WatchWords != "" {
+		if s.Words, err = watch.Open(a.Config.WatchWords); err != nil {
+			return s, err
+		}
 	}
-	return watch.ReadList(a.Config.WatchWords)
+	if a.Config.WatchWebhook != "" {
+		s.Webhook, err = watch.NewWebhook(a.Config.WatchWebhook)
+	}
+	return s, err
 }
 
 func (a *App) addStages(ctx context.Context, n *node) error {
 	c, sinkStage := a.Config, stage.New("sink")
-	moreJobs := func() []stage.Job { return a.fileJobs(n.files) }
+	moreJobs := func() []stage.Job { return append(a.fileJobs(n.files), watch.Jobs(n.archive, n.watch)...) }
 	if n.roles.Ingest {
-		out, err := a.writer(ctx, &sink.Direct{Archive: n.archive, Stage: sinkStage, Words: n.words, Board: n.board, MoreJobs: moreJobs})
+		out, err := a.writer(ctx, &sink.Direct{Archive: n.archive, Stage: sinkStage, Board: n.board, MoreJobs: moreJobs})
 		if err != nil {
 			return err
 		}
@@ -141,7 +146,7 @@ func (a *App) addStages(ctx context.Context, n *node) error {
 		if err != nil {
 			return err
 		}
-		s := &sink.Sink{Archive: n.archive, Stream: from, Stage: sinkStage, Words: n.words, Board: n.board, MoreJobs: moreJobs}
+		s := &sink.Sink{Archive: n.archive, Stream: from, Stage: sinkStage, Board: n.board, MoreJobs: moreJobs}
 		if n.roles.Ingest {
 			// The sink of a process that also ingests can refuse the stream of another source.
 			s.Recognise = func(ctx context.Context, mark *schema.Mark) error {
@@ -151,9 +156,13 @@ func (a *App) addStages(ctx context.Context, n *node) error {
 		}
 		n.workers = append(n.workers, s.Run)
 	}
-	// With no stream, this process has the only sink.
-	if n.words != nil && (c.StreamURL != "" || !n.roles.Sink) {
-		n.workers = append(n.workers, func(ctx context.Context) { stage.Run(ctx, n.board, watch.SettingJob(n.archive)) })
+	if n.watch.Words != nil {
+		jobs := []stage.Job{n.watch.Words.ReloadJob()}
+		// With no stream, this process has the only sink.
+		if c.StreamURL != "" || !n.roles.Sink {
+			jobs = append(jobs, watch.SettingJob(n.archive))
+		}
+		n.workers = append(n.workers, func(ctx context.Context) { stage.Run(ctx, n.board, jobs...) })
 	}
 	for _, own := range n.stages {
 		own.Board = n.board

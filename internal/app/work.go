@@ -171,7 +171,10 @@ func (a *App) trySettings(ctx context.Context) []error {
 		server.Close()
 	}
 	_, _, coldErr := a.coldStorage()
-	_, wordsErr := a.watchWords()
+	watching, wordsErr := a.watchSettings()
+	if wordsErr == nil && watching.Words != nil {
+		wordsErr = watching.Words.Fault()
+	}
 	_, filesErr := a.library(nil)
 	return []error{serverErr, coldErr, filesErr, wordsErr}
 }

@@ -65,7 +65,7 @@ var BodyColumns = []clickhouse.Column[*schema.Body]{
 	clickhouse.Col("expire_seconds", (*schema.Body).GetExpireSeconds),
 	clickhouse.Col("data", (*schema.Body).GetData),
 	clickhouse.Col("searchable_key", (*schema.Body).GetSearchableKey),
-	clickhouse.Col("folded_key", func(b *schema.Body) string { return schema.Fold(b.SearchableKey) }),
+	clickhouse.Col("folded_key", FoldedKey),
 }
 
 // convHashes hashes a conversation once for each run of its rows.

@@ -68,6 +68,8 @@ type Follower struct {
 	Read func(ctx context.Context, condition string) error
 	// Restart, if set, is called before reading starts over.
 	Restart func(context.Context) error
+	// SkipHistory leaves out what was stored before the first start.
+	SkipHistory bool
 
 	position position
 	purpose  string
@@ -190,5 +192,9 @@ func (f *Follower) resume(ctx context.Context, purpose string) error {
 		}
 	}
 	start := now - longestDelay
-	return f.save(ctx, position{For: digest, Settled: start, History: history{Before: start, Slices: rows/sliceRows + 1}})
+	fresh := position{For: digest, Settled: start}
+	if !f.SkipHistory {
+		fresh.History = history{Before: start, Slices: rows/sliceRows + 1}
+	}
+	return f.save(ctx, fresh)
 }

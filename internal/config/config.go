@@ -41,6 +41,7 @@ type Config struct {
 
 	AdminTokens   []string
 	WatchWords    string
+	WatchWebhook  string
 	ColdURL       string
 	ColdAfterDays uint
 
@@ -84,6 +85,7 @@ func New() *Config {
 	f.Var(&c.BackfillWindow, "backfill-window", "copy only in these local `hours`, such as 22:00-06:00")
 	f.UintVar(&c.BackfillWorkers, "backfill-workers", 2, "`chunks` that backfill and verify read at once")
 	f.StringVar(&c.WatchWords, "watch-words", "", "`file` of words, one a line, that flag a message for review")
+	f.StringVar(&c.WatchWebhook, "watch-webhook", "", "HTTP `address` that hears of each flagged message, without its text")
 	f.StringVar(&c.ColdURL, "cold-url", "", "where old messages move: s3://key:secret@host/bucket/prefix, or with a ClickHouse server, policy://NAME")
 	f.UintVar(&c.ColdAfterDays, "cold-after-days", 365, "age in `days` at which messages move to cold storage")
 	f.StringSliceVar(&c.MediaFrom, "media-from", nil, "URL `prefixes` from which the messages' files are copied, such as http://im.example.com/fs/")
@@ -111,6 +113,8 @@ func (c *Config) validate() error {
 		return errors.New("tls_cert and tls_key go together: set both or neither")
 	case (c.IMAdminURL == "") != (c.IMSecret == ""):
 		return errors.New("im_admin_url and im_secret go together: set both or neither")
+	case c.WatchWebhook != "" && c.WatchWords == "":
+		return errors.New("watch_webhook needs watch_words: set that too")
 	case c.BackfillWorkers < 1 || c.BackfillWorkers > maxWorkers:
 		return errors.New("backfill_workers must be from 1 to 32")
 	case !(c.DiskReserveGB >= 0 && c.DiskReserveGB <= maxReserveGB):

@@ -149,7 +149,7 @@ func bodyMismatch(want *schema.Body, got BodyFingerprint) string {
 	switch {
 	case got.DataHash != want.ContentHash() || got.ContentType != want.ContentType || got.ExpireSeconds != want.ExpireSeconds:
 		return "content"
-	case got.KeyHash != sha256.Sum256([]byte(want.SearchableKey)) || got.FoldedHash != sha256.Sum256([]byte(schema.Fold(want.SearchableKey))):
+	case got.KeyHash != sha256.Sum256([]byte(want.SearchableKey)) || got.FoldedHash != sha256.Sum256([]byte(archive.FoldedKey(want))):
 		return "searchable text"
 	case got.Sender != want.Sender || got.Recipient != want.Recipient:
 		return "sender or recipient"

@@ -19,6 +19,7 @@ import (
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/match"
 	"wfarchive/query/auditor"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
@@ -79,7 +80,7 @@ func walked(t *testing.T, r *auditor.Reader, q auditor.Query) (messages []*audit
 func TestSearchEqualsAScanOfFoldedText(t *testing.T) {
 	t.Parallel()
 	r, random := newReader(t), rand.New(rand.NewPCG(1, 2))
-	rare := []string{"%", "_", `\`, `\%`, "'", "?", "$1", "\x00", "\n", " ", "Ａ", "ß", "SS", "é", "e\u0301", "海", "豚", "😀", "İ", ".*"}
+	rare := []string{"%", "_", `\`, `\%`, "'", "?", "$1", "\x00", "\n", " ", "Ａ", "ß", "SS", "é", "e\u0301", "海", "豚", "😀", "İ", ".*", "--", "\x1f", "樞", "枢", "1", "-2"}
 	var bodies []*schema.Body
 	var phrases []string
 	for n := range 6000 {
@@ -100,7 +101,7 @@ func TestSearchEqualsAScanOfFoldedText(t *testing.T) {
 		}
 		var want []int64
 		for _, b := range bodies {
-			if strings.Contains(schema.Fold(b.SearchableKey), schema.Fold(phrase)) {
+			if match.Phrase(phrase).Matches(b.SearchableKey) {
 				want = append(want, b.Mid)
 			}
 		}
@@ -260,6 +261,7 @@ func TestWrongQueriesAreRefused(t *testing.T) {
 		"words is blank": {Words: " "}, "at most 256": {User: strings.Repeat("长", 257)}, "UTF-8": {Words: "\xff"},
 		"needs a user": {Direction: auditor.Sent}, "sent or received": {User: "a", Direction: "both"},
 		"not several": {Name: conversation.Name{Group: "g", Channel: "c"}}, "two users": {Name: conversation.Name{Chat: "alice"}}, "the next day": {From: began, To: began},
+		"query is blank": {Terms: " "}, "not closed": {Terms: `"a`}, "sender is blank": {Sender: " "}, "image link": {Kind: "image,photo"},
 		"year 10000": {To: time.Date(9999, 12, 31, 23, 0, 0, 0, time.FixedZone("", -2*60*60))},
 	} {
 		var refusal *fault.Refusal

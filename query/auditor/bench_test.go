@@ -24,7 +24,7 @@ var (
 const (
 	benchBatch = 20_000
 	// Ten messages hold these words, spread over the whole archive.
-	planted, plantedIn = " 鼗 海豚 zebrafish 48392017", 10
+	planted, plantedIn = " 鼗 我们 海豚 zebrafish 48392017", 10
 )
 
 // load writes the reference workload's bodies as the sink does, and lets the merges end.
@@ -86,9 +86,9 @@ func BenchmarkRareWord(b *testing.B) {
 		require.NoError(b, r.Archive.QueryRow(ctx, "SELECT count() FROM bodies WHERE position(folded_key, '海豚') > 0").Scan(&hits))
 		return int(hits)
 	})
-	for _, words := range []string{"鼗", "海豚", "zebrafish", "48392017"} {
+	for _, words := range []string{"鼗", "海豚", "zebrafish", "48392017", "海豚 zebrafish", "我们 海豚 -草稿", "海豚 OR zebrafish"} {
 		run(words, func(b *testing.B) int {
-			search := auditor.Search{Query: auditor.Query{Words: words}}
+			search := auditor.Search{Query: auditor.Query{Terms: words}}
 			require.NoError(b, auditlog.Record(b.Context(), r.Archive, auditlog.Entry{Actor: "bench", Action: "search", Detail: search}))
 			page, err := r.Search(ctx, search)
 			require.NoError(b, err)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
@@ -201,17 +200,34 @@ func (s *Selection) readRows(ctx context.Context, rows keyed, further string) (b
 	return bodies, err
 }
 
-// readEarlierHits finds, for each abridged message that does not show the phrase yet, the newest version that holds it.
-func (s *Selection) readEarlierHits(ctx context.Context, rows keyed, read batch) ([]*schema.Body, error) {
-	unmatched := maps.Clone(read.abridged)
+// readEarlierHits finds, for each abridged message that does not meet the terms yet, a version that does.
+func (s *Selection) readEarlierHits(ctx context.Context, rows keyed, read batch) (hits []*schema.Body, err error) {
+	unmet := maps.Clone(read.abridged)
 	for _, body := range read.bodies {
-		if _, open := unmatched[body.Mid]; open && strings.Contains(schema.Fold(body.SearchableKey), s.phrase) {
-			delete(unmatched, body.Mid)
+		if _, open := unmet[body.Mid]; open && s.terms.metBy(body) {
+			delete(unmet, body.Mid)
 		}
 	}
-	if s.phrase == "" || len(unmatched) == 0 {
-		return nil, nil
+	// The newest candidate nearly always does, which spares reading the others.
+	for _, newestOnly := range []bool{true, false} {
+		if len(unmet) == 0 {
+			break
+		}
+		candidates := rows.among(slices.Collect(maps.Keys(unmet))) + " AND deleted_at = 0 AND " + s.terms.condition()
+		if newestOnly {
+			candidates = "(mid, version) IN (SELECT mid, max(version) FROM bodies WHERE " + candidates + " GROUP BY mid)"
+		}
+		err := s.reader.each(ctx, "SELECT "+archive.BodyFields+rows.from(" AND "+candidates), largeRead, func(row clickhouse.Rows) error {
+			body, err := archive.ScanBody(row)
+			if _, open := unmet[body.Mid]; open && s.terms.metBy(body) {
+				hits = append(hits, body)
+				delete(unmet, body.Mid)
+			}
+			return err
+		}, rows.tables...)
+		if err != nil {
+			return nil, err
+		}
 	}
-	return s.readRows(ctx, rows, fmt.Sprintf(" AND (mid, version) IN (SELECT mid, max(version) FROM bodies PREWHERE %s WHERE %s GROUP BY mid)",
-		rows.among(slices.Collect(maps.Keys(unmatched))), history.Holding(s.phrase)))
+	return hits, nil
 }

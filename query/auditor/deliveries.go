@@ -134,7 +134,7 @@ func (s *Selection) Bodiless(ctx context.Context) ([]Mid, error) {
 }
 
 func (s *Selection) needsBody() bool {
-	return s.phrase != "" || s.flagged || s.direction == Sent
+	return !s.terms.words.Empty() || s.terms.kinds != nil || s.sender != "" || s.flagged || s.direction == Sent
 }
 
 // delivered selects the timeline rows of the selection's time, person and conversation.

@@ -67,15 +67,18 @@ func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, 
 	}
 	messages, removals := make(map[int64]*Message, len(versions)), inForce.Removals(time.Now())
 	for mid, stored := range versions {
-		if m := newMessage(inForce, stored, s.phrase); m != nil && s.concernsUser(removals, m) && s.showsInChat(removals, m) {
+		if !slices.ContainsFunc(stored, s.terms.metBy) {
+			continue
+		}
+		if m := newMessage(inForce, stored); m != nil && s.concernsUser(removals, m) && s.showsInChat(removals, m) {
 			messages[mid] = m
 			if whole, abridged := read.abridged[mid]; abridged {
 				m.abridge(whole)
 			}
 		}
 	}
-	if len(messages) == 0 {
-		return nil, nil
+	if len(messages) == 0 || s.counting {
+		return messages, nil
 	}
 	if err := s.markDeliveries(ctx, inForce, messages); err != nil {
 		return nil, err
@@ -88,6 +91,7 @@ func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, 
 	}
 	for _, m := range messages {
 		m.describe(s.style)
+		m.highlight(s.highlighted)
 	}
 	return messages, nil
 }

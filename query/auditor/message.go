@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"wfarchive/internal/content"
+	"wfarchive/internal/match"
 	"wfarchive/internal/web"
 	"wfarchive/query/wire"
 	"wfarchive/schema"
@@ -75,13 +75,15 @@ type Version struct {
 	ContentType   int32        `json:"contentType"`
 	SearchableKey string       `json:"searchableKey"`
 	Payload       wire.Payload `json:"payload"`
-	Matches       []wire.Match `json:"matches,omitempty"`
+	// Matches locates the words that were asked for in SearchableKey. TextMatches locates them, and any Flags, in Text.
+	Matches     []match.Span `json:"matches,omitempty"`
+	TextMatches []match.Span `json:"textMatches,omitempty"`
 
 	body *schema.Body
 }
 
-// newMessage returns nil if only a delete is known, or if no version holds the folded phrase.
-func newMessage(inForce *rules.Rules, stored []*schema.Body, phrase string) *Message {
+// newMessage returns nil if only a delete is known.
+func newMessage(inForce *rules.Rules, stored []*schema.Body) *Message {
 	current, hidden := inForce.Current(stored)
 	caught := slices.IndexFunc(stored, (*schema.Body).Filtered)
 	if current == nil && caught < 0 {
@@ -94,7 +96,7 @@ func newMessage(inForce *rules.Rules, stored []*schema.Body, phrase string) *Mes
 	current, earlier := takeCurrent(stepsOf(stored), current)
 	m := &Message{
 		Mid: current.Mid, MidStr: Mid(current.Mid), MessageDt: schema.MidTime(current.Mid).Format(web.TimeLayout),
-		Version: newVersion(current, phrase), Earlier: []Version{},
+		Version: newVersion(current), Earlier: []Version{},
 		Hidden: hidden, Expired: current.Expired(time.Now()), Filtered: caught >= 0,
 	}
 	m.Recalled = m.standsIn()
@@ -106,17 +108,11 @@ func newMessage(inForce *rules.Rules, stored []*schema.Body, phrase string) *Mes
 			m.ConvType, m.ConvTarget, m.ConvLine = body.ConvType, body.ConvTarget, body.ConvLine
 		}
 	}
-	matched := phrase == "" || m.Matches != nil
 	for _, body := range earlier {
-		version := newVersion(body, phrase)
-		m.Earlier = append(m.Earlier, version)
-		matched = matched || version.Matches != nil
+		m.Earlier = append(m.Earlier, newVersion(body))
 	}
 	m.Hidden = m.Hidden || inForce.Withheld("", m.conversation(), m.Mid)
 	m.Edited = showsEdit(append(earlier, current))
-	if !matched {
-		return nil
-	}
 	return m
 }
 
@@ -151,12 +147,9 @@ func (m *Message) abridge(whole extent) {
 	m.Omitted = max(int(whole.versions)-1-len(m.Earlier), 0)
 }
 
-func newVersion(body *schema.Body, phrase string) Version {
+func newVersion(body *schema.Body) Version {
 	v := Version{ContentType: body.ContentType, SearchableKey: body.SearchableKey}
 	v.read(body)
-	if phrase != "" && strings.Contains(schema.Fold(body.SearchableKey), phrase) {
-		v.Matches = wire.Matches(body.SearchableKey, phrase)
-	}
 	return v
 }
 

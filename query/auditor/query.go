@@ -36,9 +36,13 @@ const (
 
 // Query selects messages. Whatever is unset selects all.
 type Query struct {
-	// Words is one literal phrase, looked for in every version.
+	// Terms is what match.Parse reads, and Words one literal phrase. One version must meet both, and Kind.
+	Terms string `json:"queryWords,omitempty"`
 	Words string `json:"words,omitempty"`
-	User  string `json:"user,omitempty"`
+	// Kind lists alternatives, with commas between.
+	Kind   string `json:"kind,omitempty"`
+	Sender string `json:"sender,omitempty"`
+	User   string `json:"user,omitempty"`
 	// Direction is Sent, Received, or empty for both.
 	Direction string `json:"direction,omitempty"`
 	conversation.Name
@@ -54,7 +58,7 @@ type Query struct {
 // Check returns a Refusal if the query is wrong in itself.
 func (q Query) Check() error {
 	for name, text := range map[string]string{
-		"words": q.Words, "user": q.User, "chat": q.Chat, "group": q.Group, "channel": q.Channel, "chatroom": q.Chatroom,
+		"words": q.Words, "sender": q.Sender, "user": q.User, "chat": q.Chat, "group": q.Group, "channel": q.Channel, "chatroom": q.Chatroom,
 	} {
 		switch {
 		case text != "" && strings.TrimSpace(text) == "":
@@ -72,6 +76,9 @@ func (q Query) Check() error {
 		return fault.Refusef("from and to must be before the year 10000 in UTC: leave to out for no bound")
 	case !q.To.IsZero() && !q.From.Before(q.To):
 		return fault.Refusef("from must be before to, which is not included: for one day, give the next day as to")
+	}
+	if _, err := q.terms(); err != nil {
+		return err
 	}
 	_, err := q.Parse()
 	return err
@@ -102,6 +109,8 @@ type Reader struct {
 	Archive *archive.Archive
 	// IM says who is in which super group. It may be nil.
 	IM *im.Client
+	// CountedKeys, if set, is how many candidates one part of a count covers.
+	CountedKeys int
 }
 
 // each runs a query whose text may hold a keyword, with any further settings.

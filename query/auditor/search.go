@@ -112,7 +112,7 @@ func (s *Selection) beyond(ctx context.Context, mid int64, forward bool, count i
 // firstRange returns the start of a scan, where it is likely to hold size
 // candidates. What a person sent takes a scan to find, which their timeline keeps short.
 func (s *Selection) firstRange(ctx context.Context, c schema.MidScan, size int) (schema.MidScan, error) {
-	if s.timeline == "" || s.phrase != "" || s.flagged || s.conversation.Target != "" {
+	if s.timeline == "" || s.terms.indexed() || s.flagged || s.conversation.Target != "" {
 		return c, nil
 	}
 	query := fmt.Sprintf("SELECT mid FROM timelines WHERE %s AND %s ORDER BY mid%s LIMIT 1 OFFSET %d", s.timeline, within(c.MidRange), c.Order(), size)
@@ -127,7 +127,7 @@ func (s *Selection) firstRange(ctx context.Context, c schema.MidScan, size int) 
 
 // nearest lists the first candidates of a scan, in order.
 func (s *Selection) nearest(ctx context.Context, c schema.MidScan, size int) ([]Key, error) {
-	if s.phrase != "" && s.timeline == "" {
+	if s.terms.indexed() && s.timeline == "" {
 		// ClickHouse's plan for the first rows in order suits a common phrase, and slows a rare one by half.
 		keys, err := s.keys(ctx, c.MidRange, fmt.Sprint(" LIMIT ", rareKeys))
 		if len(keys) < rareKeys {
@@ -146,6 +146,8 @@ type Around struct {
 	// Count is how many to give on each side, 10 by default.
 	Count    int              `json:"count,omitempty"`
 	Language wording.Language `json:"language,omitempty"`
+	// Terms selects nothing here. Its words are highlighted.
+	Terms string `json:"queryWords,omitempty"`
 }
 
 // Surroundings is a part of one conversation, oldest first.
@@ -164,10 +166,11 @@ func (r *Reader) Around(ctx context.Context, around Around) (Surroundings, error
 	case count < 1 || count > MaxLimit/2:
 		return Surroundings{}, fault.Refusef("the count of messages on each side must be from 1 to %d", MaxLimit/2)
 	}
-	s, err := r.selectIn(ctx, Query{Language: around.Language}, schema.Conversation{Type: around.ConvType, Target: around.ConvTarget})
+	s, err := r.selectIn(ctx, Query{Language: around.Language, Terms: around.Terms}, schema.Conversation{Type: around.ConvType, Target: around.ConvTarget})
 	if err != nil {
 		return Surroundings{}, err
 	}
+	s.terms = terms{}
 	before, moreBefore, err := s.beyond(ctx, mid, false, count)
 	if err != nil {
 		return Surroundings{}, err

@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"unicode/utf8"
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/content"
-	"wfarchive/query/history"
+	"wfarchive/internal/match"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
 )
@@ -27,7 +26,9 @@ type Selection struct {
 
 	reader       *Reader
 	style        content.Style
-	phrase, user string
+	terms        terms
+	highlighted  match.Query
+	sender, user string
 	direction    string
 	flagged      bool
 	conversation schema.Conversation
@@ -36,6 +37,8 @@ type Selection struct {
 	homes []uint64
 	// timeline selects the timeline rows that the user received, if those count.
 	timeline string
+	// counting leaves messages without their marks and wording.
+	counting bool
 }
 
 // Select checks a query and looks up what it depends on.
@@ -48,11 +51,20 @@ func (r *Reader) Select(ctx context.Context, q Query) (*Selection, error) {
 }
 
 func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conversation) (*Selection, error) {
+	terms, err := q.terms()
+	if err != nil {
+		return nil, err
+	}
 	s := &Selection{
-		Notes: []string{}, reader: r, phrase: schema.Fold(q.Words), user: strings.TrimSpace(q.User),
+		Notes: []string{}, reader: r, terms: terms, highlighted: terms.words, sender: strings.TrimSpace(q.Sender), user: strings.TrimSpace(q.User),
 		direction: strings.ToLower(q.Direction), flagged: q.Flagged, conversation: conversation, mids: schema.MidsBetween(q.From, q.To),
 	}
 	s.style.Language = q.Language
+	if s.flagged {
+		if err := s.noteUnwatched(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if conversation.Target != "" {
 		if err := s.findHomes(ctx); err != nil {
 			return nil, err
@@ -70,7 +82,7 @@ func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conv
 
 // NoteEmpty adds a note for a selection in which nothing was found.
 func (s *Selection) NoteEmpty() {
-	if s.user != "" || s.conversation.Target != "" {
+	if s.user != "" || s.sender != "" || s.conversation.Target != "" {
 		s.Notes = append(s.Notes, "Nothing was found. Ids must be Wildfire's own, in the same letter case, and not names.")
 	}
 }
@@ -98,9 +110,9 @@ func within(mids schema.MidRange) string {
 // decides nothing about removed data: load judges each message that it lets through.
 func (s *Selection) where(mids schema.MidRange) string {
 	inRange := within(mids)
-	conditions := []string{inRange}
-	if s.phrase != "" {
-		conditions = append(conditions, history.Holding(s.phrase))
+	conditions := []string{inRange, s.terms.condition()}
+	if s.sender != "" {
+		conditions = append(conditions, "sender = "+clickhouse.Text(s.sender))
 	}
 	if s.flagged {
 		conditions = append(conditions, "(conv, mid) IN (SELECT conv, mid FROM watch_flags WHERE "+inRange+")")
@@ -140,14 +152,9 @@ func (s *Selection) ofUser(inRange string) string {
 
 // keys lists candidates, which may repeat. The rest is SQL that follows the selection's own conditions.
 func (s *Selection) keys(ctx context.Context, mids schema.MidRange, rest string) (keys []Key, err error) {
-	// A filter of single characters rules out little for a longer phrase, and costs more than the pairs do.
-	unused := "by_character"
-	if utf8.RuneCountInString(s.phrase) == 1 {
-		unused = "by_pair"
-	}
 	query := "SELECT conv, mid FROM bodies WHERE " + s.where(mids) + rest
 	scan := func(row clickhouse.Rows, key *Key) error { return row.Scan(&key.Conv, &key.Mid) }
-	err = s.reader.each(ctx, query, clickhouse.Settings{"ignore_data_skipping_indices": unused}, clickhouse.Into(&keys, scan))
+	err = s.reader.each(ctx, query, s.terms.indexSettings(), clickhouse.Into(&keys, scan))
 	return keys, err
 }
 

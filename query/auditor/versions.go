@@ -122,8 +122,9 @@ func (s *Selection) eachVersion(ctx context.Context, rows keyed, further string,
 		if err != nil || !steps.lists(body, body.ContentHash()) {
 			return err
 		}
-		v := newVersion(body, s.phrase)
+		v := newVersion(body)
 		v.describe(s.style)
+		v.highlight(s.highlighted)
 		return visit(v)
 	}, rows.tables...)
 }

@@ -68,6 +68,9 @@ func checkEveryVersion(t *testing.T, r *auditor.Reader) {
 	require.NoError(t, err)
 	hit := page.Messages[0]
 	require.Equal(t, []any{"draft 7.", 118}, []any{draftName.FindString(hit.Earlier[0].Text), hit.Omitted})
+	page, err = r.Search(t.Context(), auditor.Search{Query: auditor.Query{Terms: `"draft 7" -0 -1 -2 -3 -4 -5 -6 -77 -8 -9`}})
+	require.NoError(t, err)
+	require.Equal(t, "draft 7.", draftName.FindString(page.Messages[0].Earlier[0].Text), "newer versions are candidates too")
 
 	var paged []string
 	for of, more := (auditor.VersionsOf{Mid: mid}), true; more; more = of.Cursor != 0 {

@@ -3,10 +3,10 @@ package history
 import (
 	"fmt"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
+	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/match"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
 )
@@ -74,7 +74,7 @@ func (r *Reading) measureRange(t *timeline, c schema.MidScan, reach int) (scanRa
 type Filter struct {
 	ContentType *int32
 	Sender      string
-	// Keyword is in the form that schema.Fold gives.
+	// Keyword is one literal phrase, looked for in the searchable key alone.
 	Keyword string
 }
 
@@ -82,7 +82,7 @@ type Filter struct {
 func (f Filter) Matches(body *schema.Body) bool {
 	return (f.ContentType == nil || body.ContentType == *f.ContentType) &&
 		(f.Sender == "" || body.Sender == f.Sender) &&
-		(f.Keyword == "" || !wildfire.IsPlaceholder(body.ContentType) && strings.Contains(schema.Fold(body.SearchableKey), f.Keyword))
+		(f.Keyword == "" || !wildfire.IsPlaceholder(body.ContentType) && match.Phrase(f.Keyword).Matches(body.SearchableKey))
 }
 
 // Conditions gives SQL on bodies that holds for every version that Matches.
@@ -96,17 +96,9 @@ func (f Filter) Conditions() string {
 		sql += " AND sender = " + clickhouse.Text(f.Sender)
 	}
 	if f.Keyword != "" {
-		sql += " AND position(folded_key, " + clickhouse.Text(f.Keyword) + ") > 0"
+		sql += " AND " + archive.KeyMayHold(f.Keyword)
 	}
 	return sql
-}
-
-// Holding gives SQL for a literal, folded phrase. Only LIKE can use the indexes and
-// means the same without them, but they misread an escaped backslash and would lose
-// hits. So its special characters match anything, and position has the last word.
-func Holding(phrase string) string {
-	pattern := "%" + strings.NewReplacer(`\`, `_`, `%`, `_`).Replace(phrase) + "%"
-	return "folded_key LIKE " + clickhouse.Text(pattern) + Filter{Keyword: phrase}.Conditions()
 }
 
 // Consulting the index, and a second thread, cost more than scanning the first range of one conversation.
@@ -139,8 +131,8 @@ func (r *Reading) prefilterRange(s *timelineCursor, c schema.MidScan, filter Fil
 		}
 	}
 	conditions, settings := filter.Conditions(), ""
-	if utf8.RuneCountInString(filter.Keyword) > 1 && (!single || s.reach > firstReach) {
-		conditions, settings = conditions+" AND "+Holding(filter.Keyword), byIndex
+	if len(archive.Sought(filter.Keyword)) > 1 && (!single || s.reach > firstReach) {
+		conditions, settings = conditions+" AND "+archive.TextMayHold(filter.Keyword), byIndex
 	}
 	if s.crowded {
 		conditions += " AND mid IN (SELECT mid" + s.from(next.filled) + ")"

@@ -3,10 +3,7 @@ package wire_test
 import (
 	"encoding/base64"
 	"encoding/json"
-	"strings"
 	"testing"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 
@@ -14,37 +11,6 @@ import (
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
 )
-
-func marked(text, keyword string) (parts []string) {
-	units := utf16.Encode([]rune(text))
-	for _, match := range wire.Matches(text, schema.Fold(keyword)) {
-		parts = append(parts, string(utf16.Decode(units[match.Start:match.End])))
-	}
-	return parts
-}
-
-func TestMatchesPointIntoTheWrittenText(t *testing.T) {
-	require.Equal(t, []string{"ＡＢ", "ab"}, marked("😀 ＡＢ and ab", "Ab"))
-	require.Equal(t, []string{"Straße"}, marked("die Straße", "STRASSE"))
-	require.Equal(t, []string{"ß"}, marked("ß", "s"))
-	require.Equal(t, []string{"ｶﾞ"}, marked("㍿ｶﾞｽ", "ガ"))
-	require.Equal(t, []string{"e\u0301"}, marked("cafe\u0301!", "É"))
-	require.Equal(t, []string{"ПРИВЕТ"}, marked("ﬃ ПРИВЕТ", "привет"))
-}
-
-func FuzzMatches(f *testing.F) {
-	f.Add("㍿ｶﾞｽ Straße 😀", "ss")
-	f.Add("ㄱㅏ\u0345\u0301", "가")
-	f.Fuzz(func(t *testing.T, text, keyword string) {
-		parts := marked(text, keyword)
-		if folded := schema.Fold(keyword); utf8.ValidString(text) && utf8.ValidString(keyword) && strings.Contains(schema.Fold(text), folded) {
-			require.NotEmpty(t, parts)
-			for _, part := range parts {
-				require.Contains(t, schema.Fold(part), folded)
-			}
-		}
-	})
-}
 
 func TestPlaceholderLosesTheOriginal(t *testing.T) {
 	const secret = "regretted"

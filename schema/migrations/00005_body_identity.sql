@@ -6,6 +6,8 @@
 -- stored. A merge compares it only between rows of one message. digest merely
 -- orders rows of one version in the views, which leave out those where it is 0.
 --
+-- folded_key is all the text that a body is found by: see internal/archive/search.go.
+--
 -- conv is 0, in a partition of its own, while the conversation is unknown.
 -- A part keeps all its columns in one file, which makes a page cheaper and a scan
 -- dearer, until it holds a gigabyte.

@@ -1,11 +1,9 @@
+// Package watch flags archived messages that hold a word from a list, and tells a webhook of them.
 package watch
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,53 +11,44 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/arrival"
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/match"
 	"wfarchive/internal/stage"
+	"wfarchive/schema"
 )
 
-// A body is stamped with stored_at before it is visible. So each second of
-// arrivals is read twice: at once, and again when no insert can still be under way.
 const (
-	scanInterval = 2 * time.Second
-	// usualDelay covers nearly all inserts, and longestDelay is twice their time limit. Both are in seconds.
-	usualDelay   = 3
-	longestDelay = 120
-	// rereadInterval spaces the second readings, each of which saves the position.
-	rereadInterval = 30
-
-	stateKey = "watch_words"
 	// offKey holds something while the active sink has no list.
-	offKey         = "watch_words_off"
-	flagsPerInsert = 50_000
-	wordsPerDelete = 100
+	offKey           = "watch_words_off"
+	hitsPerInsert    = 20_000
+	wordsPerDelete   = 100
+	progressInterval = 30 * time.Second
 )
 
-// position is in ClickHouse's Unix seconds.
-type position struct {
-	// For is a digest of the list and of the archive's id. A restored archive
-	// has another id, and its flags may be older than its position.
-	For string `json:"for"`
-	// Judged is the time before which every arrival is judged.
-	Judged int64 `json:"settled"`
+// Settings are all nil if no word is watched.
+type Settings struct {
+	Words   *File
+	Webhook *Webhook
 }
 
-type watcher struct {
-	store *archive.Archive
-	list  *List
-	position
-	// glanced is the time before which arrivals have had their first reading.
-	glanced int64
-}
-
-// Job flags messages. It only reads what the sink has written, so it cannot
-// delay the archive. With no list, it only leaves word of that for SettingJob.
-func Job(store *archive.Archive, list *List) stage.Job {
-	job := stage.Job{Name: "watch_words", Every: scanInterval, Harm: "new messages wait to be flagged", Run: (&watcher{store: store, list: list}).step}
-	if list == nil {
-		job.Every = time.Hour
-		job.Run = func(ctx context.Context) error { return noteOff(ctx, store, "off") }
+// Jobs are the active sink's. They only read what it has written, so they cannot
+// delay the archive. With no file, they only leave word of that.
+func Jobs(store *archive.Archive, s Settings) []stage.Job {
+	jobs := []stage.Job{
+		{Name: "watch_words", Every: arrival.Interval, Harm: "new messages wait to be flagged", Run: newWatcher(store, s.Words).step},
+		{Name: "watch_webhook", Every: arrival.Interval, Harm: "news of flagged messages waits", Run: newNotifier(store, s).step},
 	}
-	return job
+	if s.Words == nil {
+		jobs[0].Every = time.Hour
+		jobs[0].Run = func(ctx context.Context) error {
+			return errors.Join(noteOff(ctx, store, "off"), store.SetWatchedWords(ctx, nil))
+		}
+	}
+	if s.Webhook == nil {
+		return jobs[:1]
+	}
+	return jobs
 }
 
 func noteOff(ctx context.Context, store *archive.Archive, value string) error {
@@ -70,7 +59,7 @@ func noteOff(ctx context.Context, store *archive.Archive, value string) error {
 	return store.SetState(ctx, offKey, []byte(value))
 }
 
-// SettingJob is for a node that has a list. It fails while the active sink, which alone reads one, has none.
+// SettingJob is for a node that has a list. It fails while the active sink, which alone uses one, has none.
 func SettingJob(store *archive.Archive) stage.Job {
 	return stage.Job{Name: "check_watch_words", Every: 10 * time.Second, Harm: "no message is flagged", Run: func(ctx context.Context) error {
 		off, err := store.State(ctx, offKey)
@@ -81,69 +70,51 @@ func SettingJob(store *archive.Archive) stage.Job {
 	}}
 }
 
-func (w *watcher) step(ctx context.Context) error {
-	if w.For == "" {
-		if err := w.resume(ctx); err != nil {
-			return err
-		}
-	}
-	now, err := clickhouse.One[int64](ctx, w.store, "SELECT toInt64(now())")
-	if err != nil {
-		return err
-	}
-	if judged := now - longestDelay; judged >= w.Judged+rereadInterval {
-		if err := w.scan(ctx, w.Judged, judged); err != nil {
-			return err
-		}
-		if err := w.store.SaveState(ctx, stateKey, position{w.For, judged}); err != nil {
-			return err
-		}
-		w.Judged = judged
-	}
-	if err := w.scan(ctx, max(w.glanced, w.Judged), now+1); err != nil {
-		return err
-	}
-	w.glanced = now - usualDelay
-	return nil
+type watcher struct {
+	store    *archive.Archive
+	file     *File
+	follower arrival.Follower
+	// list is the one in force, and purpose stands for it.
+	list    *match.List
+	purpose string
+	logged  time.Time
 }
 
-// resume goes on from the saved position, or from the beginning if the list has changed.
-func (w *watcher) resume(ctx context.Context) error {
-	if err := noteOff(ctx, w.store, ""); err != nil {
-		return err
-	}
-	id, err := w.store.ID(ctx)
-	if err != nil {
-		return err
-	}
-	state, err := w.store.State(ctx, stateKey)
-	if err != nil {
-		return err
-	}
-	fresh := position{For: fmt.Sprintf("%x", sha256.Sum256([]byte(id+"\n"+strings.Join(w.list.words, "\n"))))}
-	if saved := (position{}); json.Unmarshal(state, &saved) == nil && saved.For == fresh.For {
-		w.position = saved
+func newWatcher(store *archive.Archive, file *File) *watcher {
+	w := &watcher{store: store, file: file}
+	w.follower = arrival.Follower{Archive: store, Key: "watch_words", Restart: w.dropUnlisted, Read: func(ctx context.Context, condition string) error {
+		return scan(ctx, store, w.list, condition, func(hits []hit) error { return saveFlags(ctx, store, hits) })
+	}}
+	return w
+}
+
+func (w *watcher) step(ctx context.Context) error {
+	list := w.file.list.Load()
+	if list == nil {
 		return nil
 	}
-	zerolog.Ctx(ctx).Info().Int("words", len(w.list.words)).Msg("the watch words are new; looking through the whole archive")
-	if err := w.dropUnlisted(ctx); err != nil {
-		return err
+	if list != w.list {
+		if err := errors.Join(noteOff(ctx, w.store, ""), w.store.SetWatchedWords(ctx, list.Words())); err != nil {
+			return err
+		}
+		// The first release read only the searchable key, so its position must not pass for one of ours.
+		w.list, w.purpose = list, "all text\n"+strings.Join(list.Words(), "\n")
 	}
-	// Saved at once: the old position no longer describes the flags, even if the old list comes back.
-	if err := w.store.SaveState(ctx, stateKey, fresh); err != nil {
-		return err
+	err := w.follower.Step(ctx, w.purpose)
+	if left := w.follower.HistoryLeft(); left > 0 && time.Since(w.logged) >= progressInterval {
+		w.logged = time.Now()
+		zerolog.Ctx(ctx).Info().Int("percent_left", int(100*left)).Msg("still looking for watch words in the archive's history")
 	}
-	w.position = fresh
-	return nil
+	return err
 }
 
 func (w *watcher) dropUnlisted(ctx context.Context) error {
+	zerolog.Ctx(ctx).Info().Int("words", len(w.list.Words())).Msg("the watch words are new; looking through the whole archive")
 	flagged, err := clickhouse.Collect(ctx, w.store, clickhouse.Value[string], "SELECT DISTINCT word FROM watch_flags")
 	if err != nil {
 		return err
 	}
-	unlisted := slices.DeleteFunc(flagged, func(word string) bool { return w.list.starts[word] })
-	for words := range slices.Chunk(unlisted, wordsPerDelete) {
+	for words := range slices.Chunk(slices.DeleteFunc(flagged, w.list.Has), wordsPerDelete) {
 		if err := w.store.Mutate(ctx, "watch_flags", "DELETE WHERE word IN "+clickhouse.List(words, clickhouse.Text)); err != nil {
 			return err
 		}
@@ -151,45 +122,51 @@ func (w *watcher) dropUnlisted(ctx context.Context) error {
 	return nil
 }
 
-type flag struct {
-	conv uint64
-	mid  int64
-	word string
+// hit is a version that holds some watch words. Its body has no content.
+type hit struct {
+	body  *schema.Body
+	conv  uint64
+	words []string
 }
 
-// scan flags what arrived from one time up to another. Flagging twice is harmless.
-func (w *watcher) scan(ctx context.Context, from, until int64) error {
-	var flags []flag
-	save := func() error {
-		defer func() { flags = flags[:0] }()
-		return clickhouse.Insert(ctx, w.store, "watch_flags", flags,
-			clickhouse.Col("mid", func(f flag) int64 { return f.mid }),
-			clickhouse.Col("conv", func(f flag) uint64 { return f.conv }),
-			clickhouse.Col("word", func(f flag) string { return f.word }))
-	}
-	read := 0
-	err := w.store.Each(ctx, func(row clickhouse.Rows) error {
-		var f flag
-		var text string
-		if err := row.Scan(&f.conv, &f.mid, &text); err != nil {
+// scan gives, in batches, the hits among the bodies that meet a condition.
+func scan(ctx context.Context, store *archive.Archive, list *match.List, condition string, visit func([]hit) error) error {
+	var hits []hit
+	err := store.Each(ctx, func(row clickhouse.Rows) (err error) {
+		var h hit
+		if h.body, err = archive.ScanBody(row, &h.conv); err != nil {
 			return err
 		}
-		for _, word := range w.list.in(text) {
-			f.word = strings.Clone(word)
-			flags = append(flags, f)
-		}
-		read++
-		if read%10_000_000 == 0 {
-			zerolog.Ctx(ctx).Info().Int("messages", read).Msg("still looking for watch words")
-		}
-		if len(flags) < flagsPerInsert {
+		if h.words = list.In(archive.SearchText(h.body)); len(h.words) == 0 {
 			return nil
 		}
-		return save()
-	}, `SELECT conv, mid, folded_key FROM bodies
-		WHERE stored_at >= toDateTime(?) AND stored_at < toDateTime(?) AND deleted_at = 0 SETTINGS max_threads = 1`, from, until)
-	if err != nil {
+		h.body.Data, h.body.SearchableKey = nil, ""
+		if hits = append(hits, h); len(hits) < hitsPerInsert {
+			return nil
+		}
+		defer func() { hits = nil }()
+		return visit(hits)
+	}, "SELECT "+archive.TextFields+", conv FROM bodies WHERE ("+condition+") AND deleted_at = 0 SETTINGS max_threads = 1, max_block_size = 2048")
+	if err != nil || hits == nil {
 		return err
 	}
-	return save()
+	return visit(hits)
+}
+
+// saveFlags is harmless to repeat.
+func saveFlags(ctx context.Context, store *archive.Archive, hits []hit) error {
+	type flag struct {
+		hit
+		word string
+	}
+	var flags []flag
+	for _, h := range hits {
+		for _, word := range h.words {
+			flags = append(flags, flag{h, word})
+		}
+	}
+	return clickhouse.Insert(ctx, store, "watch_flags", flags,
+		clickhouse.Col("mid", func(f flag) int64 { return f.body.Mid }),
+		clickhouse.Col("conv", func(f flag) uint64 { return f.conv }),
+		clickhouse.Col("word", func(f flag) string { return f.word }))
 }

@@ -1,85 +1,117 @@
 package watch
 
 import (
-	"strings"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"testing"
-	"unicode/utf8"
+	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/text/encoding/unicode"
 
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
+	"wfarchive/schema"
+	"wfarchive/schema/wildfire"
 )
 
-func TestListsAsPeopleSaveThem(t *testing.T) {
-	const clean = "# a comment\nbribe\n回扣\ninside deal\n\\#tag\n"
-	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	for _, text := range []string{
-		clean, "\ufeff" + clean, wide, strings.ToUpper(clean), clean + "\ufeffＢribe\n", strings.TrimSpace(clean),
-		strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), strings.ReplaceAll(clean, "\n", " \t\n\n\u3000"),
-	} {
-		list, err := parseList([]byte(text))
-		require.NoError(t, err)
-		require.Equal(t, []string{"#tag", "bribe", "inside deal", "回扣"}, list.words, "%q", text)
-	}
-	for text, want := range map[string]string{
-		"ok\n\xbb\xd8\xbf\xdb": "line 2 is not UTF-8", "b\x00r\x00": "line 1 is not UTF-8",
-		strings.Repeat("x", maxWord+1): "its own line", strings.Repeat("\n", maxListBytes+1): "over 4 MiB",
-	} {
-		_, err := parseList([]byte(text))
-		require.ErrorContains(t, err, want)
-	}
+func openList(t *testing.T, words string) *File {
+	path := filepath.Join(t.TempDir(), "words.txt")
+	require.NoError(t, os.WriteFile(path, []byte(words), 0o600))
+	f, err := Open(path)
+	require.NoError(t, err)
+	return f
 }
 
-func FuzzListFindsWhatContainsDoes(f *testing.F) {
-	f.Add([]byte("he\nshe\nhers\n回\n回扣\n扣了"), "ushers 拿回扣了")
-	f.Add([]byte("\xff\xfea\x00"), "\xffa")
-	f.Fuzz(func(t *testing.T, file []byte, text string) {
-		list, err := parseList(file)
-		if err != nil {
-			return
-		}
-		var want []string
-		for _, word := range list.words {
-			require.True(t, word != "" && utf8.ValidString(word))
-			if strings.Contains(text, word) {
-				want = append(want, word)
-			}
-		}
-		require.Equal(t, want, list.in(text))
-	})
+// rewrite returns the outcome of the second look, at which the change counts.
+func rewrite(t *testing.T, f *File, words string) error {
+	before := f.list.Load()
+	require.NoError(t, os.WriteFile(f.path, []byte(words), 0o600))
+	_ = f.reload(t.Context())
+	require.Same(t, before, f.list.Load(), "the file may be half written")
+	return f.reload(t.Context())
 }
 
-func TestASlowInsertIsCaughtByTheSecondReading(t *testing.T) {
-	store, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
+func TestAFaultyFileLeavesTheListInForce(t *testing.T) {
+	f := openList(t, "")
+	require.ErrorContains(t, f.Fault(), "no word")
+	require.NoError(t, rewrite(t, f, "报价单，招标"))
+	require.ErrorContains(t, rewrite(t, f, "# none\n"), "no word")
+	require.ErrorContains(t, f.reload(t.Context()), "no word", "health keeps warning")
+	require.NoError(t, os.Remove(f.path))
+	require.ErrorIs(t, f.reload(t.Context()), os.ErrNotExist)
+	require.Equal(t, []string{"报价单", "招标"}, f.list.Load().Words())
+	require.NoError(t, rewrite(t, f, "bribe"))
+	require.Equal(t, []string{"bribe"}, f.list.Load().Words())
+}
+
+func TestFlagsAndTheWebhookFollowTheList(t *testing.T) {
+	ctx := t.Context()
+	store, err := migrate.Open(ctx, testenv.ClickHouse(t))
 	require.NoError(t, err)
 	defer store.Close()
-	arrive := func(mid, secondsAgo int) {
-		require.NoError(t, store.Exec(t.Context(),
-			"INSERT INTO bodies (conv, mid, folded_key, stored_at) SELECT 1, ?, 'a bribe, a gift', now() - ?", mid, secondsAgo))
+	// The site has remote search off, so the text is only in the payload.
+	say := func(mid int64, sender, text string) {
+		data, _ := (&wildfire.MessageContent{Type: 1, SearchableContent: text}).MarshalVT()
+		body := &schema.Body{Mid: mid, Version: 1, Sender: sender, ConvType: wildfire.Group, ConvTarget: "g", ContentType: 1, Data: data}
+		require.NoError(t, store.Write(ctx, &schema.Batch{Bodies: []*schema.Body{body}}))
 	}
-	step := func(w *watcher) (flags []string) {
-		require.NoError(t, w.step(t.Context()))
-		require.NoError(t, store.QueryRow(t.Context(), "SELECT arraySort(groupUniqArray(concat(mid, word))) FROM watch_flags").Scan(&flags))
+	statuses, calls := make(chan int, 1), make(chan string, 10)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case status := <-statuses:
+			w.Header().Set("Location", "/elsewhere")
+			w.WriteHeader(status)
+		default:
+			sent, _ := io.ReadAll(r.Body)
+			calls <- string(sent)
+		}
+	}))
+	defer server.Close()
+	webhook, err := NewWebhook(server.URL + "/hook?token=hunter2")
+	require.NoError(t, err)
+	file := openList(t, "bribe\n“回扣” # kickbacks")
+	w, n := newWatcher(store, file), newNotifier(store, Settings{file, webhook})
+	flags := func() (flags []string) {
+		require.NoError(t, w.step(ctx))
+		require.NoError(t, store.QueryRow(ctx, "SELECT arraySort(groupUniqArray(concat(mid, word))) FROM watch_flags").Scan(&flags))
 		return flags
 	}
-	watching := func(words string) *watcher {
-		list, err := parseList([]byte(words))
-		require.NoError(t, err)
-		return &watcher{store: store, list: list}
+
+	require.NoError(t, store.Exec(ctx, "INSERT INTO bodies (conv, mid, searchable_key, stored_at) SELECT 1, 1, 'a bribe, a gift', now() - 86400"))
+	say(2, "alice", "一点迴\u200b扣")
+	say(3, "alice", "bri be")
+	say(4, "carol", "BRIBE")
+	for _, status := range []int{http.StatusServiceUnavailable, http.StatusFound} {
+		statuses <- status
+		require.ErrorContains(t, n.step(ctx), "answered with status")
 	}
-	w := watching("bribe")
-	arrive(1, 86400)
-	require.Equal(t, []string{"1bribe"}, step(w))
+	require.Equal(t, []string{"1bribe", "2回扣", "4bribe"}, flags())
 
-	// As if the second reading were a minute behind, and an insert begun in that minute had just ended.
-	w.Judged -= 60
-	arrive(2, longestDelay+30)
-	arrive(3, 0)
-	require.Equal(t, []string{"1bribe", "2bribe", "3bribe"}, step(w))
+	now := time.Now().UnixMilli()
+	require.NoError(t, store.Record(ctx, &schema.Decision{Id: "1", Kind: schema.Decision_ERASE, User: "carol", At: now, Until: now}))
+	require.NoError(t, n.step(ctx))
+	require.Len(t, calls, 1)
+	sentAt, _ := json.Marshal(schema.MidTime(2).UTC())
+	require.JSONEq(t, `{"flagged":[{"mid":"2","messageDt":`+string(sentAt)+`,"senderId":"alice","convType":1,"convTarget":"g"}]}`, <-calls)
+	say(5, "alice", "a gift")
+	require.NoError(t, n.step(ctx))
+	require.Empty(t, calls, "it hears of each message once")
 
-	arrive(4, 86400)
-	require.Len(t, step(watching("BRIBE")), 3, "a restart with the same list does not read everything again")
-	require.Equal(t, []string{"1gift", "2gift", "3gift", "4gift"}, step(watching("gift")))
+	server.Close()
+	say(6, "alice", "bribe")
+	err = n.step(ctx)
+	require.ErrorContains(t, err, "call watch_webhook")
+	require.NotContains(t, err.Error(), "hunter2")
+
+	require.Error(t, rewrite(t, file, ""))
+	require.Len(t, flags(), 4, "an empty file clears no flag")
+	require.NoError(t, rewrite(t, file, "Gift、回扣"))
+	require.Equal(t, []string{"1gift", "2回扣", "5gift"}, flags())
+	watched, err := store.WatchedWords(ctx)
+	require.NoError(t, err)
+	require.Equal(t, []string{"gift", "回扣"}, watched)
 }

@@ -69,7 +69,8 @@ func (a *OldArchive) Number(query string) (n uint64) {
 	return n
 }
 
-// fill gives each message two contents and a delete. The folded text is left for the upgrade to derive.
+// fill gives each message two contents and a delete. The folded text is left for the upgrade to derive:
+// that of the key, and that of the payload, which here is a damaged one.
 func (a *OldArchive) fill(table string, year int, target string) {
 	a.t.Helper()
 	a.exec(fmt.Sprintf(`INSERT INTO %s (conv, mid, version, deleted_at, conv_target, sender, content_type, data, searchable_key, digest, stored_at)
@@ -97,7 +98,7 @@ func (a *OldArchive) RequireUpgraded(want []string) {
 	a.t.Helper()
 	require.NotEmpty(a.t, want)
 	require.Equal(a.t, want, a.rows())
-	require.Zero(a.t, a.Number("SELECT count() FROM bodies WHERE folded_key != lower(searchable_key)"))
+	require.Zero(a.t, a.Number("SELECT count() FROM bodies WHERE deleted_at = 0 AND folded_key != replaceAll(concat(lower(searchable_key), char(31), data), ' ', '')"))
 	all := a.inspect()
 	for _, s := range all.servers {
 		require.False(a.t, all.needsUpgrade(s), "%+v", s)

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -67,10 +68,10 @@ func (l *lab) timeDownload(ctx context.Context, p pipeline, _ source) (took time
 	return took, err
 }
 
-// timeWatchWords starts a node with a new list, and waits until every message that holds its word is flagged.
+// timeWatchWords puts a sink with a new list in place of the first, and waits until every message that holds its word is flagged.
 func (l *lab) timeWatchWords(ctx context.Context, p pipeline, _ source) (time.Duration, error) {
 	var want, flagged uint64
-	err := p.stored.QueryRow(ctx, "SELECT uniqExact(mid) FROM bodies WHERE position(folded_key, ?) AND deleted_at = 0", commonWord).Scan(&want)
+	err := p.stored.QueryRow(ctx, "SELECT uniqExact(mid) FROM bodies WHERE position(searchable_key, ?) AND deleted_at = 0", commonWord).Scan(&want)
 	if err != nil {
 		return 0, err
 	}
@@ -78,13 +79,17 @@ func (l *lab) timeWatchWords(ctx context.Context, p pipeline, _ source) (time.Du
 	if err := os.WriteFile(list, []byte(commonWord+"\n"+absentWord), 0o600); err != nil {
 		return 0, err
 	}
-	began := time.Now()
-	if _, err := l.start(ctx, p.With("WATCH_WORDS", list), "query"); err != nil {
+	if err := p.sink.Stop(); err != nil {
 		return 0, err
 	}
+	if _, err := l.startStage(ctx, p.With("WATCH_WORDS", list), "sink"); err != nil {
+		return 0, err
+	}
+	began := time.Now()
 	err = until(ctx, "the watch word to be flagged", pollGap, longestRun, func() (bool, error) {
 		err := p.stored.QueryRow(ctx, "SELECT uniqExact(mid) FROM watch_flags").Scan(&flagged)
-		return flagged == want, err
+		return flagged >= want, err
 	})
-	return time.Since(began), err
+	took := time.Since(began)
+	return took, errors.Join(err, p.sink.Restart(ctx))
 }

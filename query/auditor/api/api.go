@@ -44,6 +44,8 @@ type service struct {
 func Mount(ctx context.Context, server *web.App, reader *auditor.Reader) error {
 	s := &service{ctx, reader, semaphore.NewWeighted(maxReads), semaphore.NewWeighted(maxDownloads)}
 	server.Audit.Post("/search", web.Handle(ctx, policy, reading(s, reader.Search)))
+	server.Audit.Post("/count", web.Handle(ctx, policy, reading(s, reader.Count)))
+	server.Audit.Post("/watched", web.Handle(ctx, policy, reading(s, reader.Watched)))
 	server.Audit.Post("/context", web.Handle(ctx, policy, reading(s, reader.Around)))
 	server.Audit.Post("/versions", web.Handle(ctx, policy, reading(s, reader.Versions)))
 	server.Audit.Post("/log", web.Handle(ctx, policy, reading(s, func(ctx context.Context, filter auditlog.Filter) (auditlog.Page, error) {

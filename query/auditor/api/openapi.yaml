@@ -59,6 +59,54 @@ paths:
                       next: {type: string, description: Left out on the last page}
                       notes: {type: array, items: {type: string}, description: What the search cannot know}
         default: {$ref: "#/components/responses/Error"}
+  /api/audit/count:
+    post:
+      summary: How many messages a search gives, in all and by day
+      requestBody:
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/Query"
+                - type: object
+                  properties:
+                    timeZone: {type: string, default: UTC, example: Asia/Shanghai}
+                    cursor: {type: string, description: The next of the part before}
+      responses:
+        "200":
+          description: The counts among the newest 100,000 candidates that are left. Add up the parts; a day may be in two.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                properties:
+                  data:
+                    type: object
+                    additionalProperties: false
+                    required: [total, days]
+                    properties:
+                      total: {type: integer}
+                      days:
+                        type: array
+                        description: Those that have a message, oldest first
+                        items: {type: object, required: [date, messages], properties: {date: {type: string, example: "2026-01-31"}, messages: {type: integer}}}
+                      next: {type: string, description: Left out once all are counted}
+        default: {$ref: "#/components/responses/Error"}
+  /api/audit/watched:
+    post:
+      summary: The watch words in force
+      responses:
+        "200":
+          description: The words, in order
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                properties:
+                  data: {type: object, required: [words], properties: {words: {type: array, items: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/audit/context:
     post:
       summary: A message with its neighbours
@@ -74,6 +122,7 @@ paths:
                 convTarget: {type: string, description: As the message gives it}
                 mid: {type: string}
                 count: {type: integer, minimum: 1, maximum: 250, default: 10, description: On each side}
+                queryWords: {type: string, description: Words to locate in the messages. It selects nothing here.}
                 language: {$ref: "#/components/schemas/Language"}
       responses:
         "200":
@@ -183,7 +232,7 @@ paths:
                             actor: {type: string}
                             origin: {type: string}
                             action: {type: string}
-                            detail: {type: object, description: "The request, with words as their SHA-256"}
+                            detail: {type: object, description: "The request, with words and query as their SHA-256"}
         default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
@@ -205,7 +254,10 @@ components:
       type: object
       description: Whatever is left out selects all. Name at most one of chat, group, channel and chatroom.
       properties:
-        words: {type: string, maxLength: 256, description: "One literal phrase, in any version, ignoring case and width"}
+        queryWords: {type: string, example: '天枢 合同 OR 协议 -草稿 "inside deal"', description: "Up to 100 words that one version must all hold, with OR, -word and phrases in quotes"}
+        words: {type: string, maxLength: 256, description: "One literal phrase, which that version must hold too"}
+        kind: {type: string, example: "image,video", description: "One or more of Kind, with commas between. A recalled message also counts as what it was."}
+        sender: {type: string}
         user: {type: string}
         direction: {type: string, enum: [sent, received]}
         chat: {type: string, example: "alice,bob"}
@@ -261,15 +313,19 @@ components:
         contentType: {type: integer}
         searchableKey: {type: string}
         payload: {type: object, description: "As in the apps' API, but whole in a placeholder too, and with call PINs and meeting passwords made empty"}
-        matches:
-          type: array
-          description: Where the words are in searchableKey, in UTF-16 code units
-          items:
-            type: object
-            required: [start, end]
-            properties:
-              start: {type: integer}
-              end: {type: integer}
+        matches: {$ref: "#/components/schemas/Spans"}
+        textMatches: {$ref: "#/components/schemas/Spans"}
+    Spans:
+      type: array
+      description: >
+        The first 100 places of the words that were asked for, in UTF-16 code units:
+        matches in searchableKey, and textMatches in text. Those also locate the message's flags.
+      items:
+        type: object
+        required: [start, end]
+        properties:
+          start: {type: integer}
+          end: {type: integer}
     Kind:
       type: string
       enum: [articles, call, card, deletion, file, forward, image, link, location, meeting, minutes, notice, notification,

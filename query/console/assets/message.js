@@ -5,9 +5,8 @@ import { dateTime, locale, t } from "./language.js";
 /**
  * @typedef {object} Version
  * @property {string} text
- * @property {string} searchableKey
  * @property {boolean} [beforeFilter]
- * @property {{ start: number, end: number }[]} [matches]
+ * @property {{ start: number, end: number }[]} [textMatches]
  */
 
 /**
@@ -109,8 +108,7 @@ function allVersions(mid, count, signal) {
 }
 
 /** @param {Version} version */
-function content({ text, searchableKey, matches = [] }) {
-  const spans = text === searchableKey ? matches : [];
+function content({ text, textMatches: spans = [] }) {
   const parts = spans.flatMap(({ start, end }, i) => [text.slice(spans[i - 1]?.end ?? 0, start), el("mark", {}, text.slice(start, end))]);
   return el("p", { className: "wrap" }, ...parts, text.slice(spans.at(-1)?.end ?? 0));
 }
