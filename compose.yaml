@@ -36,6 +36,7 @@ services:
     environment:
       <<: *settings
       WFARCHIVE_SOURCE_URL: ${SOURCE_URL:?set it in .env}
+      WFARCHIVE_DIRECTORY_URL: ${DIRECTORY_URL:-}
 
   sink:
     <<: *role

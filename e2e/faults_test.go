@@ -15,6 +15,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
+	"wfarchive/internal/archive"
 	"wfarchive/internal/dev/rig"
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/sim/store"
@@ -35,8 +36,10 @@ type faults map[string]func(during func())
 type faultySource struct {
 	// The simulator writes to url; the archive reads from archiveURL.
 	url, archiveURL string
-	options         sim.Options
-	faults          faults
+	// directoryURL is the archive's way to a directory that is apart.
+	directoryURL string
+	options      sim.Options
+	faults       faults
 }
 
 func TestFaults(t *testing.T) {
@@ -51,7 +54,7 @@ func TestFaults(t *testing.T) {
 
 func faultyMySQL(t *testing.T) faultySource {
 	server, path := testenv.PrivateMySQL(t), newLink(t)
-	return faultySource{url: server.URL(), archiveURL: path.leadTo(server), faults: faults{
+	return faultySource{url: server.URL(), archiveURL: path.leadTo(server), options: sim.Options{DirectoryURL: server.URL()}, faults: faults{
 		"restart MySQL": stopping(t, server), "kill MySQL": killing(t, server), "cut MySQL": path.cut, "stall MySQL": path.stall,
 	}}
 }
@@ -63,7 +66,9 @@ func faultyMongo(t *testing.T) faultySource {
 		require.NoError(t, err)
 		return server
 	}
-	return faultySource{url: set.URL(), archiveURL: set.URL(), options: sim.Options{Mongo: store.MongoOptions{BareBodies: true}}, faults: faults{
+	site, path := withDirectory(t, set.URL(), sim.Options{Mongo: store.MongoOptions{BareBodies: true}}), newLink(t)
+	return faultySource{url: set.URL(), archiveURL: set.URL(), directoryURL: path.leadToURL(site.DirectoryURL), options: site, faults: faults{
+		"cut the directory": path.cut, "stall the directory": path.stall,
 		"kill the primary":  func(during func()) { killing(t, primary())(during) },
 		"stall the primary": func(during func()) { pausing(t, primary())(during) },
 		"step down": func(func()) {
@@ -111,9 +116,12 @@ func runFaults(t *testing.T, source faultySource) {
 	s := newSite(t, source.url, source.options, "STREAM_URL", kafkaPath.leadTo(kafka), "CLICKHOUSE_URL", clickhouse.URL())
 	mix, err := s.sim.NewMix(t.Context(), *faultSeed)
 	require.NoError(t, err)
-	behindLinks := s.with("SOURCE_URL", source.archiveURL, "CLICKHOUSE_URL", clickhousePath.leadTo(clickhouse))
+	behindLinks := s.with("SOURCE_URL", source.archiveURL, "DIRECTORY_URL", source.directoryURL, "CLICKHOUSE_URL", clickhousePath.leadTo(clickhouse))
+	require.NoError(t, s.sim.SyncDirectory(t.Context()))
+	atCopy := s.sim.Directory()
 	ingest, sink, query := behindLinks.start("ingest"), behindLinks.start("sink"), behindLinks.start("query")
 	s.awaitCaughtUp()
+	s.awaitDirectory(atCopy)
 
 	// A role refuses to start while its server is away, as it would under a supervisor that tries again.
 	role := func(server *stack.Server, stop func()) func(func()) {
@@ -163,7 +171,25 @@ func runFaults(t *testing.T, source faultySource) {
 
 	accepted := s.acceptMixPurges()
 	audit := s.awaitViews(query)
+	states := s.awaitDirectory(atCopy)
 	s.run(0, "verify")
+	for _, private := range []string{store.Secret, store.MobilePrefix, store.Address} {
+		s.awaitCount(0, "SELECT count() FROM directory WHERE position(toString(tuple(*)), ?) > 0", private)
+	}
 	s.awaitCount(0, "SELECT count() FROM dead_letters")
-	t.Logf("%d rows written, %d faults, %d suspected purges accepted; %s", s.sim.Written().Total(), injected, accepted, audit)
+	t.Logf("%d rows written, %d states of the directory, %d faults, %d suspected purges accepted; %s", s.sim.Written().Total(), states, injected, accepted, audit)
+}
+
+// awaitDirectory waits until the archive has every state that the directory has had since it was copied.
+func (s *site) awaitDirectory(atCopy rig.Directory) (states int) {
+	s.t.Helper()
+	stored, err := archive.Connect(s.Settings["CLICKHOUSE_URL"])
+	require.NoError(s.t, err)
+	defer stored.Close()
+	s.eventually(func() (err error) {
+		states, err = rig.DiffDirectory(s.t.Context(), stored, atCopy, s.sim.Directory())
+		return err
+	})
+	require.Positive(s.t, states)
+	return states
 }

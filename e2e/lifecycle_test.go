@@ -120,7 +120,8 @@ func (s *site) post(node rig.Node, path, token, body string) (status int, reply 
 func TestAnErasedUserIsFoundNowhereAndNeverComesBack(t *testing.T) {
 	t.Parallel()
 	bothSources(t, func(t *testing.T, sourceURL string, options sim.Options) {
-		s, ctx := newSite(t, sourceURL, options), t.Context()
+		s, ctx := newSite(t, sourceURL, withDirectory(t, sourceURL, options)), t.Context()
+		s.sim.SetName("mallory", "SECRET name")
 		joined, secret := time.Now().Add(-time.Hour), sim.Content{Text: "SECRET"}
 		s.sim.SetGroup("hall", sim.Group{Super: true})
 		s.sim.Join("hall", joined, "mallory", "bob", "carol")
@@ -129,6 +130,7 @@ func TestAnErasedUserIsFoundNowhereAndNeverComesBack(t *testing.T) {
 		s.start("ingest")
 		sink, query := s.start("sink"), s.start("query")
 		s.awaitCaughtUp()
+		s.sim.SetAlias("team", "mallory", "SECRET alias")
 		s.send(sim.Message{From: "mallory", Type: wildfire.Group, Target: "hall", Content: secret, RowsFirst: true})
 		s.send(sim.Message{From: "mallory", Type: wildfire.Chatroom, Target: "lobby", Content: secret})
 		s.send(sim.Message{From: "mallory", To: []string{"bob", "carol"}, Content: secret})
@@ -143,14 +145,16 @@ func TestAnErasedUserIsFoundNowhereAndNeverComesBack(t *testing.T) {
 		require.NoError(t, producer.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte("\xff from mallory: SECRET")}).FirstErr())
 		s.awaitJudged()
 		s.awaitViews(query)
-		require.Equal(t, []string{"bodies", "dead_letters"}, s.tablesWith("SECRET"))
+		s.awaitCount(2, "SELECT uniqExact(name) FROM directory WHERE name LIKE 'SECRET%'")
+		require.Equal(t, []string{"bodies", "dead_letters", "directory"}, s.tablesWith("SECRET"))
 		require.Eventually(t, func() bool { return s.awaitViews(query).Clean() && s.redisHolds("SECRET") }, patience, time.Second)
 		s.awaitAudited(query, "SECRET", 8)
 
-		require.Regexp(t, `remove 8 messages, \d+ timeline rows and 1 dead letters(?s).*--yes`, s.run(0, "erase", "--user", "mallory").Stdout)
+		require.Regexp(t, `remove 8 messages, \d+ timeline rows, 2 names and 1 dead letters(?s).*--yes`, s.run(0, "erase", "--user", "mallory").Stdout)
 		s.awaitViews(query)
 		// The sink sleeps through the erasure, and wakes to one more message.
 		pausing(t, sink.Server)(func() {
+			s.sim.SetName("mallory", "SECRET new name")
 			s.say("mallory", "bob", "SECRET")
 			require.Contains(t, s.run(0, "erase", "--user", "mallory", "--yes").Stdout, "Done")
 			require.Empty(t, s.tablesWith("SECRET"))
@@ -167,7 +171,7 @@ func TestAnErasedUserIsFoundNowhereAndNeverComesBack(t *testing.T) {
 			require.Empty(t, s.tablesWith("SECRET"))
 			// A pass names those who are erased in its plan, until it ends.
 			require.Eventually(t, func() bool { return !slices.Contains(s.tablesWith("mallory"), "removal_plans") }, patience, 100*time.Millisecond)
-			require.Subset(t, []string{"audit_log", "ledger", "removal_plans"}, s.tablesWith("mallory"))
+			require.Subset(t, []string{"audit_log", "directory", "ledger", "removal_plans"}, s.tablesWith("mallory"))
 		}
 		s.awaitCaughtUp()
 		gone(s, query)
@@ -179,6 +183,7 @@ func TestAnErasedUserIsFoundNowhereAndNeverComesBack(t *testing.T) {
 		rebuilt := s.with("CLICKHOUSE_URL", testenv.ClickHouse(t))
 		rebuilt.run(0, "replay", "--from", "beginning")
 		require.Empty(t, rebuilt.tablesWith("SECRET"))
+		rebuilt.awaitCount(1, "SELECT uniqExact(name) FROM directory WHERE id = 'bob' AND name = ?", sim.NameOf("bob"))
 		gone(rebuilt, rebuilt.start("query"))
 
 		s.say("mallory", "bob", "a new start")

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -36,10 +37,17 @@ func newLink(t *testing.T) *link {
 // leadTo returns the server's URL by way of the link.
 func (l *link) leadTo(server *stack.Server) string {
 	l.t.Helper()
+	return l.leadToURL(server.URL())
+}
+
+func (l *link) leadToURL(address string) string {
+	l.t.Helper()
+	parsed, err := url.Parse(address)
+	require.NoError(l.t, err)
 	l.Stop()
-	l.Upstream = server.Addr()
+	l.Upstream = parsed.Host
 	require.NoError(l.t, l.Start())
-	return strings.Replace(server.URL(), server.Addr(), l.Listen, 1)
+	return strings.Replace(address, parsed.Host, l.Listen, 1)
 }
 
 // cut resets every connection, and refuses new ones while during runs.

@@ -65,6 +65,9 @@ func newSite(t *testing.T, sourceURL string, options sim.Options, settings ...st
 	s.Install = rig.Install{Binary: binary, Settings: map[string]string{
 		"SOURCE_URL": sourceURL, "IM_ADMIN_URL": s.im.URL, "IM_SECRET": s.im.Secret, "ADMIN_TOKEN": adminToken, "USER_RATE": "-1",
 	}}.With(settings...)
+	if options.DirectoryURL != "" && options.DirectoryURL != sourceURL {
+		s.Settings["DIRECTORY_URL"] = options.DirectoryURL
+	}
 	for name, shared := range map[string]func(testing.TB) string{
 		"STREAM_URL": testenv.Kafka, "CLICKHOUSE_URL": testenv.ClickHouse, "REDIS_URL": testenv.Redis,
 	} {
@@ -73,6 +76,15 @@ func newSite(t *testing.T, sourceURL string, options sim.Options, settings ...st
 		}
 	}
 	return s
+}
+
+// withDirectory gives a site users and groups, which are in MySQL whatever the source is.
+func withDirectory(t *testing.T, sourceURL string, options sim.Options) sim.Options {
+	options.DirectoryURL = sourceURL
+	if store.IsMongo(sourceURL) {
+		options.DirectoryURL = testenv.MySQL(t)
+	}
+	return options
 }
 
 // with returns the same site under other settings.

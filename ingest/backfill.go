@@ -16,6 +16,8 @@ const (
 	// copyPoll is how often the copier looks for work, and at the clock.
 	copyPoll           = 250 * time.Millisecond
 	copyReportInterval = 10 * time.Second
+	// lastShare is what is said to be left of a copy whose end is not known.
+	lastShare = 0.01
 )
 
 // Backfill says how existing history is copied.
@@ -75,7 +77,7 @@ func (in *Ingest) copy(ctx context.Context, log *changeLog, job *schema.Copy) er
 		job.NextMid, job.RowsDone = chunk.Mids.To, job.RowsDone+int64(chunk.Rows())
 		// The estimate is rough. Past it, what is left keeps shrinking but stays above 0.
 		done := float64(job.RowsDone) / float64(max(estimate, 1))
-		left := max(1-done, 0.01/max(done, 1))
+		left := max(1-done, lastShare/max(done, 1))
 		if err := log.putCopied(job, chunk, left); err != nil {
 			return err
 		}
@@ -89,15 +91,23 @@ func (in *Ingest) copy(ctx context.Context, log *changeLog, job *schema.Copy) er
 			logger.Info().Int64("rows", job.RowsDone).Int("percent", int(100*(1-left))).Time("reached", schema.MidTime(job.NextMid)).
 				Stringer("time_left", time.Duration(perRow*left*float64(estimate)).Round(time.Second)).Msg("backfill")
 		}
-		if rate := in.Backfill.RowsPerSecond; rate > 0 {
+		if in.Backfill.RowsPerSecond > 0 {
 			// Time spent outside the window earns no burst.
 			if earliest := time.Now().Add(-time.Second); paced.Before(earliest) {
 				paced = earliest
 			}
-			paced = paced.Add(time.Duration(chunk.Rows()) * time.Second / time.Duration(rate))
+			paced = paced.Add(in.Backfill.timeFor(chunk.Rows()))
 		}
 		return in.Backfill.wait(ctx, paced)
 	})
+}
+
+// timeFor is how long some rows take at the allowed rate.
+func (b Backfill) timeFor(rows int) time.Duration {
+	if b.RowsPerSecond == 0 {
+		return 0
+	}
+	return time.Duration(rows) * time.Second / time.Duration(b.RowsPerSecond)
 }
 
 // wait returns at the first allowed moment after a time.

@@ -17,6 +17,20 @@ type pending struct {
 	checkpoint *schema.Checkpoint
 	// deletedBodies says which row each of the batch's body deletes took.
 	deletedBodies []deletedBody
+	// copyingOptional keeps the mark from saying that all is copied.
+	copyingOptional bool
+}
+
+// snapshot returns the checkpoint as it stands.
+func (p *pending) snapshot() *schema.Checkpoint {
+	checkpoint := p.checkpoint.CloneVT()
+	if len(checkpoint.Copies) == 0 {
+		checkpoint.Mark.CopyLeft = 0
+		if p.copyingOptional {
+			checkpoint.Mark.CopyLeft = lastShare
+		}
+	}
+	return checkpoint
 }
 
 // changeLog is the Log that turns a source's changes into events.
@@ -76,6 +90,9 @@ func (l *changeLog) Reached(position string, version uint64, readThrough time.Ti
 // addCopy schedules a copy of one table, or of all, in place of those that it
 // makes needless.
 func addCopy(checkpoint *schema.Checkpoint, table string, version uint64) {
+	if table == "" {
+		markMissed(checkpoint, "")
+	}
 	covers := func(a, b *schema.Copy) bool { return (a.Table == "" || a.Table == b.Table) && a.Version >= b.Version }
 	added := &schema.Copy{Table: table, Version: version, NextMid: schema.AllMids.From}
 	if slices.ContainsFunc(checkpoint.Copies, func(c *schema.Copy) bool { return covers(c, added) }) {

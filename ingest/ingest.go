@@ -29,6 +29,8 @@ type Ingest struct {
 	Stream   stream.Writer
 	Backfill Backfill
 	Stage    *stage.Stage
+	// Directory, if set, opens the database that has the optional tables in place of the source.
+	Directory func(context.Context) (OptionalSource, error)
 	// KeptFrom, if set, gives the date before which the source purges its rows at some time, or zero.
 	KeptFrom func(time.Time) time.Time
 	// Archived, if set, returns the last watermark that the archive holds in full,
@@ -85,7 +87,12 @@ func (in *Ingest) session(ctx context.Context) error {
 	reading, stopReading := context.WithCancel(reading)
 	defer stopReading()
 	position, version := saved.Mark.Position, saved.Mark.Version
-	readers.Go(func() error { return in.Source.Follow(reading, position, version, log) })
+	changes, jobs := in.planOptional(ctx, log)
+	readers.Go(func() error { return in.Source.Follow(reading, position, version, changes) })
+	readers.Go(func() error {
+		stage.Run(reading, in.Stage.Board, jobs...)
+		return nil
+	})
 	readers.Go(func() error { return in.copyHistory(reading, log) })
 	wrote := make(chan struct{}, 1)
 	readers.Go(func() error { return in.keepSampling(reading, log, saved.Mark.Site, wrote) })

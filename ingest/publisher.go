@@ -45,7 +45,7 @@ func (p *publisher) flush(ctx context.Context, withCheckpoint bool) error {
 		deleted, taken.deletedBodies = taken.deletedBodies, nil
 		batch, taken.batch = taken.batch, taken.batch.Successor()
 		if withCheckpoint {
-			checkpoint = taken.checkpoint.CloneVT()
+			checkpoint = taken.snapshot()
 		}
 	})
 	if withCheckpoint {

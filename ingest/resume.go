@@ -80,7 +80,7 @@ func (in *Ingest) resume(ctx context.Context) (*schema.Checkpoint, error) {
 	}
 	checkpoint.Mark.Position = resumption.Position
 	stale := !ours && now.Sub(time.UnixMilli(checkpoint.Mark.ReadThrough)) > staleCheckpoint
-	if gap == "" && !resumption.Moved && !stale {
+	if left := in.leaveDirectory(checkpoint); gap == "" && !resumption.Moved && !stale && !left {
 		return checkpoint, nil
 	}
 	if gap != "" {

@@ -183,7 +183,8 @@ func AcceptSite(ctx context.Context, source Reader, out stream.Writer) (*schema.
 	if err != nil {
 		return nil, err
 	}
-	epoch := schema.NextEpoch(mark.Version, now)
+	epoch := schema.NextEpoch(max(mark.Version, checkpoint.DirectoryMark.GetVersion()), now)
+	checkpoint.DirectoryMark = nil
 	mark.Site, mark.Position, mark.Version = site, resumption.Position, epoch+schema.CopyVersions
 	addCopy(checkpoint, "", epoch)
 	return site, out.Save(ctx, checkpoint)

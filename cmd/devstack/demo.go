@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,7 +54,8 @@ func init() {
 
 func demo(ctx context.Context, source *stack.Kind) error {
 	fmt.Fprintln(os.Stderr, "Starting the source database, Kafka, ClickHouse and Redis...")
-	servers, err := stack.Start(ctx, source, stack.Kafka, stack.ClickHouse, stack.Redis)
+	// Users and groups are in MySQL, whatever the source is.
+	servers, err := stack.Start(ctx, slices.Compact([]*stack.Kind{source, stack.MySQL, stack.Kafka, stack.ClickHouse, stack.Redis})...)
 	if err != nil {
 		return err
 	}
@@ -72,7 +74,7 @@ func demo(ctx context.Context, source *stack.Kind) error {
 		return err
 	}
 	defer files.Close()
-	site, err := sim.Open(ctx, servers[source].URL(), sim.Options{IM: im, Upload: files.Sample, NoRecord: true})
+	site, err := sim.Open(ctx, servers[source].URL(), sim.Options{DirectoryURL: servers[stack.MySQL].URL(), IM: im, Upload: files.Sample, NoRecord: true})
 	if err != nil {
 		return err
 	}
@@ -89,6 +91,9 @@ func demo(ctx context.Context, source *stack.Kind) error {
 		"IM_ADMIN_URL": im.URL, "IM_SECRET": im.Secret, "ADMIN_TOKEN": rand.Text(),
 		"MEDIA_FROM": files.Prefix(), "MEDIA_URL": "file://" + servers[stack.Redis].Dir() + "/media",
 	}}
+	if source != stack.MySQL {
+		install.Settings["DIRECTORY_URL"] = servers[stack.MySQL].URL()
+	}
 	nodes := map[string]rig.Node{}
 	for _, role := range []string{"ingest", "sink", "query"} {
 		if nodes[role], err = install.Start(ctx, role); err != nil {
@@ -134,7 +139,7 @@ func invite(ctx context.Context, install rig.Install, nodes map[string]rig.Node,
 		return err
 	}
 	fmt.Printf(`
-%[1]d simulated users are chatting. This returns the newest messages of one of them:
+%[1]d simulated users are chatting. This returns the newest messages of one of them, %[10]s:
 
   curl -s %[2]s/api/messages/fetch -H 'Content-Type: application/json' -H 'authCode: %[3]s' -d '%[4]s'
 
@@ -147,6 +152,6 @@ To compare the archive with its source:
 
 Ctrl-C stops everything and removes its data.
 `, demoUsers, query.URL(), authCode, body, install.Settings["ADMIN_TOKEN"],
-		install.Binary, install.Settings["SOURCE_URL"], install.Settings["STREAM_URL"], install.Settings["CLICKHOUSE_URL"])
+		install.Binary, install.Settings["SOURCE_URL"], install.Settings["STREAM_URL"], install.Settings["CLICKHOUSE_URL"], sim.NameOf(sim.UserID(0)))
 	return nil
 }

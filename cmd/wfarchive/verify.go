@@ -93,10 +93,13 @@ func listDifferences(cmd *output, limit uint) func(verify.Difference) {
 }
 
 func (o *output) summarize(s *verify.Summary) {
-	if s.Rows == 0 {
+	if s.Rows+s.Entries == 0 {
 		o.note("Compared 0 rows, so nothing was verified.")
 	} else {
-		o.note("Compared %d rows: %d missing, %d differing, %d repaired.", s.Rows, s.Missing, s.Differing, s.Repaired)
+		o.note("Compared %d rows: %d missing, %d differing, %d repaired.", s.Rows+s.Entries, s.Missing, s.Differing, s.Repaired)
+	}
+	if s.Entries > 0 {
+		o.note("%d of them are the directory's: users, groups, members and the like.", s.Entries)
 	}
 	if s.OnlyArchived > 0 {
 		bound := ""

@@ -18,10 +18,12 @@ type mappedTable struct {
 	layout *layout
 }
 
-// rowsEvent holds changes to one message table.
+// rowsEvent holds changes to one table.
 type rowsEvent struct {
 	layout *layout
 	binlog.Rows
+	// Those of an optional table, which takes them before its commit.
+	versions schema.VersionRange
 }
 
 func (f *follower) mapTable(e *binlog.Event) error {
@@ -45,11 +47,15 @@ func (f *follower) rowsEvent(e *binlog.Event, rows binlog.Rows) error {
 	switch {
 	case l == nil && len(rows.Data) > emptySize:
 		return f.unreadable("", e, unreadablef("", "the rows at %s belong to no known table", f.at))
-	case l == nil || l.table == "":
-		f.version += replication.EventHeaderSize + uint64(len(e.Body))
+	case l != nil && l.followed && l.optional == nil:
+		return f.buffer(rowsEvent{layout: l, Rows: rows})
+	}
+	first := f.version
+	f.version += replication.EventHeaderSize + uint64(len(e.Body))
+	if l == nil || !l.followed {
 		return nil
 	}
-	return f.buffer(rowsEvent{l, rows})
+	return f.buffer(rowsEvent{l, rows, schema.VersionRange{First: first, Last: f.version - 1}})
 }
 
 // apply gives an event's rows to the log. Each image's version is its offset
@@ -58,6 +64,9 @@ func (f *follower) rowsEvent(e *binlog.Event, rows binlog.Rows) error {
 // 1059, after the event's header of 19, and leaves the count at 1103.
 func (f *follower) apply(rows rowsEvent) error {
 	l := rows.layout
+	if l.optional != nil {
+		return f.applyOptional(rows)
+	}
 	f.version += replication.EventHeaderSize
 	if l.problem != nil {
 		return f.refuse(l.table, l.problem)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"wfarchive/schema/wildfire"
+	"wfarchive/ingest/mysql/sqltext"
 )
 
 // liveColumn is a column as the server has it now.
@@ -16,7 +16,7 @@ type liveColumn struct {
 	unsigned      bool
 }
 
-// liveColumns describes one message table, or with no name given, all of them.
+// liveColumns describes one table that the archive reads, or with no name given, all of them.
 func (srv *server) liveColumns(ctx context.Context, db querier, table string) (map[string][]liveColumn, error) {
 	text := `SELECT table_name, LOWER(column_name), character_set_name, column_type LIKE '%int%unsigned%'
 		FROM information_schema.columns WHERE table_schema = ` + literal(srv.Database)
@@ -56,7 +56,7 @@ func ordersOf(live map[string][]liveColumn) columnOrders {
 }
 
 func wildfireOrder(table string) (names []string) {
-	for _, col := range wildfireColumns[wildfire.KindOf(table)] {
+	for _, col := range columnsOf(table) {
 		names = append(names, col.name)
 	}
 	return names
@@ -74,6 +74,25 @@ func (o columnOrders) set(table string, names []string) {
 		delete(o, table)
 	} else {
 		o[table] = names
+	}
+}
+
+// follow takes a statement's effect on a table.
+func (o columnOrders) follow(change sqltext.Effect) {
+	switch change.Action {
+	case sqltext.Removed:
+		delete(o, change.Table)
+	case sqltext.Reordered:
+		o.set(change.Table, nil)
+	case sqltext.Created:
+		columns := change.Columns
+		if change.Like != "" {
+			columns = o.get(change.Like)
+		}
+		if known := o.get(change.Table); change.Maybe && (known == nil || !startsWith(columns, known)) {
+			columns = nil
+		}
+		o.set(change.Table, columns)
 	}
 }
 

@@ -31,30 +31,39 @@ func (srv *server) check(name string, find func(context.Context, *server) error)
 
 // requirements are what ingest cannot run without.
 func (s *Source) requirements(srv *server) []fault.Check {
-	return []fault.Check{
+	ofLog := []fault.Check{
 		srv.check("MySQL binary log", s.checkLog),
 		srv.check("MySQL binlog_format", requireSetting("binlog_format", "ROW")),
 		srv.check("MySQL binlog_row_image", requireSetting("binlog_row_image", "FULL")),
 		srv.check("MySQL replica logging", s.checkReplica),
+	}
+	if s.onlyDirectory {
+		return ofLog
+	}
+	return append(ofLog,
 		srv.check("MySQL SELECT grant", func(ctx context.Context, _ *server) error { return s.checkSelect(ctx) }),
 		srv.check("MySQL system versioning", func(ctx context.Context, srv *server) error { return s.checkVersioning(ctx, srv.conn, "") }),
 		srv.check("MySQL foreign keys", s.checkCascades),
-	}
+	)
 }
 
 // Diagnose checks grants and settings.
 func (s *Source) Diagnose(ctx context.Context) []fault.Finding {
 	srv, err := s.connect(ctx)
 	if err != nil {
-		return []fault.Finding{{Check: "MySQL connection", Verdict: fault.Failed, Detail: err.Error(), Fix: "start the server, or correct the source URL"}}
+		return []fault.Finding{{Check: "MySQL connection", Verdict: fault.Failed, Detail: err.Error(), Fix: "start the server, or correct " + s.urlName()}}
 	}
 	defer srv.close()
+	needed := append(s.requirements(srv), srv.check("MySQL replication grant", s.checkDump))
+	if s.onlyDirectory {
+		return fault.RunChecks(ctx, needed...)
+	}
 	retention, tables := srv.check("MySQL binary log retention", checkRetention), srv.check("MySQL message tables", s.checkTables)
 	indexes := srv.check("MySQL _mid indexes", s.checkIndexes)
 	// Missing indexes are a failure only if a copy would be refused.
 	_, err = s.rangeTables(ctx, nil)
 	retention.Advisory, tables.Advisory, indexes.Advisory = true, true, !fault.IsHalt(err)
-	return fault.RunChecks(ctx, append(s.requirements(srv), srv.check("MySQL replication grant", s.checkDump), retention, tables, indexes)...)
+	return fault.RunChecks(ctx, append(needed, retention, tables, indexes)...)
 }
 
 // unchecked keeps another check's problem from being reported twice.
@@ -225,7 +234,7 @@ func (s *Source) checkIndexes(ctx context.Context, _ *server) error {
 // versioning, an update is followed by an insert of the old row, and a delete is
 // an update. What a foreign key cascades into a table is not logged at all.
 
-// checkVersioning looks at one message table, or with no name given, at all of them.
+// checkVersioning looks at one table, or with no name given, at all message tables.
 func (s *Source) checkVersioning(ctx context.Context, db querier, table string) error {
 	text := "SELECT table_name FROM information_schema.tables WHERE table_type = 'SYSTEM VERSIONED' AND table_schema = " + literal(s.database)
 	if table != "" {
@@ -237,7 +246,7 @@ func (s *Source) checkVersioning(ctx context.Context, db querier, table string) 
 	}
 	var fixes []string
 	for _, row := range tables {
-		if wildfire.KindOf(row[0]) != wildfire.OtherTable {
+		if table != "" || wildfire.KindOf(row[0]) != wildfire.OtherTable {
 			fixes = append(fixes, fmt.Sprintf("ALTER TABLE %s DROP SYSTEM VERSIONING;", s.qualified(row[0])))
 		}
 	}

@@ -28,6 +28,8 @@ type follower struct {
 	source *Source
 	srv    *server
 	log    ingest.Log
+	// Nil if the log takes no optional tables.
+	optional ingest.OptionalLog
 
 	// The end of the event in hand, and the last boundary at which a dump can start.
 	at, boundary binlog.Point
@@ -95,6 +97,7 @@ func newFollower(ctx context.Context, s *Source, srv *server, from position, ver
 		prepared: map[string]*bufferedRows{},
 		old:      binlog.Image{Values: make(row, fieldCount)}, new: binlog.Image{Values: make(row, fieldCount)},
 	}
+	f.optional, _ = log.(ingest.OptionalLog)
 	for _, xid := range from.Prepared {
 		f.prepared[xid] = new(bufferedRows)
 	}

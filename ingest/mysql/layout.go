@@ -23,6 +23,10 @@ type layout struct {
 	table   string
 	kind    wildfire.TableKind
 	columns []binlog.Column
+	// Nil for a message table.
+	optional *optionalTable
+	// Whether its rows are read.
+	followed bool
 	// Why the table's rows cannot be read.
 	problem *fault.Halt
 }
@@ -48,11 +52,17 @@ type layouts struct {
 // id is the only sign of a change that was kept out of the log. An error is an outage.
 func (f *follower) layoutOf(e *binlog.Event) (*layout, error) {
 	if cached := f.cache[string(e.Body)]; cached != nil {
-		return cached, nil
+		if cached.optional == nil || cached.followed == f.follows(cached.table) {
+			return cached, nil
+		}
+		// The grants have changed, and with them what the server describes.
+		f.described = nil
 	}
 	database, table, description := e.TableName()
 	l := &layout{table: f.srv.Captured(database, table)}
-	if l.table != "" {
+	l.optional = optionalNamed(l.table)
+	l.followed = l.table != "" && (l.optional == nil || f.follows(l.table))
+	if l.followed {
 		l.kind = wildfire.KindOf(l.table)
 		m, err := binlog.ParseTableMap(description, f.srv.mariaDB)
 		if err != nil {
@@ -90,7 +100,7 @@ func (f *follower) bind(l *layout, m *binlog.TableMap) error {
 		}
 	}
 	f.orders.set(l.table, names[:min(len(names), len(m.Columns))])
-	fields, err := loggedFields(m, l.kind, names)
+	fields, err := loggedFields(m, l.table, names)
 	if err != nil {
 		return unreadablef(restoreColumns, "the logged rows of %s cannot be read: %v", l.table, err)
 	}
@@ -121,8 +131,8 @@ func (f *follower) bind(l *layout, m *binlog.TableMap) error {
 }
 
 // loggedFields gives the meaning of the logged columns, if their types agree with the names.
-func loggedFields(m *binlog.TableMap, kind wildfire.TableKind, names []string) ([]field, error) {
-	fields, err := fieldsOf(kind, names[:min(len(names), len(m.Columns))])
+func loggedFields(m *binlog.TableMap, table string, names []string) ([]field, error) {
+	fields, err := fieldsOf(table, names[:min(len(names), len(m.Columns))])
 	for i, meaning := range fields {
 		if !meaning.fits(&m.Columns[i]) {
 			return nil, fmt.Errorf("its column %s has an unexpected type", names[i])
@@ -173,7 +183,7 @@ func (f *follower) orderOf(table string, m *binlog.TableMap, live []string) ([]s
 	if err != nil {
 		return nil, err
 	}
-	_, misfit := loggedFields(m, wildfire.KindOf(table), known)
+	_, misfit := loggedFields(m, table, known)
 	switch {
 	case reordered && covered:
 		return known, nil
@@ -182,6 +192,9 @@ func (f *follower) orderOf(table string, m *binlog.TableMap, live []string) ([]s
 	case reordered || len(live) < len(m.Columns):
 	case known == nil || misfit != nil || startsWith(known, live):
 		// If the change was kept out of the log, the types show that this row came after it.
+		return live, nil
+	case optionalNamed(table) != nil && slices.Equal(known, wildfireOrder(table)):
+		// That order was only assumed: a position from before the table was followed says nothing of it.
 		return live, nil
 	}
 	var prevention string

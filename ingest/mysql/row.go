@@ -25,16 +25,27 @@ const (
 	contentTypeField
 	directingField
 	writtenField
-	// The text fields come last.
+	// The text fields run from here to loginField.
 	ownerField
 	targetField
 	toField
 	dataField
 	keyField
-	fieldCount
+	// Only optional tables have the rest, so a message's row need not make room for them.
+	nameField
+	loginField
+	typeField
+	changedField
+	joinedField
+	endedField
+	superField
+	historyField
+	optionalFieldCount
+
+	fieldCount = nameField
 )
 
-func (f field) isText() bool { return f >= ownerField }
+func (f field) isText() bool { return ownerField <= f && f <= loginField }
 
 // fits reports whether a column's type can hold the field.
 func (f field) fits(col *binlog.Column) bool {
@@ -80,10 +91,17 @@ var wildfireColumns = [...][]wildfireColumn{
 	},
 }
 
+func columnsOf(table string) []wildfireColumn {
+	if optional := optionalNamed(table); optional != nil {
+		return optional.columns
+	}
+	return wildfireColumns[wildfire.KindOf(table)]
+}
+
 // fieldsOf gives the meaning of each column. The error names a required one that is missing.
-func fieldsOf(kind wildfire.TableKind, names []string) (fields []field, missing error) {
+func fieldsOf(table string, names []string) (fields []field, missing error) {
 	fields = make([]field, len(names))
-	for _, known := range wildfireColumns[kind] {
+	for _, known := range columnsOf(table) {
 		found := false
 		for i, name := range names {
 			if strings.EqualFold(name, known.name) {
@@ -99,6 +117,13 @@ func fieldsOf(kind wildfire.TableKind, names []string) (fields []field, missing 
 
 // row holds one source row by field, from the log or from a query. Its texts are UTF-8.
 type row []binlog.Value
+
+func newRow(table string) row {
+	if optionalNamed(table) != nil {
+		return make(row, optionalFieldCount)
+	}
+	return make(row, fieldCount)
+}
 
 func (r row) age() *schema.Age {
 	return &schema.Age{Mid: r[midField].Number, Written: r[writtenField].Number, Row: r[idField].Number}

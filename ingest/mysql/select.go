@@ -105,9 +105,9 @@ func roundTrip(ctx context.Context, db *sql.DB, texts []string, selections []sel
 }
 
 func (sel selection) scan(result driver.Rows, allColumns bool) error {
-	fields, missing := fieldsOf(wildfire.KindOf(sel.table), result.Columns())
+	fields, missing := fieldsOf(sel.table, result.Columns())
 	values := make([]driver.Value, len(fields))
-	r := make(row, fieldCount)
+	r := newRow(sel.table)
 	for {
 		if err := result.Next(values); errors.Is(err, io.EOF) {
 			return nil

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/client"
@@ -22,7 +23,11 @@ import (
 // errOtherServer is an outage: the next Resume decides how to go on.
 var errOtherServer = errors.New("another server now answers at the source's address")
 
-var allTables = ingest.Tables(wildfire.TableKinds...)
+var (
+	// allTables are the message tables.
+	allTables      = ingest.Tables(wildfire.TableKinds...)
+	capturedTables = slices.Concat(allTables, optionalNames())
+)
 
 // server is whichever machine answered one connection. Behind one address
 // that can change at any time, so facts that belong together are read through conn.
@@ -49,7 +54,7 @@ func (s *Source) connect(ctx context.Context) (*server, error) {
 		return nil, fmt.Errorf("read MySQL's settings: %w", err)
 	}
 	return &server{
-		Scope:     sqltext.Scope{Database: s.database, FoldsCase: variables["lower_case_table_names"] != "0", Tables: allTables},
+		Scope:     sqltext.Scope{Database: s.database, FoldsCase: variables["lower_case_table_names"] != "0", Tables: capturedTables},
 		conn:      conn,
 		variables: variables,
 		mariaDB:   strings.Contains(variables["version"], "MariaDB"),

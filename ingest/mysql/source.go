@@ -40,13 +40,31 @@ type Source struct {
 	shapes   shapeCache
 	// timelineDB is a second pool, for the reason given at selectAll.
 	timelineDB *sql.DB
+	// onlyDirectory means that its message tables are of no concern.
+	onlyDirectory bool
 }
 
 var _ ingest.Source = (*Source)(nil)
 
 // Open connects to a URL of the form mysql://user:password@host:3306/wfchat.
 func Open(ctx context.Context, rawURL string) (*Source, error) {
-	config, database, err := parseURL(rawURL)
+	return new(Source).open(ctx, rawURL)
+}
+
+// OpenDirectory is Open for a database of which only the optional tables are read.
+func OpenDirectory(ctx context.Context, rawURL string) (*Source, error) {
+	return (&Source{onlyDirectory: true}).open(ctx, rawURL)
+}
+
+func (s *Source) urlName() string {
+	if s.onlyDirectory {
+		return "directory_url"
+	}
+	return "the source URL"
+}
+
+func (s *Source) open(ctx context.Context, rawURL string) (*Source, error) {
+	config, database, err := parseURL(rawURL, s.urlName())
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +72,8 @@ func Open(ctx context.Context, rawURL string) (*Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the MySQL URL: %w", err)
 	}
-	s := &Source{config: config, db: newPool(connector), timelineDB: newPool(connector), database: database, timeout: defaultTimeout}
+	s.config, s.database, s.timeout = config, database, defaultTimeout
+	s.db, s.timelineDB = newPool(connector), newPool(connector)
 
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
@@ -65,9 +84,9 @@ func Open(ctx context.Context, rawURL string) (*Source, error) {
 	switch {
 	// For an unknown user, the server picks a login method at random, which may be switched off.
 	case hasCode(err, gomysql.ER_ACCESS_DENIED_ERROR, gomysql.ER_PLUGIN_IS_NOT_LOADED):
-		return nil, fault.SourceSetup.Haltf("correct the user and password in the source URL", "MySQL at %s refused the user %q", config.Addr, config.User)
+		return nil, fault.SourceSetup.Haltf("correct the user and password in "+s.urlName(), "MySQL at %s refused the user %q", config.Addr, config.User)
 	case hasCode(err, gomysql.ER_BAD_DB_ERROR):
-		return nil, fault.SourceSetup.Haltf("name Wildfire's database in the source URL", "MySQL at %s has no database %q", config.Addr, database)
+		return nil, fault.SourceSetup.Haltf("name Wildfire's database in "+s.urlName(), "MySQL at %s has no database %q", config.Addr, database)
 	case hasCode(err, gomysql.ER_DBACCESS_DENIED_ERROR):
 		return nil, s.noGrants(ctx)
 	}
@@ -81,23 +100,23 @@ func newPool(connector driver.Connector) *sql.DB {
 	return db
 }
 
-func parseURL(rawURL string) (config *sqldriver.Config, database string, err error) {
+func parseURL(rawURL, urlName string) (config *sqldriver.Config, database string, err error) {
 	parsed, params, err := serverurl.Parse(rawURL)
 	if err != nil {
-		return nil, "", fmt.Errorf("the source URL is not of the form %s; %w", urlForm, err)
+		return nil, "", fmt.Errorf("%s is not of the form %s; %w", urlName, urlForm, err)
 	}
 	if parsed.Scheme != "mysql" || parsed.Hostname() == "" {
-		return nil, "", fmt.Errorf("the source URL is not of the form %s", urlForm)
+		return nil, "", fmt.Errorf("%s is not of the form %s", urlName, urlForm)
 	}
 	if database = strings.Trim(parsed.Path, "/"); database == "" {
-		return nil, "", fmt.Errorf("the source URL names no database; write it as %s", urlForm)
+		return nil, "", fmt.Errorf("%s names no database; write it as %s", urlName, urlForm)
 	}
 	config = sqldriver.NewConfig()
 	if config.TLS, err = serverurl.TLSConfig(params); err != nil {
-		return nil, "", fmt.Errorf("the source URL: %w", err)
+		return nil, "", fmt.Errorf("%s: %w", urlName, err)
 	}
 	for name := range params {
-		return nil, "", fmt.Errorf("the source URL has the unknown parameter %q; it takes tls, tls-ca, tls-cert and tls-key", name)
+		return nil, "", fmt.Errorf("%s has the unknown parameter %q; it takes tls, tls-ca, tls-cert and tls-key", urlName, name)
 	}
 	if config.TLS != nil && config.TLS.ServerName == "" {
 		config.TLS.ServerName = parsed.Hostname()

@@ -30,13 +30,15 @@ func (s *Source) tables(ctx context.Context, wanted []string) ([]string, error) 
 	return tables, nil
 }
 
+var deniedCodes = []uint16{gomysql.ER_TABLEACCESS_DENIED_ERROR, gomysql.ER_COLUMNACCESS_DENIED_ERROR, gomysql.ER_DBACCESS_DENIED_ERROR}
+
 // checkSelect makes sure that no message table is hidden, because the server
 // leaves out of its lists what the user may not read.
 func (s *Source) checkSelect(ctx context.Context) error {
 	denied := func(table string) (bool, error) {
 		_, err := query(ctx, s.db, "SELECT * FROM "+s.qualified(table)+" LIMIT 0")
 		switch {
-		case hasCode(err, gomysql.ER_TABLEACCESS_DENIED_ERROR, gomysql.ER_COLUMNACCESS_DENIED_ERROR, gomysql.ER_DBACCESS_DENIED_ERROR):
+		case hasCode(err, deniedCodes...):
 			return true, nil
 		case err == nil || hasCode(err, gomysql.ER_NO_SUCH_TABLE, gomysql.ER_BAD_DB_ERROR):
 			return false, nil

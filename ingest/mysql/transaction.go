@@ -29,6 +29,8 @@ type transaction struct {
 	millis         int64
 	// Whether rows, and among them deletes, were given to the log.
 	gave, deleted bool
+	// Rows of optional tables count apart.
+	gaveOptional bool
 
 	xa         bool
 	xid        string
@@ -198,6 +200,9 @@ func (f *follower) rollBackTo(name string) error {
 }
 
 func (f *follower) checkTakenBack() error {
+	if f.tx.gaveOptional {
+		f.miss("")
+	}
 	if !f.tx.gave {
 		return nil
 	}
@@ -226,6 +231,9 @@ func (f *follower) checkWrite(s sqltext.Statement) error {
 			"a write to %s at %s was logged as a statement, without its rows", what, f.at)
 	}
 	for _, change := range s.Effects {
+		if f.missEffect(change) {
+			continue
+		}
 		if err := f.giveUp(change.Table, problem(change.Table)); err != nil {
 			return err
 		}
@@ -235,7 +243,9 @@ func (f *follower) checkWrite(s sqltext.Statement) error {
 		if err != nil {
 			return fmt.Errorf("list triggers, routines and views: %w", err)
 		}
-		f.storedCode = sqltext.ParseStoredCode(rows, f.srv.Scope)
+		messages := f.srv.Scope
+		messages.Tables = allTables
+		f.storedCode = sqltext.ParseStoredCode(rows, messages)
 	}
 	if f.storedCode.MayWrite(s, f.srv.Scope) {
 		return f.giveUp("", problem("a trigger, routine or view that may reach message tables"))
@@ -248,11 +258,12 @@ func (f *follower) define(s sqltext.Statement) error {
 	f.storedCode = nil
 	for _, change := range s.Effects {
 		f.forget(change.Table)
+		f.orders.follow(change)
+		if f.missEffect(change) {
+			continue
+		}
 		switch change.Action {
-		case sqltext.Removed:
-			delete(f.orders, change.Table)
-			fallthrough
-		case sqltext.Emptied:
+		case sqltext.Removed, sqltext.Emptied:
 			f.log.Emptied(change.Table, f.reserve(versionStep), time.UnixMilli(f.tx.millis))
 		case sqltext.Trimmed:
 			f.log.Trimmed(change.Table, f.reserve(versionStep), time.UnixMilli(f.tx.millis), change.Below)
@@ -275,17 +286,6 @@ func (f *follower) define(s sqltext.Statement) error {
 				return err
 			}
 			f.log.Filled(change.Table, f.reserve(schema.CopyVersions))
-		case sqltext.Reordered:
-			f.orders.set(change.Table, nil)
-		case sqltext.Created:
-			columns := change.Columns
-			if change.Like != "" {
-				columns = f.orders.get(change.Like)
-			}
-			if known := f.orders.get(change.Table); change.Maybe && (known == nil || !startsWith(columns, known)) {
-				columns = nil
-			}
-			f.orders.set(change.Table, columns)
 		}
 	}
 	return nil

@@ -35,11 +35,12 @@ var (
 type App struct {
 	Config *config.Config
 
-	source  once[ingest.Source]
-	archive once[*archive.Archive]
-	stream  once[Stream]
-	ledger  once[ledger.Service]
-	files   once[*media.Library]
+	source    once[ingest.Source]
+	directory once[ingest.OptionalSource]
+	archive   once[*archive.Archive]
+	stream    once[Stream]
+	ledger    once[ledger.Service]
+	files     once[*media.Library]
 	// ownsEngine is set in the process that runs the embedded engine.
 	ownsEngine atomic.Bool
 

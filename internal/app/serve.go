@@ -135,6 +135,7 @@ func (a *App) addStages(ctx context.Context, n *node) error {
 			Off: !c.Backfill, Since: c.BackfillSince.Time.Time, RowsPerSecond: int(c.BackfillRate),
 			Allowed: c.BackfillWindow.Contains, Workers: int(c.BackfillWorkers),
 		}}
+		in.Directory = a.directoryOpener()
 		n.stages = append(n.stages, in.Stage)
 		n.workers = append(n.workers, in.Run)
 	}

@@ -69,7 +69,7 @@ func (a *App) Auditor(ctx context.Context) (*auditor.Reader, error) {
 
 // Verifier opens the stream too if the work will write, so that it is known to answer before the long part begins.
 func (a *App) Verifier(ctx context.Context, writes bool, report progress.Func, found func(verify.Difference)) (v *verify.Verifier, err error) {
-	v = &verify.Verifier{Workers: int(a.Config.BackfillWorkers), Audit: a.Audit, Progress: report, Found: found}
+	v = &verify.Verifier{Directory: a.directoryOpener(), Workers: int(a.Config.BackfillWorkers), Audit: a.Audit, Progress: report, Found: found}
 	if v.Source, err = a.Source(ctx); err != nil {
 		return nil, fmt.Errorf("verifying needs the source as well as the archive: %w", err)
 	}
@@ -151,7 +151,7 @@ func (a *App) newMonitor(timeout time.Duration) (m *monitor.Monitor, err error) 
 // Doctor returns the checks of all that the settings name.
 func (a *App) Doctor() doctor.Doctor {
 	c := a.Config
-	d := doctor.Doctor{Settings: a.trySettings, Archive: a.connectArchive, Files: a.diagnoseFiles, Others: []doctor.Checks{
+	d := doctor.Doctor{Settings: a.trySettings, Directory: a.directoryOpener(), Archive: a.connectArchive, Files: a.diagnoseFiles, Others: []doctor.Checks{
 		func(ctx context.Context) []fault.Finding { return query.CheckRedis(ctx, c.RedisURL) },
 		func(ctx context.Context) []fault.Finding { return query.CheckIM(ctx, c.IMAdminURL, c.IMSecret) },
 	}}

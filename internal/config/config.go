@@ -16,6 +16,7 @@ type Config struct {
 	File string
 
 	SourceURL     string
+	DirectoryURL  string
 	StreamURL     string
 	ClickHouseURL string
 	RedisURL      string
@@ -63,6 +64,7 @@ func New() *Config {
 	f.SortFlags = false
 	f.StringVarP(&c.File, fileSetting, "c", "", "YAML `file` of settings")
 	f.StringVar(&c.SourceURL, "source-url", "", "Wildfire's database: mysql://user:password@host:3306/wfchat or mongodb://host/wfchat")
+	f.StringVar(&c.DirectoryURL, "directory-url", "", "the MySQL database with Wildfire's users and groups, if that is not the source")
 	f.StringVar(&c.StreamURL, "stream-url", "", "kafka://host:9092/topic or file:///folder; with none, run writes straight to ClickHouse")
 	f.StringVar(&c.ClickHouseURL, "clickhouse-url", "", "clickhouse://user:password@host:9000/database; with none, run starts the embedded engine")
 	f.StringVar(&c.RedisURL, "redis-url", "", "redis://host:6379/0, a cache that query nodes share")

@@ -39,6 +39,8 @@ type Doctor struct {
 	Archive func() (*archive.Archive, error)
 	// Files is asked about an archive that is in use.
 	Files func(context.Context, *archive.Archive) []fault.Finding
+	// Directory is nil unless it is apart from the source.
+	Directory func(context.Context) (ingest.OptionalSource, error)
 	// Others come last.
 	Others []Checks
 }
@@ -54,7 +56,7 @@ type visit struct {
 // Run tells each finding as soon as it is made.
 func (d Doctor) Run(ctx context.Context, found func(fault.Finding)) {
 	v := &visit{Doctor: d}
-	own := []Checks{v.checkSettings, v.checkSource, v.checkStream, v.checkArchive, v.checkSite, v.checkPositions, v.checkFiles, v.checkHealth}
+	own := []Checks{v.checkSettings, v.checkSource, v.checkDirectory, v.checkStream, v.checkArchive, v.checkSite, v.checkPositions, v.checkFiles, v.checkHealth}
 	for _, checks := range append(own, d.Others...) {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		for _, finding := range checks(ctx) {

@@ -32,6 +32,8 @@ type Job struct {
 	Every time.Duration
 	// Rest makes slow work pause at least this many times as long as it ran.
 	Rest int
+	// Stage is the one that it runs beside. The default is the sink.
+	Stage fault.Part
 	// Harm says what goes wrong while the job fails, as in "backups are not made".
 	Harm string
 	// Run makes one pass. A *fault.Halt gives the trouble its code and remedy, and makes it a failure.
@@ -100,7 +102,7 @@ func (j Job) trouble(err error) *fault.Trouble {
 		return nil
 	}
 	trouble := &fault.Trouble{
-		Code: fault.JobFailing, Stage: fault.Sink, Severity: fault.SeverityWarning,
+		Code: fault.JobFailing, Stage: cmp.Or(j.Stage, fault.Sink), Severity: fault.SeverityWarning,
 		Remedy: "remove that cause; archiving goes on, and the job is retried by itself", Values: fault.Values{},
 	}
 	cause := err.Error()

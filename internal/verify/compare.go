@@ -15,7 +15,7 @@ import (
 // Difference is a source row that the archive lacks or has wrong.
 type Difference struct {
 	Mid int64 `json:"mid,string"`
-	// Row is "body", or names whose timeline the row is in.
+	// Row is "body", or names whose timeline the row is in. In the directory it names the entry, and Mid is 0.
 	Row     string `json:"row"`
 	Missing bool   `json:"missing"`
 	// Detail says what differs, and never quotes a message.
@@ -24,6 +24,7 @@ type Difference struct {
 	// One of these is the source's row, with a version above all that is stored.
 	body     *schema.Body
 	delivery *schema.Delivery
+	entry    *schema.Entry
 	// damaged means that a row with the body's content is stored wrong.
 	damaged bool
 	// earlier holds the source's other bodies under this mid that the archive lacks.
@@ -36,6 +37,9 @@ func (d Difference) String() string {
 	verdict := "differs in " + d.Detail
 	if d.Missing {
 		verdict = "missing"
+	}
+	if d.entry != nil {
+		return d.Row + ": " + verdict
 	}
 	return fmt.Sprintf("mid %d (%s) %s: %s", d.Mid, schema.MidTime(d.Mid).Format("2006-01-02 15:04:05Z"), d.Row, verdict)
 }

@@ -19,12 +19,15 @@ type Record struct {
 	// Last is the last run that finished, or nil.
 	Last *Summary
 	open []openRange
+	// entries counts the differences that the last comparison of the directory left.
+	entries int64
 }
 
 // storedRecord extends the summary that earlier releases stored, which has no Open.
 type storedRecord struct {
 	*Summary
-	Open []openRange `json:"open"`
+	Open        []openRange `json:"open"`
+	OpenEntries int64       `json:"openEntries"`
 }
 
 // Load reads the record.
@@ -36,11 +39,11 @@ func Load(ctx context.Context, a *archive.Archive) (Record, error) {
 	if stored.Open == nil && stored.Summary != nil && stored.Unrepaired() > 0 {
 		stored.Open = []openRange{{From: schema.AllMids.From, To: schema.AllMids.To, Count: stored.Unrepaired()}}
 	}
-	return Record{Last: stored.Summary, open: stored.Open}, nil
+	return Record{Last: stored.Summary, open: stored.Open, entries: stored.OpenEntries}, nil
 }
 
 func (r Record) save(ctx context.Context, a *archive.Archive) error {
-	return a.SaveState(ctx, recordKey, storedRecord{r.Last, append([]openRange{}, r.open...)})
+	return a.SaveState(ctx, recordKey, storedRecord{r.Last, append([]openRange{}, r.open...), r.entries})
 }
 
 // Tally counts open differences, and gives the least range that holds them.
@@ -52,6 +55,9 @@ type Tally struct {
 // Open tallies the open differences that touch a range: those that a repair may
 // close, and those whose rows the source no longer has.
 func (r Record) Open(mids schema.MidRange) (repairable, lost Tally) {
+	if r.entries > 0 && mids == schema.AllMids {
+		repairable = Tally{r.entries, mids}
+	}
 	for _, open := range r.open {
 		if open.mids().Overlap(mids).Empty() {
 			continue
@@ -126,6 +132,8 @@ type findings struct {
 	// met has the first mid of each range that was open when the run began.
 	met   map[int64]rowCounts
 	found []openRange
+	// entries is what differs in the directory, or nil if that was not compared.
+	entries *int64
 }
 
 func newFindings(open []openRange) *findings {

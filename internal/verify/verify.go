@@ -36,7 +36,9 @@ type Summary struct {
 	Mids     schema.MidRange `json:"-"`
 	Finished time.Time       `json:"finished"`
 	// Rows counts the source rows compared.
-	Rows      int64 `json:"rows"`
+	Rows int64 `json:"rows"`
+	// Entries counts those of the directory, apart. Its differences count with the rest.
+	Entries   int64 `json:"entries"`
 	Missing   int64 `json:"missing"`
 	Differing int64 `json:"differing"`
 	Repaired  int64 `json:"repaired"`
@@ -77,6 +79,8 @@ func (s *Summary) noteBodiless(mid int64) {
 type Verifier struct {
 	Source  ingest.Source
 	Archive *archive.Archive
+	// Directory, if set, opens the database that has the directory in place of the source.
+	Directory func(context.Context) (ingest.OptionalSource, error)
 	// Stream is nil if none is set. A plain comparison can do without it.
 	Stream  Stream
 	Workers int
@@ -117,7 +121,7 @@ func (v *Verifier) run(ctx context.Context, mids schema.MidRange) (*Summary, err
 	err = v.compareAll(ctx, mids)
 	if err == nil {
 		v.summary.Finished, v.summary.Reached = time.Now().UTC(), mids.To
-	} else if len(v.findings.found) == 0 && len(before.open) == 0 {
+	} else if len(v.findings.found) == 0 && len(before.open) == 0 && v.findings.entries == nil {
 		return &v.summary, err
 	}
 	return &v.summary, errors.Join(err, v.record(ctx))
@@ -134,6 +138,9 @@ func (v *Verifier) record(ctx context.Context) error {
 	}
 	s := &v.summary
 	record.open = v.findings.apply(record.open, schema.MidRange{From: s.Mids.From, To: s.Reached}, s.Rows)
+	if v.findings.entries != nil {
+		record.entries = *v.findings.entries
+	}
 	if !s.Finished.IsZero() {
 		record.Last = s
 	}
@@ -148,6 +155,12 @@ func (v *Verifier) compareAll(ctx context.Context, mids schema.MidRange) error {
 	began, err := v.catchUp(ctx, v.write == nil)
 	if err != nil {
 		return err
+	}
+	// The directory has no dates.
+	if mids == schema.AllMids {
+		if err := v.compareDirectory(ctx); err != nil {
+			return err
+		}
 	}
 	// What is sent from now on cannot be in the archive as it is about to be read.
 	// Either clock may be slow, so now is the later of them.
@@ -260,14 +273,18 @@ func (v *Verifier) confirm(ctx context.Context, doubts *suspects) error {
 	return nil
 }
 
+func (v *Verifier) count(difference Difference) {
+	v.Found(difference)
+	if difference.Missing {
+		v.summary.Missing++
+	} else {
+		v.summary.Differing++
+	}
+}
+
 func (v *Verifier) report(ctx context.Context, differences []Difference) error {
 	for _, difference := range differences {
-		v.Found(difference)
-		if difference.Missing {
-			v.summary.Missing++
-		} else {
-			v.summary.Differing++
-		}
+		v.count(difference)
 	}
 	left, err := v.repair(ctx, differences)
 	v.summary.Repaired += int64(len(differences) - len(left))

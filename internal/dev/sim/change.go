@@ -142,6 +142,12 @@ func (s *Sim) DestroyUser(ctx context.Context, user string) error {
 	for _, id := range groups {
 		s.Leave(id, user)
 	}
+	s.mu.Lock()
+	s.unlistUser(user)
+	s.mu.Unlock()
+	if err := s.SyncDirectory(ctx); err != nil {
+		return err
+	}
 	return s.deleteRows(ctx, store.Filter{User: user})
 }
 

@@ -29,6 +29,9 @@ func (s *Sim) SetGroup(id string, settings Group) {
 	defer s.mu.Unlock()
 	g := s.group(id)
 	g.Group = settings
+	if !s.entry(groupKey(id)).Deleted {
+		s.listGroup(id, settings, time.Time{}, "")
+	}
 	if settings.Deleted {
 		g.members = nil
 		clear(g.joined)
@@ -55,6 +58,7 @@ func (s *Sim) Join(id string, at time.Time, users ...string) {
 		}
 		g.joined[user] = at.Truncate(time.Millisecond)
 		s.noteUser(user)
+		s.listMember(id, user, at)
 		s.tellIM(id, user, imapi.Member{Joined: at})
 	}
 }
@@ -66,6 +70,7 @@ func (s *Sim) Leave(id, user string) {
 	g := s.group(id)
 	g.members = without(g.members, user)
 	delete(g.joined, user)
+	s.unlistMember(id, user)
 	s.tellIM(id, user, imapi.Member{Removed: true})
 }
 
@@ -74,6 +79,7 @@ func (s *Sim) SetChannel(id, owner string, subscribers ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.channels[id] = channel{owner, slices.Clone(subscribers)}
+	s.listChannel(id, s.channels[id])
 }
 
 func (s *Sim) group(id string) *group {

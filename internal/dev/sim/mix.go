@@ -60,6 +60,9 @@ func (s *Sim) NewMix(ctx context.Context, seed uint64) (*Mix, error) {
 	for i := range 11 {
 		m.users = append(m.users, UserID(i))
 	}
+	s.listUsers(m.users)
+	s.SetRobot("bot", "小助手", m.users[0])
+	s.SetChatroom("lobby", "茶水间")
 	a := m.newActor()
 	for _, id := range mixGroupIDs {
 		s.SetGroup(id, mixGroups[id])

@@ -78,6 +78,10 @@ var paths = []path{
 		a.sim.SetGroup(turningGroup, Group{Super: true})
 		return nil
 	}},
+	{"change a name", 6, (*actor).changeAName},
+	{"dismiss group", 1, (*actor).dismissGroup},
+	{"change subscribers", 1, (*actor).changeSubscribers},
+	{"reuse id", 1, (*actor).reuseID},
 
 	{"hourly purge", 1, func(a *actor, ctx context.Context) error { return a.sim.HourlyPurge(ctx, time.Time{}) }},
 	{"operator purge", 1, (*actor).purge},

@@ -134,5 +134,6 @@ func (s *Sim) record(e *entry, rows []store.Row) {
 func (s *Sim) noteUser(user string) {
 	if _, known := s.timelines[user]; !known {
 		s.timelines[user] = nil
+		s.listUser(user)
 	}
 }

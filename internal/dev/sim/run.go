@@ -2,6 +2,8 @@ package sim
 
 import (
 	"context"
+	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -13,13 +15,16 @@ import (
 // recallDelay is how many more messages a connection sends before it recalls one.
 const recallDelay = 20
 
+// messagesPerNewName counts those in groups.
+const messagesPerNewName = 200
+
 // Run writes live traffic, every row its own transaction, until w.Rows or the end of ctx. Neither
 // is an error: it first finishes the messages under way, so that the record stays exact.
 func (s *Sim) Run(ctx context.Context, w Workload) error {
 	traffic := s.newTraffic(w)
 	var drawing sync.Mutex
 	return s.drive(ctx, w, func(ctx context.Context, proceed func() bool) error {
-		due := map[int]*entry{}
+		due, names := map[int]*entry{}, rand.New(rand.NewPCG(w.Seed, 4))
 		for n := 0; proceed(); n++ {
 			drawing.Lock()
 			m, recall := traffic.next()
@@ -30,6 +35,9 @@ func (s *Sim) Run(ctx context.Context, w Workload) error {
 			}
 			if w.OnCommit != nil {
 				w.OnCommit(Commit{e.mid, e.From, e.seenBy(e.From), time.Now()})
+			}
+			if m.Type == wildfire.Group && names.IntN(messagesPerNewName) == 0 {
+				s.changeAName(names, m.Target, m.From)
 			}
 			if recall {
 				due[n+recallDelay] = e
@@ -77,5 +85,5 @@ func (s *Sim) drive(ctx context.Context, w Workload, worker func(ctx context.Con
 	for range w.connections() {
 		workers.Go(func() error { return worker(context.WithoutCancel(ctx), proceed) })
 	}
-	return workers.Wait()
+	return errors.Join(workers.Wait(), s.SyncDirectory(context.WithoutCancel(ctx)))
 }

@@ -37,6 +37,8 @@ type Options struct {
 	LazyTables bool
 	// NoRecord keeps memory flat in large runs. Views are empty and actions on a mid fail.
 	NoRecord bool
+	// DirectoryURL, if set, is the MySQL database that gets the users and groups. It may be the source.
+	DirectoryURL string
 	// IM, if set, is told of every group and member.
 	IM *imapi.Server
 }
@@ -63,6 +65,7 @@ type Sim struct {
 	channels  map[string]channel
 	messages  map[int64]*entry
 	timelines map[string][]delivery
+	directory directory
 }
 
 // Open connects to a mysql:// or mongodb:// source and creates Wildfire's message tables.
@@ -73,6 +76,12 @@ func Open(ctx context.Context, sourceURL string, opts Options) (*Sim, error) {
 	s.store, err = store.Open(ctx, sourceURL, store.Options{Zone: s.opts.Zone, OldInstall: opts.OldInstall, Mongo: opts.Mongo})
 	if err != nil {
 		return nil, err
+	}
+	if opts.DirectoryURL != "" {
+		if s.directory.store, err = store.OpenDirectory(ctx, opts.DirectoryURL); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+		s.directory.history = map[store.EntryKey][]store.Entry{}
 	}
 	if opts.LazyTables {
 		return s, nil
@@ -106,7 +115,12 @@ func newSim(opts Options) *Sim {
 }
 
 // Close disconnects from the source. The record stays readable.
-func (s *Sim) Close() error { return s.store.Close() }
+func (s *Sim) Close() error {
+	if s.directory.store == nil {
+		return s.store.Close()
+	}
+	return errors.Join(s.store.Close(), s.directory.store.Close())
+}
 
 // Counts are rows inserted or rewritten. Deletes do not change them.
 type Counts struct{ Bodies, UserRows, GroupRows int64 }
@@ -150,6 +164,9 @@ func (s *Sim) upsert(ctx context.Context, b *store.Body) error {
 }
 
 func (s *Sim) write(ctx context.Context, t store.Table, rows int, statement func() error) error {
+	if err := s.SyncDirectory(ctx); err != nil {
+		return err
+	}
 	if err := s.create(ctx, t); err != nil {
 		return err
 	}

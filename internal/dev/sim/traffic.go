@@ -87,6 +87,7 @@ func (s *Sim) newTraffic(w Workload) *traffic {
 	for i := range t.users {
 		t.users[i] = UserID(i)
 	}
+	s.listUsers(t.users)
 	site := rand.New(rand.NewPCG(0, 2))
 	for i, size := range groupSizes(w.Shape, len(t.users)) {
 		g := trafficGroup{id: scrambledID(i, 1+int(w.Shape))}
