@@ -10,6 +10,7 @@ require (
 	github.com/chromedp/cdproto v0.162.7
 	github.com/chromedp/chromedp v0.25.0
 	github.com/creack/pty v1.1.24
+	github.com/dchest/siphash v1.2.3
 	github.com/ebitengine/purego v0.11.3
 	github.com/getkin/kin-openapi v0.154.0
 	github.com/go-mysql-org/go-mysql v1.17.1

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"wfarchive/internal/archive/receipt"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
@@ -18,6 +19,8 @@ import (
 type Archive struct {
 	*clickhouse.Client
 
+	// Receipts has a receipt written for every insert into a sealed table.
+	Receipts *receipt.Book
 	// Recorded, if set before the first use, is given the decisions that Record has stored.
 	Recorded func(...*schema.Decision) error
 	// Activity lets a job tell, with no query, whether this process has given it work.
@@ -39,8 +42,11 @@ func Connect(rawURL string) (*Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{Client: client}, nil
+	return &Archive{Client: client, Receipts: receipt.NewBook(client)}, nil
 }
+
+// Witness makes an Archive clickhouse.Witnessed.
+func (a *Archive) Witness() clickhouse.Witness { return a.Receipts.NewWitness() }
 
 // ID identifies this archive among those that share Kafka or Redis. It is made
 // with the tables, so a database restored from a backup or made anew is another archive.

@@ -41,6 +41,7 @@ var Stores = []Store{
 	{Table: "archive_progress", Kind: Positions}, {Table: "state", Kind: Positions},
 	{Table: "ledger", Kind: Records}, {Table: "audit_log", Kind: Records},
 	{Table: "removal_notes", Kind: Records}, {Table: "spared_notes", Kind: Records},
+	{Table: "seals", Kind: Records},
 }
 
 // NotStores says of each other table why neither removal nor backup needs it.

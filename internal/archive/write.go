@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"wfarchive/internal/archive/receipt"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
@@ -52,12 +53,21 @@ type Writer struct {
 // NewWriter returns a Writer, which must be closed. After an error it is good for nothing else.
 func (a *Archive) NewWriter(ctx context.Context) *Writer {
 	ctx, cancel := context.WithTimeout(ctx, clickhouse.InsertTimeout)
+	shared := oneWitness{a, a.Witness()}
 	return &Writer{
 		archive: a, ctx: ctx, cancel: cancel, deleted: ClearCandidates{},
-		bodies:    clickhouse.NewInsertion(a, "bodies", BodyColumns...),
-		timelines: clickhouse.NewInsertion(a, "timelines", timelineColumns(convHashes())...),
+		bodies:    clickhouse.NewInsertion(shared, "bodies", BodyColumns...),
+		timelines: clickhouse.NewInsertion(shared, "timelines", timelineColumns(convHashes())...),
 	}
 }
+
+// oneWitness lets a Writer's two inserts share a receipt.
+type oneWitness struct {
+	clickhouse.Conn
+	witness clickhouse.Witness
+}
+
+func (o oneWitness) Witness() clickhouse.Witness { return o.witness }
 
 // Add takes a batch, which counts as stored only after Commit.
 func (w *Writer) Add(batch *schema.Batch) (err error) {
@@ -114,8 +124,8 @@ func (w *Writer) Commit() error {
 		return err
 	}
 	var inserts errgroup.Group
-	inserts.Go(w.bodies.Finish)
-	inserts.Go(w.timelines.Finish)
+	inserts.Go(func() error { return w.bodies.Finish(w.ctx) })
+	inserts.Go(func() error { return w.timelines.Finish(w.ctx) })
 	inserts.Go(func() error { return w.archive.addPending(w.ctx, w.buffered.Deliveries) })
 	inserts.Go(func() error { return w.archive.storeDirectory(w.ctx, &w.buffered) })
 	if err := inserts.Wait(); err != nil {
@@ -173,14 +183,32 @@ func (a *Archive) insertPending(ctx context.Context, rows []*schema.Delivery, re
 		clickhouse.Col("user_id", (*schema.Delivery).GetUser),
 		clickhouse.Col("version", (*schema.Delivery).GetVersion),
 		clickhouse.Col("event", encoded[*schema.Delivery]),
+		clickhouse.Col("tag", func(row *schema.Delivery) uint64 { return a.Receipts.Tag(ctx, encoded(row)) }),
 		clickhouse.Col("settled", func(*schema.Delivery) bool { return resolved }))
 }
 
-// ScanPending makes a scan for the column event of the table unplaced, which holds the pending rows.
-func ScanPending(visit func(row *schema.Delivery, event []byte) error) func(clickhouse.Rows) error {
+// TagPending vouches for the rows that wait, as they are, when sealing begins.
+func (a *Archive) TagPending(ctx context.Context) error {
+	const pageRows = 50_000
+	var page []*schema.Delivery
+	err := a.Each(ctx, ScanPending(func(row *schema.Delivery, _ []byte) error {
+		if page = append(page, row); len(page) < pageRows {
+			return nil
+		}
+		defer func() { page = nil }()
+		return a.insertPending(ctx, page, false)
+	}), "SELECT event FROM unplaced FINAL WHERE NOT settled")
+	if err != nil {
+		return err
+	}
+	return a.insertPending(ctx, page, false)
+}
+
+// ScanPending makes a scan for the column event of the table unplaced, which holds the pending rows. Any further columns go into extra.
+func ScanPending(visit func(row *schema.Delivery, event []byte) error, extra ...any) func(clickhouse.Rows) error {
 	return func(result clickhouse.Rows) error {
 		var event []byte
-		if err := result.Scan(&event); err != nil {
+		if err := result.Scan(append([]any{&event}, extra...)...); err != nil {
 			return err
 		}
 		row := new(schema.Delivery)
@@ -230,4 +258,11 @@ func (a *Archive) StoreFiled(ctx context.Context, bodies []*schema.Body) error {
 		}
 		return wantPass, clickhouse.Insert(ctx, a, "bodies", kept.Bodies, BodyColumns...)
 	})
+}
+
+// DeleteMessages lawfully deletes the rows of some messages, at least one, that meet a condition.
+func (a *Archive) DeleteMessages(ctx context.Context, table string, mids []int64, condition string, args ...any) error {
+	condition = "mid IN " + clickhouse.List(mids, clickhouse.Number) + " AND " + condition
+	return a.Receipts.Removing(ctx, table, receipt.Span{First: slices.Min(mids), Last: slices.Max(mids)},
+		func() error { return a.Mutate(ctx, table, "DELETE WHERE "+condition, args...) }, condition, args...)
 }

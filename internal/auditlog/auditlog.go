@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/user"
 	"strconv"
@@ -37,7 +38,13 @@ type Entry struct {
 func Record(ctx context.Context, store *archive.Archive, entry Entry) error {
 	detail, err := encodeDetail(entry.Detail)
 	if err == nil {
+		entry.At, err = clickhouse.One[time.Time](clickhouse.Polling(ctx), store, "SELECT now64(6)")
+	}
+	if err == nil {
+		id := fmt.Sprintf("%016x", rand.Uint64())
 		err = clickhouse.Insert(ctx, store, "audit_log", []Entry{entry},
+			clickhouse.Col("id", func(Entry) string { return id }),
+			clickhouse.Col("at", func(e Entry) time.Time { return e.At }),
 			clickhouse.Col("actor", func(e Entry) string { return e.Actor }),
 			clickhouse.Col("origin", func(e Entry) string { return e.Origin }),
 			clickhouse.Col("action", func(e Entry) string { return e.Action }),

@@ -23,6 +23,9 @@ const (
 // ErrOverLimit means that a query could not keep within a limit of memory or bytes.
 var ErrOverLimit = errors.New("the query went over a limit")
 
+// SortOnDisk ends a query that sorts a whole table, for a reader that may pause for long.
+const SortOnDisk = "SETTINGS max_bytes_before_external_sort = 200000000, max_bytes_ratio_before_external_sort = 0, send_timeout = 3600"
+
 // Each runs a query and hands over its rows one at a time.
 func (c *Client) Each(ctx context.Context, scan func(Rows) error, query string, args ...any) error {
 	// Cancelled before Close, which would otherwise read the rest of an abandoned result.

@@ -39,6 +39,32 @@ func Col[T, V any](name string, value func(T) V) Column[T] {
 	}}
 }
 
+// Values gives a typed slice for each column's name.
+func Values[T any](rows []T, columns []Column[T]) map[string]any {
+	values := make(map[string]any, len(columns))
+	for _, column := range columns {
+		values[column.name] = column.values(rows)
+	}
+	return values
+}
+
+// Witness sees what inserts send. It may serve several that finish together.
+type Witness interface {
+	Sending(ctx context.Context, table string, columns map[string]any) error
+	// Finishing comes before any row can be stored, and Finished after all of a table's are.
+	Finishing(ctx context.Context) error
+	Finished(table string)
+}
+
+// Witnessed is a Conn all of whose inserts have a witness.
+type Witnessed interface{ Witness() Witness }
+
+type nobody struct{}
+
+func (nobody) Sending(context.Context, string, map[string]any) error { return nil }
+func (nobody) Finishing(context.Context) error                       { return nil }
+func (nobody) Finished(string)                                       {}
+
 // Insert writes rows in one statement. Nil means that they are stored.
 func Insert[T any](ctx context.Context, conn Conn, table string, rows []T, columns ...Column[T]) error {
 	ctx, cancel := context.WithTimeout(ctx, InsertTimeout)
@@ -48,7 +74,7 @@ func Insert[T any](ctx context.Context, conn Conn, table string, rows []T, colum
 	if err := in.Add(ctx, rows); err != nil {
 		return err
 	}
-	return in.Finish()
+	return in.Finish(ctx)
 }
 
 // Insertion is one INSERT statement that takes its rows in several goes.
@@ -56,6 +82,7 @@ type Insertion[T any] struct {
 	conn    Conn
 	table   string
 	columns []Column[T]
+	witness Witness
 	// batch is nil until the first row.
 	batch driver.Batch
 	rows  int
@@ -63,7 +90,11 @@ type Insertion[T any] struct {
 
 // NewInsertion sends nothing yet. It must be abandoned, even after Finish.
 func NewInsertion[T any](conn Conn, table string, columns ...Column[T]) *Insertion[T] {
-	return &Insertion[T]{conn: conn, table: table, columns: columns}
+	in := &Insertion[T]{conn: conn, table: table, columns: columns, witness: nobody{}}
+	if witnessed, ok := conn.(Witnessed); ok {
+		in.witness = witnessed.Witness()
+	}
+	return in
 }
 
 // Add sends rows on their way. The first call's context governs the whole statement.
@@ -73,10 +104,14 @@ func (in *Insertion[T]) Add(ctx context.Context, rows []T) error {
 		if err := in.makeRoom(ctx); err != nil {
 			return in.failed(err)
 		}
+		values := Values(block, in.columns)
 		for i, column := range in.columns {
-			if err := in.batch.Column(i).Append(column.values(block)); err != nil {
+			if err := in.batch.Column(i).Append(values[column.name]); err != nil {
 				return in.failed(err)
 			}
+		}
+		if err := in.witness.Sending(ctx, in.table, values); err != nil {
+			return in.failed(err)
 		}
 	}
 	return nil
@@ -108,11 +143,18 @@ func (in *Insertion[T]) makeRoom(ctx context.Context) (err error) {
 }
 
 // Finish returns nil once every row is stored.
-func (in *Insertion[T]) Finish() error {
+func (in *Insertion[T]) Finish(ctx context.Context) error {
 	if in.rows == 0 {
 		return nil
 	}
-	return in.failed(in.batch.Send())
+	if err := in.witness.Finishing(ctx); err != nil {
+		return in.failed(err)
+	}
+	if err := in.batch.Send(); err != nil {
+		return in.failed(err)
+	}
+	in.witness.Finished(in.table)
+	return nil
 }
 
 // Abandon hangs up on a statement that was not finished.

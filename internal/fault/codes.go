@@ -22,6 +22,8 @@ const (
 	ImportMissing      Code = "import_missing"
 	FilesWaiting       Code = "files_waiting"
 	FilesRefused       Code = "files_refused"
+	SealsDiffer        Code = "seals_differ"
+	SealKey            Code = "seal_key"
 	JobFailing         Code = "job_failing"
 	CheckFailed        Code = "check_failed"
 )

@@ -9,6 +9,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/progress"
+	"wfarchive/internal/seal"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
 )
@@ -125,12 +126,26 @@ func Exchange(ctx context.Context, into *archive.Archive, from stream.Reader, di
 	if err != nil || !main {
 		return len(difference.OnlyArchived), err
 	}
-	for _, decision := range difference.OnlyArchived {
-		if err := from.Decide(ctx, decision); err != nil {
-			return 0, err
+	return 0, copyOut(ctx, into, difference.OnlyArchived, func(decision *schema.Decision) error { return from.Decide(ctx, decision) })
+}
+
+// copyOut copies nothing while the ledger differs from its seals, which is a trouble
+// of its own. A forged decision would later come back from the copy, and be sealed.
+func copyOut(ctx context.Context, from *archive.Archive, decisions []*schema.Decision, keep func(*schema.Decision) error) error {
+	if len(decisions) == 0 {
+		return nil
+	}
+	if err := seal.RequireIntact(ctx, from, "ledger"); fault.IsHalt(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, decision := range decisions {
+		if err := keep(decision); err != nil {
+			return err
 		}
 	}
-	return 0, nil
+	return nil
 }
 
 // publish copies a decision to the stream, unless the archive is a copy.

@@ -105,10 +105,10 @@ func (f Folder) Sync(ctx context.Context, a *archive.Archive) error {
 	if err != nil {
 		return err
 	}
-	if err := f.Add(Missing(kept, archived)...); err != nil {
+	if err := a.Record(ctx, Missing(archived, kept)...); err != nil {
 		return err
 	}
-	return a.Record(ctx, Missing(archived, kept)...)
+	return copyOut(ctx, a, Missing(kept, archived), func(decision *schema.Decision) error { return f.Add(decision) })
 }
 
 // Read loads a ledger that was printed to a file, or a Folder.

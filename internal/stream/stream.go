@@ -55,6 +55,9 @@ type Reader interface {
 	Owner(ctx context.Context) (archiveID string, err error)
 	// SetOwner replaces the owner.
 	SetOwner(ctx context.Context, archiveID string) error
+	// SealHead returns what SetSealHead last kept for an archive, or nothing.
+	SealHead(ctx context.Context, archiveID string) ([]byte, error)
+	SetSealHead(ctx context.Context, archiveID string, signed []byte) error
 }
 
 // ErrNoLedger is what Owner and SetOwner return at a relay's outbox.

@@ -99,7 +99,7 @@ func (s Stored) RemoveSuperseded(ctx context.Context, bodies []*schema.Body) err
 			hashes = append(hashes, fmt.Sprintf("%X", body.ContentHash()))
 			versions = append(versions, body.Version)
 		}
-		err := s.Mutate(ctx, "bodies", `DELETE WHERE mid IN $1 AND deleted_at = 0
+		err := s.DeleteMessages(ctx, "bodies", mids, `deleted_at = 0
 			AND hex(SHA256(data)) = arrayElement($2, indexOf($1, mid)) AND version < arrayElement($3, indexOf($1, mid))`, mids, hashes, versions)
 		if err != nil {
 			return fmt.Errorf("remove damaged bodies: %w", err)

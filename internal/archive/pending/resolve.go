@@ -6,6 +6,7 @@ package pending
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/receipt"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
@@ -31,18 +33,26 @@ func ResolveAll(ctx context.Context, a *archive.Archive) error {
 
 // Resolve moves into timelines the pending rows, stored no longer ago than age, whose counterpart has arrived.
 func Resolve(ctx context.Context, a *archive.Archive, age time.Duration) error {
-	var page []*schema.Delivery
-	err := a.Each(ctx, archive.ScanPending(func(row *schema.Delivery, _ []byte) error {
-		page = append(page, row)
-		if len(page) < PageRows {
+	var tag uint64
+	// A row that no holder of the key stored is resolved all the same, but gets no seal.
+	var vouched, others []*schema.Delivery
+	flush := func() error {
+		defer func() { vouched, others = nil, nil }()
+		return errors.Join(resolve(ctx, a, vouched), resolve(receipt.Withhold(ctx), a, others))
+	}
+	err := a.Each(ctx, archive.ScanPending(func(row *schema.Delivery, event []byte) error {
+		if tag == a.Receipts.Tag(ctx, event) {
+			vouched = append(vouched, row)
+		} else {
+			others = append(others, row)
+		}
+		if len(vouched)+len(others) < PageRows {
 			return nil
 		}
-		full := page
-		page = nil
-		return resolve(ctx, a, full)
-	}), "SELECT event FROM unplaced FINAL WHERE NOT settled AND age('second', stored_at, now()) <= ?", int64(age.Seconds()))
+		return flush()
+	}, &tag), "SELECT event, tag FROM unplaced FINAL WHERE NOT settled AND age('second', stored_at, now()) <= ?", int64(age.Seconds()))
 	if err == nil {
-		err = resolve(ctx, a, page)
+		err = flush()
 	}
 	if err != nil {
 		return fmt.Errorf("resolve pending rows: %w", err)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/receipt"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 )
@@ -70,14 +72,7 @@ func moveBodies(ctx context.Context, a *archive.Archive, convs map[int64]schema.
 	var bytes int
 	move := func() error {
 		defer func() { moving, keys, bytes = nil, nil, 0 }()
-		if len(moving) == 0 {
-			return nil
-		}
-		if err := a.StoreFiled(ctx, moving); err != nil {
-			return err
-		}
-		// Only the very rows that were read go, whatever has arrived since.
-		return a.Mutate(ctx, "bodies", "DELETE IN PARTITION 0 WHERE "+rowKey+" IN ?", keys)
+		return fileVouched(ctx, a, moving, keys, convs)
 	}
 	err := clickhouse.EachWanted(ctx, a, slices.Collect(maps.Keys(convs)), func(row clickhouse.Rows) error {
 		var key uint64
@@ -85,8 +80,6 @@ func moveBodies(ctx context.Context, a *archive.Archive, convs map[int64]schema.
 		if err != nil {
 			return err
 		}
-		named := convs[body.Mid]
-		body.ConvType, body.ConvLine, body.ConvTarget = named.Type, named.Line, named.Target
 		moving = append(moving, body)
 		keys = append(keys, key)
 		bytes += body.Footprint()
@@ -99,4 +92,33 @@ func moveBodies(ctx context.Context, a *archive.Archive, convs map[int64]schema.
 		return err
 	}
 	return move()
+}
+
+// fileVouched leaves a body that has no seal where it is, since storing it anew would give it one.
+func fileVouched(ctx context.Context, a *archive.Archive, bodies []*schema.Body, keys []uint64, convs map[int64]schema.Conversation) error {
+	vouched, err := a.Receipts.Vouched(ctx, receipt.Sealed("bodies"), clickhouse.Values(bodies, archive.BodyColumns))
+	if err != nil {
+		return err
+	}
+	var filed []*schema.Body
+	var filedKeys []uint64
+	span := receipt.Span{First: math.MaxInt64, Last: math.MinInt64}
+	for i, body := range bodies {
+		if named := convs[body.Mid]; vouched(i) {
+			body.ConvType, body.ConvLine, body.ConvTarget = named.Type, named.Line, named.Target
+			filed, filedKeys = append(filed, body), append(filedKeys, keys[i])
+			span = span.Join(receipt.Span{First: body.Mid, Last: body.Mid})
+		}
+	}
+	if len(filed) == 0 {
+		return nil
+	}
+	if err := a.StoreFiled(ctx, filed); err != nil {
+		return err
+	}
+	// Only the very rows that were read go, whatever has arrived since.
+	read := rowKey + " IN ?"
+	return a.Receipts.Removing(ctx, "bodies", span, func() error {
+		return a.Mutate(ctx, "bodies", "DELETE IN PARTITION 0 WHERE "+read, filedKeys)
+	}, "conv = 0 AND "+read, filedKeys)
 }

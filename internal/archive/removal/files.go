@@ -62,7 +62,7 @@ func withNoBody(ctx context.Context, a *archive.Archive, mids []int64) ([]int64,
 
 // DropFileRecords is the last step for a lot, once its files are gone.
 func DropFileRecords(ctx context.Context, a *archive.Archive, mids []int64) error {
-	return a.Mutate(ctx, "message_files", "DELETE WHERE mid IN "+clickhouse.List(mids, clickhouse.Number))
+	return a.DeleteMessages(ctx, "message_files", mids, "true")
 }
 
 var errFilesLeft = errors.New("some files are still to be removed")

@@ -13,9 +13,11 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/pending"
+	"wfarchive/internal/archive/receipt"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/seal"
 	"wfarchive/schema/rules"
 )
 
@@ -90,6 +92,10 @@ func (e *execution) run(ctx context.Context) error {
 	if err := e.refuseIfDamaged(ctx); err != nil {
 		return err
 	}
+	// A forged decision or note would make a loss look lawful.
+	if err := seal.RequireIntact(ctx, e.Archive, "ledger", "removal_notes", "spared_notes"); err != nil {
+		return err
+	}
 	if err := pending.ResolveAll(ctx, e.Archive); err != nil {
 		return err
 	}
@@ -149,19 +155,38 @@ func (p *plan) storeNotes(ctx context.Context) error {
 	if err := p.archive.WriteNotes(ctx, p.notes); err != nil {
 		return err
 	}
-	var statements []string
+	// Each gives a mid, conv_name, erased_at and spared_at.
+	var queries []string
 	if p.filled[erasedMids] {
-		statements = append(statements, fmt.Sprintf(`INSERT INTO removal_notes (mid, erased_at) SELECT DISTINCT number, %d %s
+		queries = append(queries, fmt.Sprintf(`SELECT DISTINCT number, '', toInt64(%d), toInt64(0) %s
 			AND number GLOBAL NOT IN (SELECT mid FROM removal_notes WHERE erased_at != 0 AND %s)`, p.Decided, p.from(erasedMids), p.numbered("mid", erasedMids)))
 	}
 	if singled := allOf(p.named(ofBodies.conv, cutoffs), p.bodies()); singled != nothing {
-		statements = append(statements, fmt.Sprintf("INSERT INTO removal_notes (mid, conv_name) SELECT DISTINCT mid, %s FROM bodies WHERE %s", ofBodies.conv, singled))
+		queries = append(queries, fmt.Sprintf("SELECT DISTINCT mid, %s, toInt64(0), toInt64(0) FROM bodies WHERE %s", ofBodies.conv, singled))
 	}
 	if p.filled[sparedMids] {
-		statements = append(statements, "INSERT INTO spared_notes (mid, spared_at) SELECT number, numbers[1] "+p.from(sparedMids)+
+		queries = append(queries, "SELECT number, '', toInt64(0), numbers[1] "+p.from(sparedMids)+
 			" AND (number, numbers[1]) GLOBAL NOT IN (SELECT mid, spared_at FROM spared_notes)")
 	}
-	return p.archive.ExecAll(ctx, statements...)
+	// They pass through this process to get their receipts.
+	var page []archive.Note
+	for _, query := range queries {
+		err := p.archive.Each(ctx, func(row clickhouse.Rows) error {
+			var note archive.Note
+			if err := row.Scan(&note.Mid, &note.Conv, &note.ErasedAt, &note.SparedAt); err != nil {
+				return err
+			}
+			if page = append(page, note); len(page) < pending.PageRows {
+				return nil
+			}
+			defer func() { page = nil }()
+			return p.archive.WriteNotes(ctx, page)
+		}, query)
+		if err != nil {
+			return err
+		}
+	}
+	return p.archive.WriteNotes(ctx, page)
 }
 
 const rewritePoll = 200 * time.Millisecond
@@ -227,7 +252,11 @@ func (e *execution) rewrite(ctx context.Context, table string, store store) erro
 			return err
 		}
 	}
-	return e.delete(ctx, table, allOf(e.valid, condition))
+	span := receipt.Everywhere
+	if t := receipt.Sealed(table); t != nil && t.Unit == receipt.Mids {
+		span.Last = e.plan.Horizon()
+	}
+	return e.Receipts.Removing(ctx, table, span, func() error { return e.delete(ctx, table, allOf(e.valid, condition)) }, condition)
 }
 
 // delete gives up the part that is being rewritten as soon as it learns of a new hold.

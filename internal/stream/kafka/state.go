@@ -166,3 +166,16 @@ func (s *Stream) Owner(ctx context.Context) (string, error) {
 func (s *Stream) SetOwner(ctx context.Context, archiveID string) error {
 	return s.putState(ctx, ownerKey, []byte(archiveID))
 }
+
+const sealHeadPrefix = "seal/"
+
+// SealHead returns an archive's newest seal.
+func (s *Stream) SealHead(ctx context.Context, archiveID string) ([]byte, error) {
+	state, err := s.readState(ctx)
+	return state[sealHeadPrefix+archiveID], err
+}
+
+// SetSealHead replaces it.
+func (s *Stream) SetSealHead(ctx context.Context, archiveID string, signed []byte) error {
+	return s.putState(ctx, sealHeadPrefix+archiveID, signed)
+}

@@ -83,3 +83,19 @@ func (s *Stream) SetOwner(ctx context.Context, archiveID string) error {
 	}
 	return s.in.putInLedger(ctx, ownerFile, []byte(archiveID))
 }
+
+func sealHeadName(archiveID string) string { return url.QueryEscape(archiveID) + ".seal" }
+
+// SealHead returns an archive's newest seal. An outbox has none.
+func (s *Stream) SealHead(_ context.Context, archiveID string) ([]byte, error) {
+	signed, err := os.ReadFile(s.in.at(ledgerDir, sealHeadName(archiveID)))
+	return signed, ignore(err, fs.ErrNotExist)
+}
+
+// SetSealHead replaces it. Away from the inbox it does nothing.
+func (s *Stream) SetSealHead(ctx context.Context, archiveID string, signed []byte) error {
+	if !s.in.present() {
+		return nil
+	}
+	return s.in.putInLedger(ctx, sealHeadName(archiveID), signed)
+}
