@@ -181,6 +181,7 @@ The folder must be new or empty. If an export stops, the same command goes on wi
 	queryFlags(cmd, &request.Query)
 	cmd.Flags().BoolVar(&request.Flagged, "flagged", false, "only messages that hold a watch word")
 	cmd.Flags().StringVar(&request.Format, "format", "jsonl", "jsonl, csv or html")
+	cmd.Flags().BoolVar(&request.NoFiles, "no-files", false, "leave out the pictures, voice, video and files")
 	cmd.Flags().StringVar(&request.Out, "out", "", "the `folder` to write")
 	cobra.CheckErr(cmd.MarkFlagRequired("out"))
 	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, words []string) error {
@@ -196,9 +197,15 @@ The folder must be new or empty. If an export stops, the same command goes on wi
 		job.Progress = func(messages int64) {
 			progress.Func(cmd.report).Count("export", messages, 0, "%d messages written", messages)
 		}
+		job.MediaProgress = func(files int64) {
+			progress.Func(cmd.report).Count("export_files", files, 0, "%d files copied", files)
+		}
 		manifest, err := job.ToFolder(ctx, request.Out)
 		if err != nil {
 			return err
+		}
+		if len(manifest.Media) > 0 {
+			cmd.note("Copied %d files that the messages name.", len(manifest.Media))
 		}
 		cmd.note("Exported %d messages to %s, as listed in %s.", manifest.Messages, request.Out, export.ManifestName)
 		printNotes(cmd, manifest.Notes)

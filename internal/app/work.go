@@ -61,6 +61,9 @@ func (a *App) ledgerStream(of *archive.Archive) *ledger.Stream {
 func (a *App) Auditor(ctx context.Context) (*auditor.Reader, error) {
 	store, err := a.Archive(ctx)
 	reader := &auditor.Reader{Archive: store}
+	if err == nil {
+		reader.Files, err = a.Files(ctx)
+	}
 	if err == nil && a.Config.IMAdminURL != "" {
 		reader.IM, err = im.New(a.Config.IMAdminURL, a.Config.IMSecret)
 	}

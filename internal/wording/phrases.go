@@ -141,3 +141,9 @@ var (
 		"有些消息已投递，但归档中没有其内容（例如消息过大，野火未能保存）。{1} 的 bodiless 中列出了这些消息。",
 	}
 )
+
+// The files of an export.
+var (
+	FileNotKept  = Phrase{"the archive does not have this file", "归档中没有此文件"}
+	FilesNotKept = Phrase{"Files that these messages name and the archive does not have: {1}.", "这些消息引用的文件中，有 {1} 个不在归档中。"}
+)

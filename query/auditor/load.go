@@ -86,6 +86,9 @@ func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, 
 	if err := s.markHidden(ctx, inForce, messages); err != nil {
 		return nil, err
 	}
+	if err := s.markFiles(ctx, messages); err != nil {
+		return nil, err
+	}
 	if err := s.markFlags(ctx, messages); err != nil {
 		return nil, err
 	}

@@ -78,6 +78,8 @@ type Version struct {
 	// Matches locates the words that were asked for in SearchableKey. TextMatches locates them, and any Flags, in Text.
 	Matches     []match.Span `json:"matches,omitempty"`
 	TextMatches []match.Span `json:"textMatches,omitempty"`
+	// Files are those that it names, at any depth.
+	Files []File `json:"files,omitempty"`
 
 	body *schema.Body
 }

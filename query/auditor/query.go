@@ -17,6 +17,7 @@ import (
 	"wfarchive/internal/conversation"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/im"
+	"wfarchive/internal/media"
 	"wfarchive/internal/wording"
 )
 
@@ -107,6 +108,8 @@ func (m *Mid) UnmarshalJSON(text []byte) error {
 // Reader is safe for concurrent use.
 type Reader struct {
 	Archive *archive.Archive
+	// Files opens the kept files. Without it, they are only described.
+	Files *media.Library
 	// IM says who is in which super group. It may be nil.
 	IM *im.Client
 	// CountedKeys, if set, is how many candidates one part of a count covers.

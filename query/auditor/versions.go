@@ -123,6 +123,9 @@ func (s *Selection) eachVersion(ctx context.Context, rows keyed, further string,
 			return err
 		}
 		v := newVersion(body)
+		if err := s.reader.findFiles(ctx, &v); err != nil {
+			return err
+		}
 		v.describe(s.style)
 		v.highlight(s.highlighted)
 		return visit(v)

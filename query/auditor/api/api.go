@@ -52,6 +52,9 @@ func Mount(ctx context.Context, server *web.App, reader *auditor.Reader) error {
 		return auditlog.Read(ctx, reader.Archive, filter)
 	})))
 	server.Audit.Post("/export", s.download)
+	if reader.Files != nil {
+		fileGate(server, reader).Mount(ctx, server)
+	}
 	return server.Describe("/api/openapi-audit.json", openAPI)
 }
 

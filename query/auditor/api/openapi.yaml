@@ -185,12 +185,24 @@ paths:
                 - type: object
                   properties:
                     format: {type: string, enum: [jsonl, csv, html], default: jsonl}
+                    noFiles: {type: boolean, description: "Leave out the pictures, voice, video and files"}
       responses:
         "200":
           description: The file. A failure on the way breaks the connection.
           content:
             application/zip:
               schema: {type: string, format: binary}
+        default: {$ref: "#/components/responses/Error"}
+  /api/files/auditor/{token}/{name}:
+    get:
+      summary: A file, by the link in a version, for about an hour. It takes a Range, and is written to the audit log.
+      security: []
+      parameters:
+        - {name: token, in: path, required: true, schema: {type: string}}
+        - {name: name, in: path, required: true, schema: {type: string}}
+      responses:
+        "200": {description: The file}
+        "206": {description: One range of it}
         default: {$ref: "#/components/responses/Error"}
   /api/audit/log:
     post:
@@ -310,6 +322,7 @@ components:
         parts: {$ref: "#/components/schemas/Parts"}
         editedAt: {type: string, format: date-time, description: "When an edit or a recall wrote it, if that was while the source's log was read"}
         beforeFilter: {type: boolean, description: The content as Wildfire's word filter caught it}
+        files: {type: array, items: {$ref: "#/components/schemas/File"}}
         contentType: {type: integer}
         searchableKey: {type: string}
         payload: {type: object, description: "As in the apps' API, but whole in a placeholder too, and with call PINs and meeting passwords made empty"}
@@ -326,6 +339,20 @@ components:
         properties:
           start: {type: integer}
           end: {type: integer}
+    File:
+      type: object
+      additionalProperties: false
+      required: [url, name, state]
+      properties:
+        path: {type: string, example: items/2/content/url, description: "Where its URL is in parts. Left out if only a large forward's list names it."}
+        url: {type: string, description: The sender's text}
+        name: {type: string, description: The sender's text}
+        state: {type: string, enum: [kept, waiting, gone, refused, outside, not_copied], description: not_copied is a file that the sink has not met}
+        reason: {type: string}
+        sha256: {type: string}
+        bytes: {type: integer}
+        type: {type: string, description: The media type that its bytes show}
+        link: {type: string, description: A path on this server that serves a kept file}
     Kind:
       type: string
       enum: [articles, call, card, deletion, file, forward, image, link, location, meeting, minutes, notice, notification,

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"wfarchive/internal/fault"
+	"wfarchive/internal/media"
 	"wfarchive/internal/wording"
 	"wfarchive/query/auditor"
 )
@@ -30,6 +31,8 @@ type Request struct {
 	auditor.Query
 	// Format is jsonl, which is the default, csv or html.
 	Format string `json:"format"`
+	// NoFiles leaves out the files that the messages name.
+	NoFiles bool `json:"noFiles,omitempty"`
 }
 
 // Manifest describes a finished export.
@@ -40,8 +43,11 @@ type Manifest struct {
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
 	Messages   int64     `json:"messages"`
 	// Versions counts earlier versions too.
-	Versions int64  `json:"versions"`
-	Files    []File `json:"files"`
+	Versions int64   `json:"versions"`
+	Files    []File  `json:"files"`
+	Media    []Media `json:"media,omitempty"`
+	// MediaNotKept counts the times that a version names a file which the archive lacks.
+	MediaNotKept int64 `json:"mediaNotKept,omitempty"`
 	// Bodiless are messages that were delivered, and that no file can hold, since they have no body.
 	Bodiless []auditor.Mid `json:"bodiless,omitempty"`
 	Notes    []string      `json:"notes"`
@@ -60,12 +66,17 @@ type File struct {
 type Export struct {
 	// Progress hears the count of messages so far.
 	Progress func(messages int64)
+	// MediaProgress hears the count of their files.
+	MediaProgress func(files int64)
 	// PerFile is the most messages in one file.
 	PerFile int64
 
 	manifest  Manifest
 	selection *auditor.Selection
 	format    format
+	files     *media.Library
+	// hasMedia holds the names of the files that are written, or are about to be.
+	hasMedia map[string]bool
 }
 
 // New checks a request.
@@ -85,7 +96,7 @@ func New(ctx context.Context, reader *auditor.Reader, request Request) (*Export,
 		return nil, err
 	}
 	return &Export{
-		Progress: func(int64) {}, PerFile: format.perFile, selection: selection, format: format,
+		Progress: func(int64) {}, MediaProgress: func(int64) {}, PerFile: format.perFile, selection: selection, files: cmp.Or(reader.Files, new(media.Library)), format: format,
 		manifest: Manifest{Request: request, Archive: id, StartedAt: time.Now().UTC(), Files: []File{}, Notes: selection.Notes},
 	}, nil
 }
@@ -93,7 +104,7 @@ func New(ctx context.Context, reader *auditor.Reader, request Request) (*Export,
 // A destination takes the files one after another.
 type destination interface {
 	create(name string) (io.Writer, error)
-	// closed says that the last file is whole, and ends with the message at a key.
+	// closed says that all files so far are whole, and that the last part ends with the message at a key.
 	closed(soFar Manifest, last *auditor.Key) error
 }
 
@@ -102,6 +113,9 @@ type part struct {
 	File
 	text *bufio.Writer
 	sum  hash.Hash
+	// media are the new files that its messages name.
+	media   []Media
+	notKept int64
 }
 
 func (p *part) Write(text []byte) (int, error) {
@@ -111,6 +125,7 @@ func (p *part) Write(text []byte) (int, error) {
 
 // write adds the messages after a key to those that the manifest already counts.
 func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) error {
+	e.hasMedia = namesOf(e.manifest.Media)
 	var open *part
 	last, lastWhere := after, ""
 	err := e.selection.Walk(ctx, after, func(key auditor.Key, m *auditor.Message) (err error) {
@@ -122,9 +137,11 @@ func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) 
 		earlier := func(visit func(auditor.Version) error) error {
 			return e.selection.EachEarlier(ctx, key, m, func(v auditor.Version) error {
 				open.Versions++
+				e.noteMedia(open, &v)
 				return visit(v)
 			})
 		}
+		e.noteMedia(open, &m.Version)
 		// Multicasts are kept with their sender's own notes.
 		first := open.Messages == 0 || key.Conv != last.Conv || m.Where != lastWhere
 		lastWhere = m.Where
@@ -134,7 +151,7 @@ func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) 
 		open.Messages, open.Versions, last = open.Messages+1, open.Versions+1, &key
 		e.Progress(e.manifest.Messages + open.Messages)
 		if open.Messages == e.PerFile {
-			err, open = e.end(to, open, last), nil
+			err, open = e.end(ctx, to, open, last), nil
 		}
 		return err
 	})
@@ -145,11 +162,12 @@ func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) 
 		open, err = e.begin(to)
 	}
 	if err == nil && open != nil {
-		err = e.end(to, open, last)
+		err = e.end(ctx, to, open, last)
 	}
 	if err == nil {
 		err = e.noteBodiless(ctx)
 	}
+	e.noteMissingMedia()
 	e.manifest.FinishedAt = time.Now().UTC()
 	return err
 }
@@ -177,11 +195,14 @@ func (e *Export) fileName(index int) string {
 	return fmt.Sprintf("messages-%05d.%s", index+1, e.manifest.Request.Format)
 }
 
-func (e *Export) end(to destination, p *part, last *auditor.Key) error {
+func (e *Export) end(ctx context.Context, to destination, p *part, last *auditor.Key) error {
 	if _, err := io.WriteString(p, e.format.foot); err != nil {
 		return err
 	}
 	if err := p.text.Flush(); err != nil {
+		return err
+	}
+	if err := e.writeMedia(ctx, to, p); err != nil {
 		return err
 	}
 	p.SHA256 = hex.EncodeToString(p.sum.Sum(nil))
@@ -218,6 +239,10 @@ func (e *Export) ToZip(ctx context.Context, to io.Writer) error {
 
 func (z zipped) create(name string) (io.Writer, error) {
 	header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Now()}
+	if strings.HasPrefix(name, mediaFolder+"/") {
+		// Nearly all are compressed already.
+		header.Method = zip.Store
+	}
 	header.SetMode(fileMode)
 	return z.CreateHeader(header)
 }

@@ -18,6 +18,8 @@ import (
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/dev/wildfiretest"
+	"wfarchive/internal/media"
+	filestore "wfarchive/internal/media/store"
 	"wfarchive/query/auditor"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
@@ -25,6 +27,26 @@ import (
 
 // Enough for Walk to need several batches, so that a stop comes in mid-export.
 const stored = 2500
+
+const filesEvery, distinctFiles = 250, 8
+
+// addFile has a body name a kept file, but for number 0.
+func addFile(t *testing.T, library *media.Library, body *schema.Body, number int) {
+	var err error
+	body.Data, err = (&wildfire.MessageContent{Type: 5, SearchableContent: "../报价.XLSX", RemoteMediaUrl: "http://im.example.com/fs/a"}).MarshalVT()
+	require.NoError(t, err)
+	body.Normalize()
+	if number == 0 {
+		return
+	}
+	spooled, err := library.Store.Spool(strings.NewReader(fmt.Sprint(number)))
+	require.NoError(t, err)
+	defer spooled.Discard()
+	require.NoError(t, library.Store.Keep(t.Context(), spooled))
+	record := media.Named(body.Mid, body.Data)[0].Become(media.Kept, "")
+	record.File = spooled.File
+	require.NoError(t, media.Save(t.Context(), library.Archive, []media.Record{record}))
+}
 
 func newExports(t *testing.T) func(Request) *Export {
 	store, err := migrate.Open(t.Context(), testenv.ClickHouse(t))
@@ -37,9 +59,13 @@ func newExports(t *testing.T) func(Request) *Export {
 			Sender: "alice", SearchableKey: fmt.Sprint("text ", n),
 		})
 	}
+	library := &media.Library{Archive: store, Store: filestore.InFolder(t.TempDir())}
+	for n := 0; n < stored; n += filesEvery {
+		addFile(t, library, batch.Bodies[n], n%(distinctFiles*filesEvery))
+	}
 	require.NoError(t, store.Write(t.Context(), batch))
 	return func(request Request) *Export {
-		e, err := New(t.Context(), &auditor.Reader{Archive: store}, request)
+		e, err := New(t.Context(), &auditor.Reader{Archive: store, Files: library}, request)
 		require.NoError(t, err)
 		e.PerFile = 300
 		return e
@@ -72,7 +98,7 @@ func TestAStoppedExportLooksUnfinishedAndGoesOn(t *testing.T) {
 	}), dir)
 	require.ErrorContains(t, err, "run the same command")
 	left, _ := filepath.Glob(filepath.Join(dir, "*"))
-	require.Len(t, left, 4)
+	require.Len(t, left, 5)
 	for _, path := range left {
 		require.True(t, strings.HasSuffix(path, partial) || filepath.Base(path) == journalName, path)
 	}
@@ -86,6 +112,7 @@ func TestAStoppedExportLooksUnfinishedAndGoesOn(t *testing.T) {
 	require.ErrorContains(t, err, "has changed")
 	require.NoError(t, os.WriteFile(first, text, fileMode))
 
+	require.NoError(t, os.WriteFile(filepath.Join(dir, mediaFolder+partial, "of-the-unfinished-part"), nil, fileMode))
 	resumed, written := start(Request{}), 0
 	resumed.Progress = func(int64) { written++ }
 	manifest, err := resumed.ToFolder(t.Context(), dir)
@@ -93,7 +120,21 @@ func TestAStoppedExportLooksUnfinishedAndGoesOn(t *testing.T) {
 	require.Equal(t, stored-600, written)
 	require.Equal(t, whole.Files, manifest.Files)
 	left, _ = filepath.Glob(filepath.Join(dir, "*"))
-	require.Len(t, left, len(whole.Files)+1)
+	require.Len(t, left, len(whole.Files)+2)
+	require.Equal(t, whole.Media, manifest.Media)
+	require.EqualValues(t, 2, manifest.MediaNotKept)
+	left, _ = filepath.Glob(filepath.Join(dir, mediaFolder, "*"))
+	require.Len(t, left, distinctFiles-1)
+	require.FileExists(t, filepath.Join(dir, mediaFolder, manifest.Media[0].SHA256.String()+".xlsx"))
+
+	damaged := start(Request{})
+	hash := manifest.Media[0].SHA256
+	require.NoError(t, damaged.files.Store.Put(t.Context(), fmt.Sprintf("sha256/%.2s/%[1]s", hash), strings.NewReader("other")))
+	_, err = damaged.ToFolder(t.Context(), t.TempDir())
+	require.ErrorContains(t, err, hash.String()+" is missing or damaged")
+	manifest, err = start(Request{NoFiles: true}).ToFolder(t.Context(), t.TempDir())
+	require.NoError(t, err)
+	require.Empty(t, manifest.Media)
 
 	_, err = start(Request{}).ToFolder(t.Context(), dir)
 	require.ErrorContains(t, err, "overwrites nothing")
@@ -134,6 +175,7 @@ func FuzzTextStaysText(f *testing.F) {
 	render := func(t *testing.T, format, text string) string {
 		version := auditor.Version{Text: text}
 		version.Payload.RemoteMediaURL = text
+		version.Files = []auditor.File{{Name: text}, {Name: text, File: &filestore.File{Type: "image/png"}, Exported: "files/a.png"}}
 		m := &auditor.Message{SenderID: text, Where: text, Marks: []string{text}, Version: version, Earlier: []auditor.Version{version}}
 		var out strings.Builder
 		earlier := func(visit func(auditor.Version) error) error { return visit(version) }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gofrs/flock"
 
@@ -23,7 +24,7 @@ import (
 const (
 	fileMode   = 0o600
 	folderMode = 0o700
-	// Until the export is whole, every file ends in partial, and journalName says how to go on.
+	// Until the export is whole, every name in its folder ends in partial, and journalName says how to go on.
 	partial     = ".partial"
 	journalName = "UNFINISHED"
 	lockName    = ".lock"
@@ -37,6 +38,8 @@ type journal struct {
 type folder struct {
 	dir  string
 	open *os.File
+	// newMedia is set once this run has written into the folder of files.
+	newMedia bool
 }
 
 // ToFolder writes the export into a folder that is new or empty, or goes on
@@ -107,7 +110,7 @@ func (e *Export) resume(f *folder) (*auditor.Key, error) {
 			return nil, err
 		}
 		if sum, err := sumOf(name + partial); sum != file.SHA256 {
-			return nil, errors.Join(fmt.Errorf("%s has changed since it was written: name a new folder", name+partial), err)
+			return nil, changed(name+partial, err)
 		}
 	}
 	e.manifest = earlier.Manifest
@@ -116,7 +119,36 @@ func (e *Export) resume(f *folder) (*auditor.Key, error) {
 			return nil, err
 		}
 	}
-	return earlier.Last, nil
+	return earlier.Last, f.resumeMedia(e.manifest.Media)
+}
+
+// resumeMedia also deletes the files of the unfinished part, whose messages may have been erased since.
+func (f *folder) resumeMedia(written []Media) error {
+	dir := f.path(mediaFolder + partial)
+	if err := os.Rename(f.path(mediaFolder), dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, file := range written {
+		name := filepath.Join(dir, filepath.Base(file.Name))
+		if sum, err := sumOf(name); sum != file.SHA256.String() {
+			return changed(name, err)
+		}
+	}
+	if len(written) == 0 {
+		return os.RemoveAll(dir)
+	}
+	entries, err := os.ReadDir(dir)
+	wanted := namesOf(written)
+	for _, entry := range entries {
+		if !wanted[mediaFolder+"/"+entry.Name()] {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return err
+}
+
+func changed(name string, cause error) error {
+	return errors.Join(fmt.Errorf("%s has changed since it was written: name a new folder", name), cause)
 }
 
 func sumOf(path string) (string, error) {
@@ -136,6 +168,11 @@ func (e *Export) publish(f *folder) error {
 			return err
 		}
 	}
+	if len(e.manifest.Media) > 0 {
+		if err := os.Rename(f.path(mediaFolder+partial), f.path(mediaFolder)); err != nil {
+			return err
+		}
+	}
 	if err := f.save(ManifestName, e.manifest); err != nil {
 		return err
 	}
@@ -143,12 +180,34 @@ func (e *Export) publish(f *folder) error {
 }
 
 func (f *folder) create(name string) (_ io.Writer, err error) {
-	f.open, err = os.OpenFile(f.path(name+partial), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
+	if err := f.closeLast(); err != nil {
+		return nil, err
+	}
+	path := f.path(name + partial)
+	if base, isMedia := strings.CutPrefix(name, mediaFolder+"/"); isMedia {
+		path, f.newMedia = filepath.Join(f.path(mediaFolder+partial), base), true
+		if err := os.MkdirAll(filepath.Dir(path), folderMode); err != nil {
+			return nil, err
+		}
+	}
+	f.open, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
 	return f.open, err
 }
 
+func (f *folder) closeLast() error {
+	if f.open == nil {
+		return nil
+	}
+	defer func() { f.open = nil }()
+	return errors.Join(f.open.Sync(), f.open.Close())
+}
+
 func (f *folder) closed(soFar Manifest, last *auditor.Key) error {
-	if err := errors.Join(f.open.Sync(), f.open.Close()); err != nil {
+	err := f.closeLast()
+	if err == nil && f.newMedia {
+		err = durable.Sync(f.path(mediaFolder + partial))
+	}
+	if err != nil {
 		return err
 	}
 	return f.save(journalName, journal{soFar, last})

@@ -41,7 +41,7 @@ var formats = map[string]format{
 	"jsonl": {message: writeLine, perFile: 100_000},
 	"csv": {
 		// Without a byte order mark Excel reads the local code page.
-		head:    "\ufeffmid,time,conversation,line,sender,version,current,marks,content_type,text,media_url,kind,edited_at\r\n",
+		head:    "\ufeffmid,time,conversation,line,sender,version,current,marks,content_type,text,media_url,kind,edited_at,files\r\n",
 		message: writeRows, perFile: 100_000,
 	},
 	"html": {head: transcriptHead, foot: "</body>\n</html>\n", message: writeArticle, perFile: 10_000},
@@ -97,7 +97,7 @@ func writeRows(to io.Writer, m entry) error {
 		} {
 			row.WriteString(cell(text) + ",")
 		}
-		row.WriteString(cell(v.EditedAt) + "\r\n")
+		row.WriteString(cell(v.EditedAt) + "," + cell(exportedNames(v)) + "\r\n")
 		_, err := io.WriteString(to, row.String())
 		return err
 	}
@@ -136,7 +136,7 @@ func (h *markup) flush(to io.Writer) error {
 	return err
 }
 
-// writeArticle shows addresses as text: a transcript has no link, and loads nothing.
+// writeArticle shows addresses as text: a transcript links to, and loads, only the files beside it.
 func writeArticle(to io.Writer, m entry) error {
 	var h markup
 	if m.first {
@@ -156,7 +156,9 @@ func writeArticle(to io.Writer, m entry) error {
 	h.WriteString("</header>")
 	err := m.earlier(func(v auditor.Version) error {
 		h.add("<blockquote><span>", v.Heading(m.language, false), "</span>")
-		h.add("<p>", v.Text, "</p></blockquote>")
+		h.add("<p>", v.Text, "</p>")
+		h.addFiles(v, m.language)
+		h.WriteString("</blockquote>")
 		return h.flush(to)
 	})
 	if err != nil {
@@ -166,6 +168,7 @@ func writeArticle(to io.Writer, m entry) error {
 		h.add("<span>", m.Heading(m.language, true), "</span>")
 	}
 	h.add("<p>", m.Text, "</p>")
+	h.addFiles(m.Version, m.language)
 	h.WriteString("</article>\n")
 	return h.flush(to)
 }
