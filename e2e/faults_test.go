@@ -67,7 +67,7 @@ func faultyMongo(t *testing.T) faultySource {
 		return server
 	}
 	site, path := withDirectory(t, set.URL(), sim.Options{Mongo: store.MongoOptions{BareBodies: true}}), newLink(t)
-	return faultySource{url: set.URL(), archiveURL: set.URL(), directoryURL: path.leadToURL(site.DirectoryURL), options: site, faults: faults{
+	return faultySource{url: set.URL(), archiveURL: set.URL(), directoryURL: path.leadToShared(site.DirectoryURL), options: site, faults: faults{
 		"cut the directory": path.cut, "stall the directory": path.stall,
 		"kill the primary":  func(during func()) { killing(t, primary())(during) },
 		"stall the primary": func(during func()) { pausing(t, primary())(during) },

@@ -37,17 +37,23 @@ func newLink(t *testing.T) *link {
 // leadTo returns the server's URL by way of the link.
 func (l *link) leadTo(server *stack.Server) string {
 	l.t.Helper()
-	return l.leadToURL(server.URL())
+	return l.leadToAddr(server.Addr(), server.URL())
 }
 
-func (l *link) leadToURL(address string) string {
+// leadToShared is leadTo for a server that is known only by a URL.
+func (l *link) leadToShared(serverURL string) string {
 	l.t.Helper()
-	parsed, err := url.Parse(address)
+	parsed, err := url.Parse(serverURL)
 	require.NoError(l.t, err)
+	return l.leadToAddr(parsed.Host, serverURL)
+}
+
+func (l *link) leadToAddr(addr, serverURL string) string {
+	l.t.Helper()
 	l.Stop()
-	l.Upstream = parsed.Host
+	l.Upstream = addr
 	require.NoError(l.t, l.Start())
-	return strings.Replace(address, parsed.Host, l.Listen, 1)
+	return strings.Replace(serverURL, addr, l.Listen, 1)
 }
 
 // cut resets every connection, and refuses new ones while during runs.
