@@ -28,6 +28,7 @@ x-role: &role
 x-settings: &settings
   WFARCHIVE_STREAM_URL: kafka://kafka:9092/wfchat
   WFARCHIVE_CLICKHOUSE_URL: clickhouse://wfarchive:${CLICKHOUSE_PASSWORD:?set it in .env}@clickhouse:9000/wfarchive
+  WFARCHIVE_MEDIA_URL: file:///var/lib/wfarchive/media
 
 services:
   ingest:
@@ -41,13 +42,18 @@ services:
   sink:
     <<: *role
     command: [sink]
-    environment: *settings
+    volumes: ["media:/var/lib/wfarchive"]
+    environment:
+      <<: *settings
+      WFARCHIVE_MEDIA_FROM: ${MEDIA_FROM:-}
 
   query:
     <<: *role
     command: [query]
+    volumes: ["media:/var/lib/wfarchive:ro"]
     environment:
       <<: *settings
+      WFARCHIVE_PUBLIC_URL: ${PUBLIC_URL:-}
       WFARCHIVE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
       WFARCHIVE_IM_ADMIN_URL: ${IM_ADMIN_URL:?set it in .env}
       WFARCHIVE_IM_SECRET: ${IM_SECRET:?set it in .env}
@@ -136,6 +142,7 @@ networks:
   monitoring:
 
 volumes:
+  media:
   kafka:
   clickhouse:
   prometheus:

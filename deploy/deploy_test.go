@@ -131,6 +131,7 @@ type (
 		Name, Image          string
 		Args                 []string
 		Env                  []map[string]any
+		Mounts               []map[string]any `yaml:"volumeMounts"`
 		Ports                []port
 		Resources, Lifecycle map[string]any
 		Startup              probe          `yaml:"startupProbe"`
@@ -159,6 +160,7 @@ type (
 					Grace      int            `yaml:"terminationGracePeriodSeconds"`
 					Security   map[string]any `yaml:"securityContext"`
 					Containers []container
+					Volumes    []map[string]any
 				}
 			}
 		}

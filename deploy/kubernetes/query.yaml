@@ -34,6 +34,10 @@ spec:
               valueFrom: {secretKeyRef: {name: wfarchive, key: im_secret}}
             - name: WFARCHIVE_ADMIN_TOKEN
               valueFrom: {secretKeyRef: {name: wfarchive, key: admin_token, optional: true}}
+            - name: WFARCHIVE_MEDIA_URL
+              valueFrom: {secretKeyRef: {name: wfarchive, key: media_url, optional: true}}
+            - name: WFARCHIVE_PUBLIC_URL
+              valueFrom: {secretKeyRef: {name: wfarchive, key: public_url, optional: true}}
           ports: [{name: http, containerPort: 8088}]
           # A role listens only after the tables are migrated, which can take hours. It exits by itself if it cannot start.
           startupProbe: {httpGet: {path: /api/health/live, port: http}, periodSeconds: 2, failureThreshold: 302400}

@@ -17,6 +17,7 @@ spec:
       # A role takes up to 29 s to stop.
       terminationGracePeriodSeconds: 45
       securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
+      volumes: [{name: tmp, emptyDir: {}}]
       containers:
         - name: sink
           image: wfarchive
@@ -26,6 +27,12 @@ spec:
               valueFrom: {secretKeyRef: {name: wfarchive, key: stream_url}}
             - name: WFARCHIVE_CLICKHOUSE_URL
               valueFrom: {secretKeyRef: {name: wfarchive, key: clickhouse_url}}
+            - name: WFARCHIVE_MEDIA_FROM
+              valueFrom: {secretKeyRef: {name: wfarchive, key: media_from, optional: true}}
+            - name: WFARCHIVE_MEDIA_URL
+              valueFrom: {secretKeyRef: {name: wfarchive, key: media_url, optional: true}}
+          # A file waits here on its way to S3.
+          volumeMounts: [{name: tmp, mountPath: /tmp}]
           ports: [{name: http, containerPort: 8088}]
           # A role listens only after the tables are migrated, which can take hours. It exits by itself if it cannot start.
           startupProbe: {httpGet: {path: /api/health/live, port: http}, periodSeconds: 2, failureThreshold: 302400}

@@ -88,7 +88,7 @@ func (c *copier) copy(ctx context.Context, records []media.Record) (done []media
 
 // keptBefore finds a file whose record was lost, by a crash or with the whole archive.
 func (c *copier) keptBefore(ctx context.Context, ref store.Ref) (*store.File, error) {
-	file, err := c.Store.Receipt(ctx, ref)
+	file, err := c.Store.Pointer(ctx, ref)
 	if errors.Is(err, store.ErrDamaged) {
 		return nil, nil
 	}
@@ -142,7 +142,7 @@ func (c *copier) download(ctx context.Context, records []media.Record) (store.Fi
 	}
 	defer spooled.Discard()
 	for _, record := range records {
-		if err := c.Store.SetReceipt(ctx, record.Ref, spooled.File); err != nil {
+		if err := c.Store.SetPointer(ctx, record.Ref, spooled.File); err != nil {
 			return store.File{}, err
 		}
 	}

@@ -202,7 +202,7 @@ func TestFilesAreCopiedRetriedAndRemoved(t *testing.T) {
 	s.remove(ledger.Service.Erase, ledger.Request{User: "ann"})
 	s.await(media.Counts{Kept: 1, Gone: 1})
 	require.Len(t, s.stored("sha256"), 1)
-	require.Len(t, s.stored("receipts"), 1)
+	require.Len(t, s.stored("pointers"), 1)
 
 	t.Log("The empty mount point of a missing disk is not taken for a new store.")
 	require.NoError(t, os.RemoveAll(s.dir))

@@ -85,7 +85,7 @@ func (r *remover) remove(ctx context.Context, mids []int64) error {
 	if err != nil {
 		return err
 	}
-	err = inParallel(ctx, records, func(ctx context.Context, record media.Record) error { return r.Store.RemoveReceipt(ctx, record.Ref) })
+	err = inParallel(ctx, records, func(ctx context.Context, record media.Record) error { return r.Store.RemovePointer(ctx, record.Ref) })
 	if err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (r *remover) onlyOf(ctx context.Context, mids []int64, records []media.Reco
 		if record.State != media.Kept {
 			// A crash may have come between the file and its record.
 			var err error
-			if file, err = r.Store.Receipt(ctx, record.Ref); err != nil && !errors.Is(err, store.ErrDamaged) {
+			if file, err = r.Store.Pointer(ctx, record.Ref); err != nil && !errors.Is(err, store.ErrDamaged) {
 				return nil, err
 			}
 		}

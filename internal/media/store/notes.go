@@ -14,8 +14,8 @@ import (
 const (
 	labelName    = "store.json"
 	maxNoteBytes = 4 << 10
-	// receiptShift gives the messages of about nineteen hours one folder of receipts.
-	receiptShift = 47
+	// pointerShift gives the messages of about nineteen hours one folder of pointers.
+	pointerShift = 47
 )
 
 // Label tells a store from any other, and from an empty folder where a disk should be mounted.
@@ -47,25 +47,25 @@ type Ref struct {
 }
 
 func (r Ref) name() string {
-	return fmt.Sprintf("receipts/%d/%d-%016x", r.Mid>>receiptShift, r.Mid, r.Key)
+	return fmt.Sprintf("pointers/%d/%d-%016x", r.Mid>>pointerShift, r.Mid, r.Key)
 }
 
-// A receipt says which file a message's URL gave. It is written before the file and
+// A pointer says which file a message's URL gave. It is written before the file and
 // removed after it, so no crash leaves a file that a removal cannot find. It also lets
 // a rebuilt archive find its files again, when Wildfire no longer has them.
 
-// Receipt returns nil if there is none.
-func (s *Store) Receipt(ctx context.Context, ref Ref) (*File, error) {
+// Pointer returns nil if there is none.
+func (s *Store) Pointer(ctx context.Context, ref Ref) (*File, error) {
 	return readNote[File](ctx, s, ref.name())
 }
 
-// SetReceipt writes a receipt.
-func (s *Store) SetReceipt(ctx context.Context, ref Ref, file File) error {
+// SetPointer writes a pointer.
+func (s *Store) SetPointer(ctx context.Context, ref Ref, file File) error {
 	return s.writeNote(ctx, ref.name(), file)
 }
 
-// RemoveReceipt deletes a receipt, if it is there.
-func (s *Store) RemoveReceipt(ctx context.Context, ref Ref) error {
+// RemovePointer deletes a pointer, if it is there.
+func (s *Store) RemovePointer(ctx context.Context, ref Ref) error {
 	return s.Delete(ctx, ref.name())
 }
 

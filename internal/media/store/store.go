@@ -2,7 +2,7 @@
 //
 //	store.json             the label
 //	sha256/ab/abcdef...    a file
-//	receipts/12/MID-KEY    which file a message's URL gave
+//	pointers/12/MID-KEY    which file a message's URL gave
 package store
 
 import (

@@ -71,14 +71,14 @@ func meetsContract(t *testing.T, s *store.Store) {
 
 	file, ref := keep(t, s, mediastore.Picture(2)), store.Ref{Mid: 1 << 58, Key: 7}
 	require.Equal(t, "image/png", file.Type)
-	require.NoError(t, s.SetReceipt(ctx, ref, file))
-	receipt, err := s.Receipt(ctx, ref)
+	require.NoError(t, s.SetPointer(ctx, ref, file))
+	pointer, err := s.Pointer(ctx, ref)
 	require.NoError(t, err)
-	require.Equal(t, &file, receipt)
-	require.NoError(t, s.RemoveReceipt(ctx, ref))
-	receipt, err = s.Receipt(ctx, ref)
+	require.Equal(t, &file, pointer)
+	require.NoError(t, s.RemovePointer(ctx, ref))
+	pointer, err = s.Pointer(ctx, ref)
 	require.NoError(t, err)
-	require.Nil(t, receipt)
+	require.Nil(t, pointer)
 
 	other := store.InFolder(t.TempDir())
 	require.ErrorIs(t, other.Check(ctx, file), fs.ErrNotExist)
