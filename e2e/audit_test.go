@@ -27,6 +27,7 @@ import (
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/people"
 	"wfarchive/query/auditor"
 	"wfarchive/query/auditor/export"
 	"wfarchive/schema/wildfire"
@@ -193,6 +194,16 @@ func TestAuditorSearch(t *testing.T) {
 		around := audited[auditor.Surroundings](q, "/api/audit/context", fmt.Sprintf(`{"convType": 0, "convTarget": "alice|bob", "mid": "%d", "count": 2}`, q.mids["recalled"]))
 		require.Equal(t, "expired edited recalled hidden cleared", q.names(around.Messages))
 		require.True(t, around.MoreAfter && !around.MoreBefore)
+
+		conversations := audited[auditor.ConversationPage](q, "/api/audit/conversations", `{"user": "bob"}`).Conversations
+		require.Equal(t, []string{"all", "alice|bob"}, []string{conversations[0].ConvTarget, conversations[1].ConvTarget})
+		recipients := audited[auditor.PersonPage](q, "/api/audit/recipients", fmt.Sprintf(`{"mid": "%d"}`, q.mids["multicast"])).People
+		require.Equal(t, []string{"bob", "erin"}, []string{recipients[0].ID, recipients[1].ID})
+		require.NotEmpty(t, audited[auditor.PersonPage](q, "/api/audit/members", `{"group": "all"}`).People)
+		require.Empty(t, audited[people.Found](q, "/api/audit/people", `{"words": "nobody"}`).Candidates)
+		status, refusal := q.post(q.node, "/api/audit/search", auditorsToken, `{"user": "nobody"}`)
+		require.Equal(t, http.StatusBadRequest, status)
+		require.Contains(t, string(refusal), `"reason":"unknown_name","data":{"kind":"user","name":"nobody","candidates":[]`)
 
 		printed := q.run(0, "search", "ALERT(1)", "--context", "1").Stdout
 		require.Contains(t, printed, `\x1b[2J`)

@@ -24,7 +24,7 @@ func TestLaterDecisionsOutliveAPlainRestore(t *testing.T) {
 	s.inspected().awaitCaughtUp()
 	backup, dataDir := filepath.Join(t.TempDir(), "backup"), s.Settings["DATA_DIR"]
 	s.run(0, "backup", backup)
-	s.run(0, "hold", "add", "--group", "legal")
+	s.run(0, "hold", "add", "--group", "id:legal")
 	s.run(0, "erase", "--user", "ann", "--yes")
 	want := s.ledger()
 	require.NoError(t, node.Stop())
@@ -69,8 +69,8 @@ func TestACopysDecisionsStayInItUntilItIsPromoted(t *testing.T) {
 	trial.start("sink")
 
 	require.Contains(t, trial.run(0, "erase", "--user", "ann", "--yes").Stdout, "wfarchive promote")
-	require.Contains(t, trial.run(0, "hold", "add", "--user", "cy").Stdout, "wfarchive promote")
-	require.NotContains(t, s.run(0, "hold", "add", "--user", "dee").Stdout, "wfarchive promote")
+	require.Contains(t, trial.run(0, "hold", "add", "--user", "id:cy").Stdout, "wfarchive promote")
+	require.NotContains(t, s.run(0, "hold", "add", "--user", "id:dee").Stdout, "wfarchive promote")
 	trial.awaitCount(3, "SELECT count() FROM ledger FINAL")
 	trial.eventually(func() error {
 		outcome, err := trial.Run(t.Context(), "status")
@@ -87,7 +87,7 @@ func TestACopysDecisionsStayInItUntilItIsPromoted(t *testing.T) {
 
 	require.Contains(t, trial.run(2, "promote").Stdout, `erase user "ann"`)
 	trial.run(0, "promote", "--yes")
-	require.NotContains(t, trial.run(0, "hold", "add", "--user", "eve").Stdout, "wfarchive promote")
+	require.NotContains(t, trial.run(0, "hold", "add", "--user", "id:eve").Stdout, "wfarchive promote")
 	s.awaitCount(4, "SELECT count() FROM ledger FINAL")
-	require.Contains(t, s.run(0, "hold", "add", "--user", "flo").Stdout, "wfarchive promote")
+	require.Contains(t, s.run(0, "hold", "add", "--user", "id:flo").Stdout, "wfarchive promote")
 }

@@ -102,7 +102,7 @@ func TestTwoSitesCannotShareATopicOrAnArchive(t *testing.T) {
 	}
 
 	// An ingest that cannot see the archive fills its topic, so the sink must refuse, and keep its ledger apart.
-	theirs.run(0, "hold", "add", "--user", "admin", "--reason", "their case")
+	theirs.run(0, "hold", "add", "--user", "id:admin", "--reason", "their case")
 	theirs.with("CLICKHOUSE_URL", "").start("ingest")
 	theirs.start("sink")
 	theirs.awaitCaughtUp()

@@ -46,8 +46,9 @@ func TestEveryAdminRouteFitsItsDescription(t *testing.T) {
 		{"/api/admin/retention", `{"period": "7y", "yes": true}`},
 		{"/api/admin/retention", `{"chat": "alice,bob", "period": "90d", "reason": "policy", "yes": true}`},
 		{"/api/admin/retention/clear", `{"chat": "alice,bob"}`},
+		{"/api/admin/people", `{"words": "alice"}`},
 		{"/api/admin/holds", `{"user": "alice"}`},
-		{"/api/admin/holds", `{"group": "team"}`},
+		{"/api/admin/holds", `{"group": "id:team"}`},
 		{"/api/admin/erase", `{"user": "alice"}`},
 		{"/api/admin/holds/lift", `{"user": "alice", "yes": true}`},
 	} {

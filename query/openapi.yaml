@@ -261,6 +261,20 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Outcome" }
         default: { $ref: "#/components/responses/Error" }
+  /api/admin/people:
+    post:
+      operationId: findPeople
+      tags: [lifecycle]
+      summary: Find a user or a conversation by name. The request and the reply are those of /api/audit/people.
+      security: [{ adminToken: [] }]
+      requestBody:
+        required: true
+        content: { application/json: { schema: { type: object, required: [words] } } }
+      responses:
+        "200":
+          description: The best candidates first
+          content: { application/json: { schema: { $ref: "#/components/schemas/Success" } } }
+        default: { $ref: "#/components/responses/Error" }
   /api/admin/holds/lift:
     post:
       operationId: liftHold
@@ -482,7 +496,8 @@ components:
       properties:
         code: { type: integer, minimum: 400 }
         message: { type: string }
-        data: { type: object, nullable: true, description: Always null }
+        reason: { type: string, example: shared_name, description: "Which refusal it is: unknown_name or shared_name" }
+        data: { type: object, nullable: true, description: "With those reasons: the kind and the name, with candidates and more as /api/admin/people gives them" }
         requestId: { type: string }
     MessageReply:
       allOf:
@@ -821,6 +836,7 @@ components:
         conversation: { type: string, description: "type:target" }
         reason: { type: string }
         summary: { type: string }
+        names: { type: array, items: { type: object }, description: "The id and name of its user or conversation, in the lists of what is in force" }
         lifts: { type: string, description: The id of the decision that it ends }
         periodMillis: { $ref: "#/components/schemas/Millis" }
         fromMillis: { $ref: "#/components/schemas/Millis" }
@@ -857,6 +873,7 @@ components:
       properties:
         decision: { $ref: "#/components/schemas/Decision" }
         decided: { type: boolean }
+        about: { type: array, items: { type: object }, description: "Whom and what the names stood for, as /api/admin/people gives them" }
         removes: { $ref: "#/components/schemas/Tally" }
         held: { $ref: "#/components/schemas/Tally" }
         sourceKeeps: { type: string, description: The setting under which the next such purge needs no answer }

@@ -95,7 +95,7 @@ Auditors still see what is hidden, and ` + "`wfarchive revoke`" + ` undoes it.`,
 		GroupID: recordsGroup, Args: cobra.NoArgs,
 		PreRun: func(*cobra.Command, []string) { r.Mid, r.Before = json.Number(mid), before.Time.Time },
 	})
-	cmd.Flags().Var(&oneID{&mid}, "mid", "one message")
+	cmd.Flags().Var(&oneID{&mid}, "mid", "one message, by its `id`")
 	cmd.Flags().Var(&oneID{&r.User}, "user", "hide it from this user only")
 	conversationFlags(cmd, &r.Name)
 	cmd.Flags().Var(&before, "before", "only messages sent before this `date` (default: now)")

@@ -69,7 +69,7 @@ func holdCommand(a *app.App) *cobra.Command {
 func eraseCommand(a *app.App) *cobra.Command {
 	var r ledger.Request
 	cmd := deciding(a, ledger.Service.Erase, &r, nil, &cobra.Command{
-		Use:   "erase --user ID",
+		Use:   "erase --user NAME",
 		Short: "Remove a person's timeline and all that they have sent",
 		Long: `Remove a person's timeline and all that they have sent up to now, for good.
 Without --yes it only shows what would go. If it is interrupted, run it again, or leave it to the sink.
@@ -89,14 +89,14 @@ type oneID struct{ id *string }
 
 func (o *oneID) Set(id string) error {
 	if strings.TrimSpace(id) == "" || *o.id != "" {
-		return errors.New("give one id, once")
+		return errors.New("give one, once")
 	}
 	*o.id = id
 	return nil
 }
 
 func (o *oneID) String() string { return *o.id }
-func (*oneID) Type() string     { return "id" }
+func (*oneID) Type() string     { return "name" }
 
 func conversationFlags(cmd *cobra.Command, name *conversation.Name) {
 	cmd.Flags().Var(&oneID{&name.Chat}, "chat", "the private chat of two users, as `alice,bob`")
@@ -142,6 +142,7 @@ func decide(ctx context.Context, a *app.App, cmd *output, service ledger.Service
 }
 
 func printOutcome(cmd *output, o *ledger.Outcome) {
+	printAbout(cmd.note, o.About)
 	if !o.Decided {
 		cmd.note("This would %s, and remove %s now.", o.Decision.Summary, o.Removes)
 	} else {
@@ -191,6 +192,9 @@ func listCommand[T any](a *app.App, use, short string, list func(ledger.Service,
 
 func decisionTable(empty string) table[ledger.Entry] {
 	return table[ledger.Entry]{head: "ID\tWHEN\tBY\tDECISION", empty: empty, row: func(e ledger.Entry) string {
+		for _, called := range e.Names {
+			e.Summary += ", " + called.Label()
+		}
 		if e.Reason != "" {
 			e.Summary += fmt.Sprintf(", for %q", e.Reason)
 		}

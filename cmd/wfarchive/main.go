@@ -96,7 +96,7 @@ Settings come from a YAML file, then from variables, then from flags.
 	root.AddCommand(slices.Concat(
 		roleCommands(a), complianceCommands(a), ledgerCommands(a), deleteCommands(a), backupCommands(a))...)
 	root.AddCommand(
-		statusCommand(a), doctorCommand(a), verifyCommand(a), releaseCommand(a), filesCommand(a),
+		peopleCommand(a), statusCommand(a), doctorCommand(a), verifyCommand(a), releaseCommand(a), filesCommand(a),
 		replayCommand(a), tailCommand(a), dlqCommand(a), damageCommand(a), sourceCommand(a), importCommand(a), relayCommand(a),
 		engineCommand(), versionCommand())
 	for _, cmd := range root.Commands() {

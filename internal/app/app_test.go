@@ -24,7 +24,7 @@ func TestManyGoroutinesShareEachServer(t *testing.T) {
 			if services[i], err = a.Ledger(t.Context()); err != nil {
 				return err
 			}
-			_, holdErr := services[i].AddHold(t.Context(), ledger.Request{User: fmt.Sprint("user", i)})
+			_, holdErr := services[i].AddHold(t.Context(), ledger.Request{User: fmt.Sprint("id:user", i)})
 			_, statusErr := a.Status(t.Context())
 			return errors.Join(holdErr, statusErr, a.Audit(t.Context(), "hold add", nil))
 		})

@@ -28,6 +28,7 @@ type Archive struct {
 
 	pendingWatcher atomic.Pointer[func([]*schema.Delivery)]
 	room           room
+	namings        namings
 
 	// What the ledger and the verdicts last held. Each is checked against its tables before use.
 	rules    atomic.Pointer[gateRules]
@@ -75,15 +76,6 @@ func (a *Archive) Now(ctx context.Context) (now time.Time, err error) {
 func (a *Archive) EarlierNow(ctx context.Context) (time.Time, error) {
 	now, err := a.Now(ctx)
 	return time.UnixMilli(min(now.UnixMilli(), time.Now().UnixMilli())), err
-}
-
-// Knows reports whether the archive has a timeline of a user, or else a body in a named conversation.
-func (a *Archive) Knows(ctx context.Context, user, conv string) (found bool, err error) {
-	rows := "timelines WHERE user_id = " + clickhouse.Text(user)
-	if user == "" {
-		rows = "bodies WHERE " + BodyConvName + " = " + clickhouse.Text(conv)
-	}
-	return clickhouse.Any(ctx, a, rows)
 }
 
 // HasMessage reports whether the archive has a body with this mid.

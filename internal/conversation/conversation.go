@@ -9,9 +9,9 @@ import (
 	"wfarchive/schema/wildfire"
 )
 
-// Name names a conversation, on all its lines, by at most one of its fields.
+// Name names a conversation, on all its lines, by at most one of its fields. Each is an id or a name, which package people resolves.
 type Name struct {
-	// Chat is "alice,bob" or "alice|bob".
+	// Chat is "alice,bob" or "alice|bob". A Chinese comma will do too.
 	Chat     string `json:"chat,omitempty"`
 	Group    string `json:"group,omitempty"`
 	Channel  string `json:"channel,omitempty"`
@@ -35,12 +35,20 @@ func (n Name) Parse() (named schema.Conversation, err error) {
 		named = schema.Conversation{Type: convType, Target: strings.TrimSpace(target)}
 	}
 	if n.Chat != "" {
-		a, b, _ := strings.Cut(strings.ReplaceAll(n.Chat, "|", ","), ",")
-		a, b = strings.TrimSpace(a), strings.TrimSpace(b)
-		if a == "" || b == "" || strings.Contains(b, ",") {
+		a, b, ok := SplitChat(n.Chat)
+		if !ok {
 			return named, fault.Refusef("name a chat by its two users, as alice,bob")
 		}
 		named.Target = wildfire.PairTarget(a, b)
 	}
 	return named, nil
+}
+
+var chatSeparators = strings.NewReplacer("|", ",", "，", ",", "、", ",")
+
+// SplitChat returns the two users of a Chat.
+func SplitChat(chat string) (a, b string, ok bool) {
+	a, b, _ = strings.Cut(chatSeparators.Replace(chat), ",")
+	a, b = strings.TrimSpace(a), strings.TrimSpace(b)
+	return a, b, a != "" && b != "" && !strings.Contains(b, ",")
 }

@@ -32,12 +32,19 @@ func IsHalt(err error) bool {
 }
 
 // Refusal is a request that is wrong in itself.
-type Refusal struct{ Reason string }
+type Refusal struct {
+	Reason string
+	// Code, if set, tells programs which refusal it is, and Data has what they need to word it or to mend the request.
+	Code string
+	Data any
+}
 
 func (r *Refusal) Error() string { return r.Reason }
 
 // Refusef builds a Refusal.
-func Refusef(reason string, args ...any) error { return &Refusal{fmt.Sprintf(reason, args...)} }
+func Refusef(reason string, args ...any) error {
+	return &Refusal{Reason: fmt.Sprintf(reason, args...)}
+}
 
 // OtherSitef builds the halt that keeps two sites' messages apart.
 func OtherSitef(cause string, args ...any) *Halt {

@@ -24,13 +24,13 @@ func TestADecisionOnAFastClickHouseRemovesNothingEarly(t *testing.T) {
 		write(t, service.Archive, []*schema.Batch{chat("ann", "bob", day, "a")})
 		require.NoError(t, service.Decide(t.Context(), &schema.Decision{Kind: schema.Decision_RETAIN, At: time.Now().UnixMilli(), Period: 30 * day.Milliseconds()}))
 
-		hold, err := service.AddHold(t.Context(), ledger.Request{Name: conversation.Name{Group: "legal"}})
+		hold, err := service.AddHold(t.Context(), ledger.Request{Name: conversation.Name{Group: "id:legal"}})
 		require.NoError(t, err)
 		require.True(t, hold.Decided)
 		sweep(t, service.Archive, true)
 		require.EqualValues(t, 1, count(t, service.Archive, "bodies"))
 
-		_, err = service.Erase(t.Context(), ledger.Request{User: "cy", Yes: true})
+		_, err = service.Erase(t.Context(), ledger.Request{User: "ann", Yes: true})
 		require.ErrorAs(t, err, new(*fault.Refusal), "it would cover what is sent in the coming year")
 	})
 }

@@ -87,6 +87,10 @@ func (s Service) Hide(ctx context.Context, r Request) (*Outcome, error) {
 			return nil, fault.Refusef("%.40q is not a mid: take it from a search or an export", r.Mid)
 		}
 	}
+	about, err := s.resolve(ctx, decision)
+	if err != nil {
+		return nil, err
+	}
 	a, b, isChat := schema.ChatUsers(decision.Conversation)
 	switch {
 	case decision.Mid == 0 && decision.User+decision.Conversation == "":
@@ -103,6 +107,7 @@ func (s Service) Hide(ctx context.Context, r Request) (*Outcome, error) {
 		if !r.Before.IsZero() {
 			decision.Until = r.Before.UnixMilli()
 		}
+		decision.Until = whileHeld(about, decision.Until)
 	} else if found, err := s.Archive.HasMessage(ctx, decision.Mid); err != nil {
 		return nil, err
 	} else if !found {
@@ -112,12 +117,8 @@ func (s Service) Hide(ctx context.Context, r Request) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, named := range []*schema.Decision{{User: decision.User}, {Conversation: decision.Conversation}} {
-		if p := (&proposal{decision: named}); named.User+named.Conversation != "" {
-			s.noteUnknown(ctx, p)
-			outcome.Notes = append(outcome.Notes, p.Notes...)
-		}
-	}
+	outcome.About = about
+	outcome.noteParties(decision)
 	return outcome, nil
 }
 

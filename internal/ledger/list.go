@@ -20,6 +20,7 @@ import (
 
 	"wfarchive/internal/conversation"
 	"wfarchive/internal/deletes"
+	"wfarchive/internal/people"
 	"wfarchive/schema"
 	"wfarchive/schema/rules"
 )
@@ -35,6 +36,8 @@ type Entry struct {
 	Conversation string `json:"conversation,omitempty"`
 	Reason       string `json:"reason,omitempty"`
 	Summary      string `json:"summary"`
+	// Names are those that its user or conversation had then. Only the lists of what is in force give them.
+	Names []people.Called `json:"names,omitempty"`
 	// From and Until are Unix times.
 	Lifts  string `json:"lifts,omitempty"`
 	Period int64  `json:"periodMillis,omitempty"`
@@ -118,12 +121,11 @@ func subjectOf(d *schema.Decision) string {
 	if a, b, isChat := schema.ChatUsers(d.Conversation); isChat {
 		return fmt.Sprintf("the chat of %q and %q", a, b)
 	}
-	number, target, named := strings.Cut(d.Conversation, ":")
-	if !named {
+	if d.Conversation == "" {
 		return "all conversations"
 	}
-	convType, _ := strconv.ParseInt(number, 10, 32)
-	return fmt.Sprintf("%s %q", conversation.Kinds[int32(convType)], target)
+	named := conversationOf(d.Conversation)
+	return fmt.Sprintf("%s %q", conversation.Kinds[named.Type], named.Target)
 }
 
 // Ledger lists every decision, in the form that ParseLedger reads back.
@@ -138,13 +140,19 @@ func (s Service) Ledger(ctx context.Context) ([]Entry, error) {
 // Retention lists the periods in force.
 func (s Service) Retention(ctx context.Context) ([]Entry, error) {
 	policy, err := s.Archive.Policy(ctx)
-	return entriesOf(slices.Collect(maps.Values(policy.Retention))), err
+	if err != nil {
+		return nil, err
+	}
+	return s.named(ctx, entriesOf(slices.Collect(maps.Values(policy.Retention))))
 }
 
 // Holds lists the holds in force.
 func (s Service) Holds(ctx context.Context) ([]Entry, error) {
 	policy, err := s.Archive.Policy(ctx)
-	return entriesOf(policy.Holds), err
+	if err != nil {
+		return nil, err
+	}
+	return s.named(ctx, entriesOf(policy.Holds))
 }
 
 // Purges lists the source's purges, evident and suspected.

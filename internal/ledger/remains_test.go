@@ -64,10 +64,10 @@ func TestUndecodableLettersGoByTheLongestPeriod(t *testing.T) {
 		require.NoError(t, store.QueryRow(t.Context(), "SELECT arraySort(groupArray(id)) FROM dead_letters").Scan(&ids))
 		return ids
 	}
-	group := conversation.Name{Group: "g"}
+	group := conversation.Name{Group: "id:g"}
 	confirm(t, service, ledger.Service.SetRetention, ledger.Request{Period: "90d", Name: group})
 	require.Len(t, left(), 4, "other conversations are kept for ever")
-	confirm(t, service, ledger.Service.AddHold, ledger.Request{User: "cy"})
+	confirm(t, service, ledger.Service.AddHold, ledger.Request{User: "id:cy"})
 	confirm(t, service, ledger.Service.SetRetention, ledger.Request{Period: "30d"})
 	require.Len(t, left(), 4, "the hold may cover any")
 	confirm(t, service, ledger.Service.LiftHold, ledger.Request{User: "cy"})
@@ -77,9 +77,9 @@ func TestUndecodableLettersGoByTheLongestPeriod(t *testing.T) {
 func TestAMessageStaysWhileAnyChatShowsIt(t *testing.T) {
 	t.Parallel()
 	service := newService(t, testenv.ClickHouse(t))
-	store, annAndBob := service.Archive, conversation.Name{Chat: "ann,bob"}
+	store, annAndBob := service.Archive, conversation.Name{Chat: "id:ann,id:bob"}
 	confirm(t, service, ledger.Service.SetRetention, ledger.Request{Period: "7y", Name: annAndBob})
-	confirm(t, service, ledger.Service.SetRetention, ledger.Request{Period: "1d", Name: conversation.Name{Chat: "ann,ann"}})
+	confirm(t, service, ledger.Service.SetRetention, ledger.Request{Period: "1d", Name: conversation.Name{Chat: "id:ann,id:ann"}})
 	confirm(t, service, ledger.Service.SetRetention, ledger.Request{Period: "30d"})
 	sent := time.Now().Add(-40 * day)
 	multicast := message{wildfiretest.NewMid(sent, 1, 1), "ann", schema.ConversationOf("ann", wildfire.Private, "ann", 0), []string{"ann", "bob", "cy"}, nil}

@@ -9,6 +9,7 @@ import (
 
 	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/people"
 	"wfarchive/schema"
 	"wfarchive/schema/rules"
 )
@@ -43,15 +44,16 @@ func (s Service) changePeriod(ctx context.Context, decision *schema.Decision, r 
 	if err := s.Sync(ctx); err != nil {
 		return nil, err
 	}
-	p, err := s.propose(ctx, decision)
+	about, err := s.resolve(ctx, decision)
+	if err != nil {
+		return nil, err
+	}
+	p, err := s.propose(ctx, decision, about)
 	if err != nil {
 		return nil, err
 	}
 	if decision.Kind == schema.Decision_CLEAR && p.before.Retention[decision.Conversation] == nil {
 		return nil, fault.Refusef("no period is set for %s", subjectOf(decision))
-	}
-	if decision.Kind == schema.Decision_RETAIN && decision.Conversation != "" {
-		s.noteUnknown(ctx, p)
 	}
 	// A shorter period that finds nothing today still removes messages later.
 	was, becomes := p.before.Period(decision.Conversation), p.after.Period(decision.Conversation)
@@ -73,16 +75,16 @@ func (s Service) AddHold(ctx context.Context, r Request) (*Outcome, error) {
 	if decision.User+decision.Conversation == "" {
 		return nil, fault.Refusef("name the user, chat, group, channel or chatroom to hold")
 	}
-	p := &proposal{decision: decision}
+	about, err := s.resolve(ctx, decision)
+	if err != nil {
+		return nil, err
+	}
+	p := &proposal{Outcome: Outcome{About: about}, decision: decision}
 	if _, err := s.conclude(ctx, p, true); err != nil {
 		return nil, err
 	}
-	// The hold stands even if these fail.
+	// The hold stands even if this fails.
 	s.noteLate(ctx, p)
-	s.noteUnknown(ctx, p)
-	if hints, _ := s.Archive.ContentHints(ctx); hints.SuperGroups && decision.User != "" {
-		p.Notes = append(p.Notes, "A super group records no recipients: to keep what this user received in one, hold that group too.")
-	}
 	return &p.Outcome, nil
 }
 
@@ -109,6 +111,10 @@ func (s Service) LiftHold(ctx context.Context, r Request) (*Outcome, error) {
 	if err := s.Sync(ctx); err != nil {
 		return nil, err
 	}
+	about, err := s.resolve(ctx, decision)
+	if err != nil {
+		return nil, err
+	}
 	policy, err := s.Archive.Policy(ctx)
 	if err != nil {
 		return nil, err
@@ -126,7 +132,7 @@ func (s Service) LiftHold(ctx context.Context, r Request) (*Outcome, error) {
 		return nil, fault.Refusef("%d holds are on %s: name one by its id, from `wfarchive hold list`", len(holds), subjectOf(decision))
 	}
 	decision.Lifts, decision.User, decision.Conversation = holds[0].Id, holds[0].User, holds[0].Conversation
-	p, err := s.propose(ctx, decision)
+	p, err := s.propose(ctx, decision, about)
 	if err == nil {
 		err = s.preview(ctx, p)
 	}
@@ -148,15 +154,19 @@ func (s Service) Erase(ctx context.Context, r Request) (*Outcome, error) {
 	if err := s.Sync(ctx); err != nil {
 		return nil, err
 	}
-	p, err := s.propose(ctx, decision)
+	about, err := s.resolve(ctx, decision)
+	if err != nil {
+		return nil, err
+	}
+	if !about[0].From.IsZero() {
+		return nil, fault.Refusef("an erasure of %s would also reach whoever had the id before: to erase them all, give the id %s", about[0].Label(), about[0].ID)
+	}
+	p, err := s.propose(ctx, decision, about)
 	if err == nil {
 		err = s.preview(ctx, p)
 	}
 	if err != nil {
 		return nil, err
-	}
-	if p.Removes == (removal.Tally{}) && p.Held == (removal.Tally{}) && p.before.Erasures[decision.User] == nil {
-		s.noteUnknown(ctx, p)
 	}
 	return s.conclude(ctx, p, r.Yes)
 }
@@ -171,16 +181,16 @@ type proposal struct {
 	before, after *rules.Policy
 }
 
-func (s Service) propose(ctx context.Context, decision *schema.Decision) (*proposal, error) {
-	before, err := s.date(ctx, decision)
+func (s Service) propose(ctx context.Context, decision *schema.Decision, about []people.Party) (*proposal, error) {
+	before, err := s.date(ctx, decision, about)
 	if err != nil {
 		return nil, err
 	}
-	return &proposal{decision: decision, before: before, after: before.With(decision)}, nil
+	return &proposal{Outcome: Outcome{About: about}, decision: decision, before: before, after: before.With(decision)}, nil
 }
 
 // date puts a decision after those already made, whose policy it returns.
-func (s Service) date(ctx context.Context, decision *schema.Decision) (*rules.Policy, error) {
+func (s Service) date(ctx context.Context, decision *schema.Decision, about []people.Party) (*rules.Policy, error) {
 	made, err := s.Archive.Policy(ctx)
 	if err != nil {
 		return nil, err
@@ -197,7 +207,7 @@ func (s Service) date(ctx context.Context, decision *schema.Decision) (*rules.Po
 	if skew := time.Until(now).Abs(); skew > maxSkew {
 		return nil, fault.Refusef("ClickHouse's clock is %s off this node's, and an erasure reaches up to now: set both right first", skew.Round(time.Second))
 	}
-	decision.Until = max(decision.At, now.UnixMilli()) + 1
+	decision.Until = whileHeld(about, max(decision.At, now.UnixMilli())+1)
 	return made, nil
 }
 
@@ -213,7 +223,7 @@ func (s Service) conclude(ctx context.Context, p *proposal, decide bool) (*Outco
 	if decide {
 		// Dated anew, so that a hold placed while the rows were counted comes first.
 		var err error
-		if p.before, err = s.date(ctx, p.decision); err != nil {
+		if p.before, err = s.date(ctx, p.decision, p.About); err != nil {
 			return nil, err
 		}
 		uncopied = s.Decide(ctx, p.decision)
@@ -222,6 +232,7 @@ func (s Service) conclude(ctx context.Context, p *proposal, decide bool) (*Outco
 		}
 	}
 	p.Notes = append(p.Notes, s.reach(ctx, decide, uncopied)...)
+	p.noteParties(p.decision)
 	p.Decision, p.Decided = entryOf(p.decision), decide
 	return &p.Outcome, nil
 }
@@ -242,11 +253,4 @@ func (s Service) reach(ctx context.Context, decided bool, uncopied error) []stri
 		return []string{"It would apply to every archive that is fed from this stream, not only to this one."}
 	}
 	return nil
-}
-
-// noteUnknown keeps a misspelt id from passing for a decision that took effect.
-func (s Service) noteUnknown(ctx context.Context, p *proposal) {
-	if found, err := s.Archive.Knows(ctx, p.decision.User, p.decision.Conversation); err == nil && !found {
-		p.Notes = append(p.Notes, "The archive has nothing of "+subjectOf(p.decision)+" yet: check the spelling.")
-	}
 }

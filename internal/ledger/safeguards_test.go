@@ -35,7 +35,7 @@ func TestAPrintedLedgerIsReadBackWhole(t *testing.T) {
 	service := newService(t, testenv.ClickHouse(t))
 	made := []*schema.Decision{
 		{Id: "a", At: 1001, Kind: schema.Decision_RETAIN, Conversation: "1:g", Period: 5000, Actor: "olga", Reason: "why"},
-		{Id: "b", At: 1002, Kind: schema.Decision_LIFT, User: "ann", Lifts: "h"},
+		{Id: "b", At: 1002, Kind: schema.Decision_LIFT, User: "id:ann", Lifts: "h"},
 		{Id: "c", At: 1003, Kind: schema.Decision_UNHIDE, From: 1, Until: 2},
 	}
 	require.NoError(t, service.Archive.Record(t.Context(), made...))
@@ -52,36 +52,21 @@ func TestAPrintedLedgerIsReadBackWhole(t *testing.T) {
 	require.ErrorContains(t, err, "entry 1")
 }
 
-func TestAMisspeltIDIsPointedOut(t *testing.T) {
-	t.Parallel()
-	service := newService(t, testenv.ClickHouse(t))
-	write(t, service.Archive, []*schema.Batch{chat("ann", "bob", day, "a")})
-	notes := func(act ledger.Action, r ledger.Request) string {
-		outcome, err := act(service, t.Context(), r)
-		require.NoError(t, err)
-		return strings.Join(outcome.Notes, " ")
-	}
-	require.Contains(t, notes(ledger.Service.Erase, ledger.Request{User: "Ann"}), "check the spelling")
-	require.Empty(t, notes(ledger.Service.Erase, ledger.Request{User: "ann"}))
-	require.Contains(t, notes(ledger.Service.SetRetention, ledger.Request{Name: conversation.Name{Chat: "ann,bobb"}, Period: "7y"}), "check the spelling")
-	require.Empty(t, notes(ledger.Service.SetRetention, ledger.Request{Name: conversation.Name{Chat: "ann,bob"}, Period: "7y"}))
-}
-
 func TestOnlyAHoldGoesAheadWithoutTheStream(t *testing.T) {
 	t.Parallel()
 	service := newService(t, testenv.ClickHouse(t))
 	inbox, err := relay.Open("file://" + t.TempDir())
 	require.NoError(t, err)
 	service.Stream = streamOf(inbox, nil)
-	preview, err := service.Erase(t.Context(), ledger.Request{User: "ann"})
+	preview, err := service.Erase(t.Context(), ledger.Request{User: "id:ann"})
 	require.NoError(t, err)
-	require.Contains(t, preview.Notes[1], "every archive")
+	require.Contains(t, preview.Notes[0], "every archive")
 
 	down := errors.New("down")
 	service.Stream = streamOf(nil, down)
-	_, err = service.Erase(t.Context(), ledger.Request{User: "ann", Yes: true})
+	_, err = service.Erase(t.Context(), ledger.Request{User: "id:ann", Yes: true})
 	require.ErrorIs(t, err, down)
-	hold, err := service.AddHold(t.Context(), ledger.Request{User: "ann"})
+	hold, err := service.AddHold(t.Context(), ledger.Request{User: "id:ann"})
 	require.NoError(t, err)
 	require.Contains(t, hold.Notes[0], "in force")
 }
@@ -96,7 +81,7 @@ func TestAnErasureTakesOnlyItsOwnAndIsAnnouncedOnce(t *testing.T) {
 		require.NoError(t, err)
 		return last
 	}
-	_, err := service.Erase(t.Context(), ledger.Request{User: "1", Yes: true})
+	_, err := service.Erase(t.Context(), ledger.Request{User: "id:1", Yes: true})
 	require.NoError(t, err)
 	first := announced()
 	require.NotEmpty(t, first, "though this sweep found nothing")
@@ -121,9 +106,9 @@ func TestAReplayLeavesToTheSinkWhatAHoldMayCover(t *testing.T) {
 	t.Parallel()
 	service := newService(t, testenv.ClickHouse(t))
 	store, early := service.Archive, chat("ann", "bob", day, "held")
-	_, err := service.AddHold(t.Context(), ledger.Request{User: "bob"})
+	_, err := service.AddHold(t.Context(), ledger.Request{User: "id:bob"})
 	require.NoError(t, err)
-	_, err = service.Erase(t.Context(), ledger.Request{User: "ann", Yes: true})
+	_, err = service.Erase(t.Context(), ledger.Request{User: "id:ann", Yes: true})
 	require.NoError(t, err)
 	// The sink has stopped between the body and its rows, and a later part of the stream is replayed.
 	write(t, store, []*schema.Batch{{Bodies: early.Bodies}})

@@ -70,7 +70,7 @@ func cpuTime(b *testing.B, service ledger.Service) time.Duration {
 
 var workloads = map[string]func(context.Context, ledger.Service) error{
 	"preview": func(ctx context.Context, service ledger.Service) error {
-		_, err := service.Erase(ctx, ledger.Request{User: "person15000"})
+		_, err := service.Erase(ctx, ledger.Request{User: "id:person15000"})
 		return err
 	},
 	"ledger": func(ctx context.Context, service ledger.Service) error {
@@ -86,7 +86,7 @@ var workloads = map[string]func(context.Context, ledger.Service) error{
 	},
 	// The hold is lifted again, so that the ledger without holds stays so, and the changed ledger is read.
 	"hold": func(ctx context.Context, service ledger.Service) error {
-		hold, err := service.AddHold(ctx, ledger.Request{User: "person19000"})
+		hold, err := service.AddHold(ctx, ledger.Request{User: "id:person19000"})
 		if err != nil {
 			return err
 		}

@@ -19,6 +19,7 @@ import (
 	"wfarchive/internal/archive/removal"
 	"wfarchive/internal/conversation"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/people"
 	"wfarchive/internal/stream"
 	"wfarchive/schema"
 )
@@ -72,6 +73,8 @@ type Outcome struct {
 	// Decision has no id until it is Decided.
 	Decision Entry `json:"decision"`
 	Decided  bool  `json:"decided"`
+	// About is whom and what the request's names stood for.
+	About []people.Party `json:"about,omitempty"`
 	// Removes is what the decision removes at once, and Held what holds keep from an erasure.
 	Removes removal.Tally `json:"removes"`
 	Held    removal.Tally `json:"held"`
@@ -120,7 +123,7 @@ const (
 
 // Request is what an operator asks for, on the command line or in the admin API.
 type Request struct {
-	// A request names a person or a conversation. Only a hide may name both.
+	// A request names a person or a conversation, by id or by name. Only a hide may name both.
 	User string `json:"user,omitempty"`
 	conversation.Name
 

@@ -54,7 +54,7 @@ func TestRequestsSayWhatTheyRemoveAndWaitForYes(t *testing.T) {
 	ask(ledger.Service.Erase, ledger.Request{User: "ann"}, false, removal.Tally{Messages: 2, TimelineRows: 5})
 	require.Zero(t, count(t, service.Archive, "ledger"))
 
-	require.NotEmpty(t, ask(ledger.Service.AddHold, ledger.Request{User: "Cy"}, true, removal.Tally{}).Notes, "a misspelt id")
+	ask(ledger.Service.AddHold, ledger.Request{User: "id:Cy"}, true, removal.Tally{})
 	hold := ask(ledger.Service.AddHold, ledger.Request{User: " cy "}, true, removal.Tally{})
 	require.Empty(t, hold.Notes)
 	erased := ask(ledger.Service.Erase, ledger.Request{User: "ann", Yes: true}, true, removal.Tally{Messages: 1, TimelineRows: 4})
@@ -75,10 +75,12 @@ func TestRequestsSayWhatTheyRemoveAndWaitForYes(t *testing.T) {
 		"a user within one group":                 {ledger.Service.Erase, ledger.Request{User: "ann", Name: conversation.Name{Group: "g"}, Yes: true}},
 		"a user's retention":                      {ledger.Service.SetRetention, ledger.Request{User: "ann", Period: "1d", Yes: true}},
 		"a blank group":                           {ledger.Service.SetRetention, ledger.Request{Name: conversation.Name{Group: " "}, Period: "1d", Yes: true}},
+		"a misspelt id":                           {ledger.Service.Erase, ledger.Request{User: "Ann", Yes: true}},
+		"a misspelt chat":                         {ledger.Service.SetRetention, ledger.Request{Name: conversation.Name{Chat: "ann,bobb"}, Period: "7y"}},
 		"half a chat":                             {ledger.Service.AddHold, ledger.Request{Name: conversation.Name{Chat: "ann"}}},
 		"a hold on nothing":                       {ledger.Service.AddHold, ledger.Request{}},
 		"a lifted hold":                           {ledger.Service.LiftHold, ledger.Request{User: "cy"}},
-		"an unset period":                         {ledger.Service.ClearRetention, ledger.Request{Name: conversation.Name{Group: "g"}}},
+		"an unset period":                         {ledger.Service.ClearRetention, ledger.Request{Name: conversation.Name{Group: "id:g"}}},
 	} {
 		_, err := wrong.act(service, t.Context(), wrong.request)
 		require.ErrorAs(t, err, new(*fault.Refusal), name)

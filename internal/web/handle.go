@@ -67,8 +67,10 @@ func Call[In, Out any](ctx context.Context, c *fiber.Ctx, policy Policy, answer 
 	if _, worded := errors.AsType[*Error](err); worded || err == nil {
 		return out, err
 	}
-	if _, refused := errors.AsType[*fault.Refusal](err); refused {
-		return out, Fail(fiber.StatusBadRequest, "%s", err)
+	if refusal, refused := errors.AsType[*fault.Refusal](err); refused {
+		failure := Fail(fiber.StatusBadRequest, "%s", err)
+		failure.Reason, failure.Data = refusal.Code, refusal.Data
+		return out, failure
 	}
 	return out, policy.Explain(ctx, err)
 }
@@ -110,6 +112,7 @@ func (a *App) Describe(path string, description []byte) error {
 type envelope struct {
 	Code      int    `json:"code"`
 	Message   string `json:"message"`
+	Reason    string `json:"reason,omitempty"`
 	Data      any    `json:"data"`
 	RequestID string `json:"requestId,omitempty"`
 }
@@ -119,6 +122,9 @@ type Error struct {
 	// Status is the HTTP status, and Code the envelope's.
 	Status, Code int
 	Message      string
+	// Reason and Data are the code and the data of a fault.Refusal.
+	Reason string
+	Data   any
 	// RetryAfter is in seconds.
 	RetryAfter int
 	// Cause is logged, and never sent.
@@ -166,7 +172,7 @@ func (a *App) replyError(c *fiber.Ctx, err error) error {
 	if refusal.RetryAfter > 0 {
 		c.Set(fiber.HeaderRetryAfter, strconv.Itoa(refusal.RetryAfter))
 	}
-	encoded, err := json.Marshal(envelope{Code: refusal.Code, Message: refusal.Message, RequestID: id})
+	encoded, err := json.Marshal(envelope{Code: refusal.Code, Message: refusal.Message, Reason: refusal.Reason, Data: refusal.Data, RequestID: id})
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
+	"wfarchive/internal/people"
 	"wfarchive/internal/web"
 )
 
@@ -40,6 +41,8 @@ func Mount(ctx context.Context, server *web.App, o Options) error {
 // ledgerPolicy allows for counting a large archive.
 var ledgerPolicy = web.Policy{Timeout: 10 * time.Minute, Explain: web.Outage("the archive or the stream does not answer: look in the ledger before trying again")}
 
+var peoplePolicy = web.Policy{Timeout: 50 * time.Second, Explain: web.ArchiveOutage}
+
 // MountLedger adds the routes for decisions, which a sink's node has too. The
 // active sink takes what they remove out of the files.
 func MountLedger(ctx context.Context, server *web.App, service ledger.Service) {
@@ -47,6 +50,9 @@ func MountLedger(ctx context.Context, server *web.App, service ledger.Service) {
 	server.Admin.Get("/retention", web.Get(ctx, ledgerPolicy, service.Retention))
 	server.Admin.Get("/holds", web.Get(ctx, ledgerPolicy, service.Holds))
 	server.Admin.Get("/deletes", web.Get(ctx, ledgerPolicy, service.Purges))
+	server.Admin.Post("/people", web.Handle(ctx, peoplePolicy, func(ctx context.Context, search people.Search) (people.Found, error) {
+		return people.Find(ctx, service.Archive, search)
+	}))
 	for path, act := range map[string]ledger.Action{
 		"/retention": ledger.Service.SetRetention, "/retention/clear": ledger.Service.ClearRetention,
 		"/holds": ledger.Service.AddHold, "/holds/lift": ledger.Service.LiftHold, "/erase": ledger.Service.Erase,

@@ -224,9 +224,8 @@ func pagePerson(t *testing.T, r *auditor.Reader) {
 		slices.Reverse(mids)
 		require.Equal(t, mids, paged(t, r, search), direction)
 	}
-	misspelt, err := r.Search(t.Context(), auditor.Search{Query: auditor.Query{User: "Bob"}})
-	require.NoError(t, err)
-	require.Contains(t, misspelt.Notes[0], "letter case")
+	_, err := r.Search(t.Context(), auditor.Search{Query: auditor.Query{User: "Bob"}})
+	require.ErrorContains(t, err, "check the spelling")
 }
 
 func TestAWalkObeysAnErasureMadeWhileItReadsAhead(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/content"
 	"wfarchive/internal/conversation"
+	"wfarchive/internal/people"
 	"wfarchive/internal/web"
 	"wfarchive/internal/wording"
 	"wfarchive/query/wire"
@@ -74,22 +75,28 @@ func (m *Message) HasHistory() bool { return len(m.Earlier)+m.Omitted > 0 || m.E
 
 // describe puts the message into words, once all else is known of it.
 func (m *Message) describe(style content.Style) {
+	style = m.named(style)
 	m.Version.describe(style)
 	for i := range m.Earlier {
 		m.Earlier[i].describe(style)
 	}
-	m.Where, m.Marks = m.where(style), m.marks(style)
+	m.Where, m.Marks = m.where(style, m.ConvName), m.marks(style)
 }
 
 // addressed is whom a private message was sent to: the sender for a multicast, and "alice|bob" for a robot's reply into that chat.
 func (m *Message) addressed() string { return rowOf(m, m.SenderID).ShownTarget }
 
-func (m *Message) where(style content.Style) string {
+// WhereByID is Where with no names, for programs.
+func (m *Message) WhereByID(language wording.Language) string {
+	return m.where(content.Style{Language: language}, "")
+}
+
+func (m *Message) where(style content.Style, convName string) string {
 	switch {
 	case m.ConvTarget == "":
 		return style.Say(wording.UnknownConversation)
 	case m.ConvType != wildfire.Private:
-		return style.Say(wording.Conversations[conversation.Kinds[m.ConvType]], m.ConvTarget)
+		return style.Say(wording.Conversations[conversation.Kinds[m.ConvType]], people.Label(convName, m.ConvTarget))
 	case len(m.Recipients) > 0 && m.addressed() == m.SenderID:
 		return style.Say(wording.Multicast, style.Name(m.SenderID))
 	default:

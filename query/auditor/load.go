@@ -92,6 +92,9 @@ func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, 
 	if err := s.markFlags(ctx, messages); err != nil {
 		return nil, err
 	}
+	if err := s.markNames(ctx, inForce, messages); err != nil {
+		return nil, err
+	}
 	for _, m := range messages {
 		m.describe(s.style)
 		m.highlight(s.highlighted)
@@ -113,6 +116,9 @@ func (s *Selection) concernsUser(removals rules.Removals, m *Message) bool {
 		return true
 	case m.SenderID == s.user:
 		return s.direction != Received
+	case m.BeforeFilter && s.direction == Received:
+		// The word filter stopped it on its way.
+		return false
 	default:
 		return !removals.Row(rowOf(m, s.user), rules.MessageFacts{})
 	}

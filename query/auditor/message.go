@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/content"
 	"wfarchive/internal/match"
+	"wfarchive/internal/people"
 	"wfarchive/internal/web"
 	"wfarchive/query/wire"
 	"wfarchive/schema"
@@ -49,7 +50,14 @@ type Message struct {
 	// Flags are the watch words in it. Only a Flagged query gives them.
 	Flags []string `json:"flags,omitempty"`
 
-	// Where names the conversation, and Marks say what sets the message apart, in words.
+	// The names are those of its own time. People has all whom it names, as far as the directory knows them.
+	SenderName  string          `json:"senderName,omitempty"`
+	SenderAlias string          `json:"senderAlias,omitempty"`
+	ConvName    string          `json:"convName,omitempty"`
+	People      []people.Called `json:"people,omitempty"`
+
+	// From names the sender, Where the conversation, and Marks say what sets the message apart, in words.
+	From  string   `json:"from"`
 	Where string   `json:"where"`
 	Marks []string `json:"marks"`
 

@@ -110,7 +110,7 @@ type Reader struct {
 	Archive *archive.Archive
 	// Files opens the kept files. Without it, they are only described.
 	Files *media.Library
-	// IM says who is in which super group. It may be nil.
+	// IM says who is in the super groups that the directory lacks. It may be nil.
 	IM *im.Client
 	// CountedKeys, if set, is how many candidates one part of a count covers.
 	CountedKeys int

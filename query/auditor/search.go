@@ -9,6 +9,7 @@ import (
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/people"
 	"wfarchive/internal/wording"
 	"wfarchive/schema"
 )
@@ -39,23 +40,29 @@ type Page struct {
 	// Next is left out on the last page.
 	Next  Mid      `json:"next,omitempty"`
 	Notes []string `json:"notes"`
+	// About is whom and what the query's names stood for.
+	About []people.Party `json:"about,omitempty"`
+}
+
+func pageSize(limit int) (int, error) {
+	if limit < 0 || limit > MaxLimit {
+		return 0, fault.Refusef("limit must be from 1 to %d", MaxLimit)
+	}
+	return cmp.Or(limit, DefaultLimit), nil
 }
 
 // Search returns a page of messages in order of time, newest first by default.
 func (r *Reader) Search(ctx context.Context, search Search) (Page, error) {
-	limit := cmp.Or(search.Limit, DefaultLimit)
-	if limit < 1 || limit > MaxLimit {
-		return Page{}, fault.Refusef("limit must be from 1 to %d", MaxLimit)
+	limit, err := pageSize(search.Limit)
+	if err != nil {
+		return Page{}, err
 	}
 	s, err := r.Select(ctx, search.Query)
 	if err != nil {
 		return Page{}, err
 	}
 	messages, more, err := s.beyond(ctx, int64(search.Cursor), search.OldestFirst, limit)
-	if len(messages) == 0 && search.Cursor == 0 {
-		s.NoteEmpty()
-	}
-	page := Page{Messages: messages, Notes: s.Notes}
+	page := Page{Messages: messages, Notes: s.Notes, About: s.About}
 	if more {
 		page.Next = messages[len(messages)-1].MidStr
 	}

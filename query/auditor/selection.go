@@ -3,14 +3,13 @@ package auditor
 import (
 	"context"
 	"fmt"
-	"math"
 	"strings"
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/content"
 	"wfarchive/internal/match"
+	"wfarchive/internal/people"
 	"wfarchive/schema"
-	"wfarchive/schema/wildfire"
 )
 
 // Key locates a message in bodies. Conv is 0 while its conversation is unknown.
@@ -23,6 +22,8 @@ type Key struct {
 type Selection struct {
 	// Notes say what the selection cannot know.
 	Notes []string
+	// About is whom and what the query's names stood for, the user first.
+	About []people.Party
 
 	reader       *Reader
 	style        content.Style
@@ -37,6 +38,8 @@ type Selection struct {
 	homes []uint64
 	// timeline selects the timeline rows that the user received, if those count.
 	timeline string
+	// addressed selects the bodies that the user received with no such row.
+	addressed string
 	// counting leaves messages without their marks and wording.
 	counting bool
 }
@@ -46,11 +49,14 @@ func (r *Reader) Select(ctx context.Context, q Query) (*Selection, error) {
 	if err := q.Check(); err != nil {
 		return nil, err
 	}
-	conversation, _ := q.Parse()
-	return r.selectIn(ctx, q, conversation)
+	conversation, about, err := r.resolve(ctx, &q)
+	if err != nil {
+		return nil, err
+	}
+	return r.selectIn(ctx, q, conversation, about...)
 }
 
-func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conversation) (*Selection, error) {
+func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conversation, about ...people.Party) (*Selection, error) {
 	terms, err := q.terms()
 	if err != nil {
 		return nil, err
@@ -60,6 +66,7 @@ func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conv
 		direction: strings.ToLower(q.Direction), flagged: q.Flagged, conversation: conversation, mids: schema.MidsBetween(q.From, q.To),
 	}
 	s.style.Language = q.Language
+	s.narrowTo(about)
 	if s.flagged {
 		if err := s.noteUnwatched(ctx); err != nil {
 			return nil, err
@@ -71,19 +78,15 @@ func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conv
 		}
 	}
 	if s.user != "" && s.direction != Sent {
-		shared, err := s.superGroupRows(ctx)
-		if err != nil {
-			return nil, err
-		}
-		s.timeline = "(user_id = " + clickhouse.Text(s.user) + shared + ")"
+		return s, s.findReceived(ctx, about[0])
 	}
 	return s, nil
 }
 
 // NoteEmpty adds a note for a selection in which nothing was found.
 func (s *Selection) NoteEmpty() {
-	if s.user != "" || s.sender != "" || s.conversation.Target != "" {
-		s.Notes = append(s.Notes, "Nothing was found. Ids must be Wildfire's own, in the same letter case, and not names.")
+	if len(s.About) > 0 {
+		s.Notes = append(s.Notes, "Nothing was found of "+s.style.List(people.Labels(s.About))+".")
 	}
 }
 
@@ -145,7 +148,7 @@ func (s *Selection) ofUser(inRange string) string {
 		ways = append(ways, "sender = "+user)
 	}
 	if s.direction != Sent {
-		ways = append(ways, "recipient = "+user, "mid IN (SELECT mid FROM timelines WHERE "+s.timeline+" AND "+inRange+")")
+		ways = append(ways, s.addressed, "mid IN (SELECT mid FROM timelines WHERE "+s.timeline+" AND "+inRange+")")
 	}
 	return strings.Join(ways, " OR ")
 }
@@ -156,64 +159,4 @@ func (s *Selection) keys(ctx context.Context, mids schema.MidRange, rest string)
 	scan := func(row clickhouse.Rows, key *Key) error { return row.Scan(&key.Conv, &key.Mid) }
 	err = s.reader.each(ctx, query, s.terms.indexSettings(), clickhouse.Into(&keys, scan))
 	return keys, err
-}
-
-// superGroupRows gives alternatives, each starting with OR, for the timeline
-// rows that the user shared with a super group. Wildfire keeps no record of who
-// got those, so membership stands in: what the IM server says now, and the time
-// between the user's first and last message there.
-func (s *Selection) superGroupRows(ctx context.Context) (string, error) {
-	if hints, err := s.reader.Archive.ContentHints(ctx); err != nil || !hints.SuperGroups {
-		return "", err
-	}
-	var sql strings.Builder
-	add := func(group string, first, last int64) {
-		fmt.Fprintf(&sql, " OR user_id = '' AND conv_type = %d AND conv_target = %s AND mid BETWEEN %d AND %d AND NOT directed",
-			wildfire.Group, clickhouse.Text(group), first, last)
-	}
-	spoken := fmt.Sprintf(`SELECT conv_target, min(mid), max(mid) FROM bodies
-		WHERE conv IN (SELECT conv FROM timelines WHERE user_id = '') AND sender = %s AND conv_type = %d GROUP BY conv_target`,
-		clickhouse.Text(s.user), wildfire.Group)
-	err := s.reader.each(ctx, spoken, nil, func(row clickhouse.Rows) error {
-		var group string
-		var first, last int64
-		err := row.Scan(&group, &first, &last)
-		add(group, first, last)
-		return err
-	})
-	if err != nil {
-		return "", err
-	}
-	if s.reader.IM == nil {
-		s.Notes = append(s.Notes, "Super groups count only between this user's first and last message in each. "+
-			"Set WFARCHIVE_IM_ADMIN_URL and WFARCHIVE_IM_SECRET to add those they are in now.")
-		return sql.String(), nil
-	}
-	s.Notes = append(s.Notes, "A super group that this user has left counts only between their first and last message in it.")
-	groups, err := s.currentSuperGroups(ctx)
-	if err != nil {
-		return "", err
-	}
-	for _, group := range groups {
-		standing, err := s.reader.IM.Standing(ctx, group, s.user)
-		if err != nil {
-			return "", err
-		}
-		if standing.Member {
-			add(group, schema.FirstMid(standing.Since), math.MaxInt64)
-		}
-	}
-	return sql.String(), nil
-}
-
-// currentSuperGroups spares the IM server a question about each ordinary group.
-func (s *Selection) currentSuperGroups(ctx context.Context) (super []string, err error) {
-	groups, err := s.reader.IM.Groups(ctx, s.user)
-	if err != nil || len(groups) == 0 {
-		return nil, err
-	}
-	query := fmt.Sprintf("SELECT DISTINCT conv_target FROM timelines WHERE user_id = '' AND conv_type = %d AND conv_target IN %s",
-		wildfire.Group, clickhouse.List(groups, clickhouse.Text))
-	err = s.reader.each(ctx, query, nil, clickhouse.Into(&super, clickhouse.Value[string]))
-	return super, err
 }

@@ -33,26 +33,9 @@ type VersionPage struct {
 
 // Versions pages through every version of a message, the current one included.
 func (r *Reader) Versions(ctx context.Context, of VersionsOf) (VersionPage, error) {
-	s, err := r.selectIn(ctx, Query{Language: of.Language}, schema.Conversation{})
+	s, m, rows, err := r.message(ctx, of.Mid, of.Language)
 	if err != nil {
 		return VersionPage{}, err
-	}
-	keys, err := s.keys(ctx, schema.OnlyMid(int64(of.Mid)), "")
-	if err != nil {
-		return VersionPage{}, err
-	}
-	var rows keyed
-	err = s.load(ctx, keys, func(batch []Key, selected map[int64]*Message) error {
-		if selected[int64(of.Mid)] != nil {
-			rows = rowsAt(batch)
-		}
-		return nil
-	})
-	if err != nil {
-		return VersionPage{}, err
-	}
-	if rows.tables == nil {
-		return VersionPage{}, fault.Refusef("the archive has no message with the mid %d", of.Mid)
 	}
 	page := VersionPage{Versions: []Version{}}
 	if page.Next, err = s.pageEnd(ctx, rows, of.Cursor); err != nil {
@@ -62,11 +45,32 @@ func (r *Reader) Versions(ctx context.Context, of VersionsOf) (VersionPage, erro
 	if page.Next != 0 {
 		onPage += fmt.Sprint(" AND version < ", page.Next)
 	}
-	err = s.eachVersion(ctx, rows, onPage, versionsPerPage, func(v Version) error {
+	err = s.eachVersion(ctx, m, rows, onPage, versionsPerPage, func(v Version) error {
 		page.Versions = append(page.Versions, v)
 		return nil
 	})
 	return page, err
+}
+
+// message finds one by its mid alone, or refuses.
+func (r *Reader) message(ctx context.Context, mid Mid, language wording.Language) (s *Selection, m *Message, rows keyed, err error) {
+	if s, err = r.selectIn(ctx, Query{Language: language}, schema.Conversation{}); err != nil {
+		return nil, nil, rows, err
+	}
+	keys, err := s.keys(ctx, schema.OnlyMid(int64(mid)), "")
+	if err != nil {
+		return nil, nil, rows, err
+	}
+	err = s.load(ctx, keys, func(batch []Key, selected map[int64]*Message) error {
+		if found := selected[int64(mid)]; found != nil {
+			m, rows = found, rowsAt(batch)
+		}
+		return nil
+	})
+	if err == nil && m == nil {
+		err = fault.Refusef("the archive has no message with the mid %d", mid)
+	}
+	return s, m, rows, err
 }
 
 // pageEnd returns the number of the first version that does not fit on a page, or 0 if all do.
@@ -98,7 +102,7 @@ func (s *Selection) EachEarlier(ctx context.Context, key Key, m *Message, visit 
 		return nil
 	}
 	blockRows := min(max(pageBytes/max(m.whole.largest, 1), 1), 256)
-	return s.eachVersion(ctx, rowsAt([]Key{key}), fmt.Sprint(" AND version <= ", m.newest), blockRows, func(v Version) error {
+	return s.eachVersion(ctx, m, rowsAt([]Key{key}), fmt.Sprint(" AND version <= ", m.newest), blockRows, func(v Version) error {
 		if bytes.Equal(v.body.Data, m.body.Data) && (m.body.EditedAt == 0 || v.body.EditedAt == m.body.EditedAt) {
 			return nil
 		}
@@ -107,7 +111,7 @@ func (s *Selection) EachEarlier(ctx context.Context, key Key, m *Message, visit 
 }
 
 // eachVersion streams the versions of one message in order. ClickHouse sorts them on disk if need be.
-func (s *Selection) eachVersion(ctx context.Context, rows keyed, further string, blockRows uint64, visit func(Version) error) error {
+func (s *Selection) eachVersion(ctx context.Context, m *Message, rows keyed, further string, blockRows uint64, visit func(Version) error) error {
 	settings := clickhouse.Settings{
 		"use_skip_indexes": 0, "max_threads": 1, "max_block_size": blockRows,
 		"max_bytes_before_external_sort": 4 * batchBytes, "max_bytes_ratio_before_external_sort": 0,
@@ -126,7 +130,7 @@ func (s *Selection) eachVersion(ctx context.Context, rows keyed, further string,
 		if err := s.reader.findFiles(ctx, &v); err != nil {
 			return err
 		}
-		v.describe(s.style)
+		v.describe(m.named(s.style))
 		v.highlight(s.highlighted)
 		return visit(v)
 	}, rows.tables...)

@@ -124,8 +124,8 @@ func (e *execution) run(ctx context.Context) error {
 func (e *execution) refuseIfDamaged(ctx context.Context) error {
 	keeping := []string{"ledger", "spared_notes"}
 	if len(e.plan.Readers) > 0 || e.plan.ChatSingled {
-		// A held person's row keeps another's message, and any row keeps a multicast.
-		keeping = append(keeping, "timelines", "unplaced")
+		// A held person's row or membership keeps another's message, and any row keeps a multicast.
+		keeping = append(keeping, "timelines", "unplaced", "directory")
 	}
 	damage, err := disk.FindDamage(ctx, e.Archive)
 	for _, d := range damage {

@@ -16,6 +16,7 @@ import (
 
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/im"
+	"wfarchive/internal/people"
 	"wfarchive/internal/web"
 	"wfarchive/query/auditor"
 	"wfarchive/query/auditor/export"
@@ -48,6 +49,12 @@ func Mount(ctx context.Context, server *web.App, reader *auditor.Reader) error {
 	server.Audit.Post("/watched", web.Handle(ctx, policy, reading(s, reader.Watched)))
 	server.Audit.Post("/context", web.Handle(ctx, policy, reading(s, reader.Around)))
 	server.Audit.Post("/versions", web.Handle(ctx, policy, reading(s, reader.Versions)))
+	server.Audit.Post("/people", web.Handle(ctx, policy, reading(s, func(ctx context.Context, search people.Search) (people.Found, error) {
+		return people.Find(ctx, reader.Archive, search)
+	})))
+	server.Audit.Post("/conversations", web.Handle(ctx, policy, reading(s, reader.Conversations)))
+	server.Audit.Post("/recipients", web.Handle(ctx, policy, reading(s, reader.Recipients)))
+	server.Audit.Post("/members", web.Handle(ctx, policy, reading(s, reader.Members)))
 	server.Audit.Post("/log", web.Handle(ctx, policy, reading(s, func(ctx context.Context, filter auditlog.Filter) (auditlog.Page, error) {
 		return auditlog.Read(ctx, reader.Archive, filter)
 	})))

@@ -58,6 +58,7 @@ paths:
                       messages: {$ref: "#/components/schemas/Messages"}
                       next: {type: string, description: Left out on the last page}
                       notes: {type: array, items: {type: string}, description: What the search cannot know}
+                      about: {$ref: "#/components/schemas/Parties"}
         default: {$ref: "#/components/responses/Error"}
   /api/audit/count:
     post:
@@ -173,6 +174,78 @@ paths:
                       versions: {type: array, items: {$ref: "#/components/schemas/Version"}}
                       next: {type: string, description: Left out on the last page}
         default: {$ref: "#/components/responses/Error"}
+  /api/audit/people:
+    post:
+      summary: Users, groups, channels and chatrooms, by any name that they have had
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [words]
+              properties:
+                words: {type: string, maxLength: 256, description: "A name, alias, login or id, a part of one, or its pinyin or initials"}
+                kind: {type: string, enum: [user, group, channel, chatroom]}
+                limit: {type: integer, minimum: 1, maximum: 500, default: 20}
+      responses:
+        "200": {$ref: "#/components/responses/Found"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/audit/conversations:
+    post:
+      summary: A page of a person's conversations, the most recent first
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [user]
+              properties:
+                user: {type: string}
+                from: {type: string, format: date-time}
+                to: {type: string, format: date-time}
+                language: {$ref: "#/components/schemas/Language"}
+                cursor: {type: string, description: The next of the page before}
+                limit: {type: integer, minimum: 1, maximum: 500, default: 50}
+      responses:
+        "200": {$ref: "#/components/responses/Conversations"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/audit/recipients:
+    post:
+      summary: A page of those who got a message, but for its sender
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [mid]
+              properties:
+                mid: {type: string}
+                cursor: {type: string, description: The next of the page before}
+                limit: {type: integer, minimum: 1, maximum: 500, default: 50}
+      responses:
+        "200": {$ref: "#/components/responses/People"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/audit/members:
+    post:
+      summary: A page of a group's members at a time
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [group]
+              properties:
+                group: {type: string}
+                at: {type: string, format: date-time, description: Now by default}
+                cursor: {type: string, description: The next of the page before}
+                limit: {type: integer, minimum: 1, maximum: 500, default: 50}
+      responses:
+        "200": {$ref: "#/components/responses/People"}
+        default: {$ref: "#/components/responses/Error"}
   /api/audit/export:
     post:
       summary: An export as one zip file, with its manifest
@@ -250,6 +323,75 @@ components:
   securitySchemes:
     token: {type: http, scheme: bearer}
   responses:
+    Found:
+      description: The best candidates first
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [data]
+            properties:
+              data:
+                type: object
+                additionalProperties: false
+                required: [candidates, more]
+                properties:
+                  candidates: {$ref: "#/components/schemas/Parties"}
+                  more: {type: boolean}
+    Conversations:
+      description: The page, which may be short before the end
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [data]
+            properties:
+              data:
+                type: object
+                additionalProperties: false
+                required: [user, conversations, notes]
+                properties:
+                  user: {$ref: "#/components/schemas/Party"}
+                  next: {type: string, description: Left out on the last page}
+                  notes: {type: array, items: {type: string}}
+                  conversations:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [convType, convTarget, with, last]
+                      properties:
+                        convType: {type: integer}
+                        convTarget: {type: string}
+                        with: {$ref: "#/components/schemas/Called"}
+                        last: {type: object, description: "The person's newest message there, with the start of its text and no payload"}
+    People:
+      description: The page, in the order of ids
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [data]
+            properties:
+              data:
+                type: object
+                additionalProperties: false
+                required: [people]
+                properties:
+                  next: {type: string, description: Left out on the last page}
+                  people:
+                    type: array
+                    items:
+                      allOf:
+                        - $ref: "#/components/schemas/Called"
+                        - type: object
+                          required: [basis]
+                          properties:
+                            basis: {type: string, enum: [delivered, addressed, member, inferred], description: "How it is known: by a timeline row, the body, the directory, or notices and messages"}
+                            alias: {type: string}
+                            role: {type: string, enum: [member, manager, owner, muted, allowed]}
+                            joined: {type: string, format: date-time}
+                            left: {type: string, format: date-time}
     Error:
       description: 400 a bad field, 401 an unknown token, 403 the wrong role, 503 a server or the audit log is out of reach
       content:
@@ -260,6 +402,8 @@ components:
             properties:
               code: {type: integer}
               message: {type: string}
+              reason: {type: string, example: shared_name, description: "Which refusal it is: unknown_name or shared_name"}
+              data: {type: object, nullable: true, description: "With those reasons: the kind and the name, with candidates and more as /api/audit/people gives them"}
               requestId: {type: string}
   schemas:
     Query:
@@ -270,7 +414,7 @@ components:
         words: {type: string, maxLength: 256, description: "One literal phrase, which that version must hold too"}
         kind: {type: string, example: "image,video", description: "One or more of Kind, with commas between. A recalled message also counts as what it was."}
         sender: {type: string}
-        user: {type: string}
+        user: {type: string, description: "Here and in each conversation, an id, a ref, or a name that is not shared"}
         direction: {type: string, enum: [sent, received]}
         chat: {type: string, example: "alice,bob"}
         group: {type: string}
@@ -280,6 +424,36 @@ components:
         to: {type: string, format: date-time, description: Not included}
         flagged: {type: boolean, description: Only messages that hold a watch word}
         language: {$ref: "#/components/schemas/Language"}
+    Parties: {type: array, items: {$ref: "#/components/schemas/Party"}}
+    Party:
+      type: object
+      additionalProperties: false
+      required: [kind, id, ref, name]
+      properties:
+        kind: {type: string, enum: [user, group, channel, chatroom]}
+        id: {type: string}
+        ref: {type: string, description: "What to send for it: the id, or id#2 for the second holder of a destroyed id"}
+        name: {type: string, description: The last that it had}
+        names:
+          type: array
+          description: Oldest first
+          items: {type: object, required: [name, since], properties: {name: {type: string}, since: {type: string, format: date-time}}}
+        login: {type: string}
+        alias: {type: string, description: "Its name in some group, if it was found by that"}
+        robot: {type: boolean}
+        ended: {type: boolean, description: Destroyed or dismissed}
+        from: {type: string, format: date-time, description: When it was given an id that was another's}
+        to: {type: string, format: date-time, description: When the next holder was}
+        holders: {$ref: "#/components/schemas/Parties"}
+    Called:
+      type: object
+      required: [id, ref, name]
+      properties:
+        id: {type: string}
+        ref: {type: string}
+        name: {type: string}
+        knownSince: {type: string, format: date-time, description: "Set if the archive knows no name of that time, and gives the first that it saw"}
+        robot: {type: boolean}
     Language:
       type: string
       default: en
@@ -299,6 +473,11 @@ components:
               recipient: {type: string, description: The first recipient of a directed message}
               recipients: {type: array, items: {type: string}, description: "Of a directed message, a multicast or a robot's reply: the first 200"}
               recipientsOmitted: {type: integer}
+              senderName: {type: string, description: "Like every name here, the one of the message's time"}
+              senderAlias: {type: string, description: In the group}
+              convName: {type: string, description: "Of a group, a channel or a chatroom"}
+              people: {type: array, items: {$ref: "#/components/schemas/Called"}, description: "All whom it names, as far as the directory knows them"}
+              from: {type: string, description: "The sender, in words"}
               where: {type: string, description: "The conversation, in words"}
               marks: {type: array, items: {type: string}, description: "What sets it apart, in words"}
               convType: {type: integer}

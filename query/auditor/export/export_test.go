@@ -150,7 +150,7 @@ func TestAStoppedZipDoesNotOpen(t *testing.T) {
 	require.ErrorIs(t, err, zip.ErrFormat)
 
 	file.Reset()
-	require.NoError(t, start(Request{Query: auditor.Query{User: "nobody"}}).ToZip(t.Context(), &file))
+	require.NoError(t, start(Request{Query: auditor.Query{User: "id:nobody"}}).ToZip(t.Context(), &file))
 	opened, err := zip.NewReader(bytes.NewReader(file.Bytes()), int64(file.Len()))
 	require.NoError(t, err)
 	require.Len(t, opened.File, 2, "an export of nothing has one empty file and its manifest")

@@ -41,7 +41,7 @@ var formats = map[string]format{
 	"jsonl": {message: writeLine, perFile: 100_000},
 	"csv": {
 		// Without a byte order mark Excel reads the local code page.
-		head:    "\ufeffmid,time,conversation,line,sender,version,current,marks,content_type,text,media_url,kind,edited_at,files\r\n",
+		head:    "\ufeffmid,time,conversation,line,sender,version,current,marks,content_type,text,media_url,kind,edited_at,files,sender_name,conversation_name\r\n",
 		message: writeRows, perFile: 100_000,
 	},
 	"html": {head: transcriptHead, foot: "</body>\n</html>\n", message: writeArticle, perFile: 10_000},
@@ -91,13 +91,13 @@ func writeRows(to io.Writer, m entry) error {
 		number++
 		var row strings.Builder
 		for _, text := range []string{
-			strconv.FormatInt(m.Mid, 10), m.MessageDt, m.Where, strconv.Itoa(int(m.ConvLine)), m.SenderID,
+			strconv.FormatInt(m.Mid, 10), m.MessageDt, m.WhereByID(m.language), strconv.Itoa(int(m.ConvLine)), m.SenderID,
 			strconv.Itoa(number), strconv.FormatBool(current), strings.Join(m.Marks, m.language.Say(wording.Comma)),
-			strconv.Itoa(int(v.ContentType)), v.Text, v.Payload.RemoteMediaURL, string(v.Kind),
+			strconv.Itoa(int(v.ContentType)), v.Text, v.Payload.RemoteMediaURL, string(v.Kind), v.EditedAt, exportedNames(v), m.SenderName,
 		} {
 			row.WriteString(cell(text) + ",")
 		}
-		row.WriteString(cell(v.EditedAt) + "," + cell(exportedNames(v)) + "\r\n")
+		row.WriteString(cell(m.Where) + "\r\n")
 		_, err := io.WriteString(to, row.String())
 		return err
 	}
@@ -146,7 +146,7 @@ func writeArticle(to io.Writer, m entry) error {
 		}
 		h.add("<h2>", heading, "</h2>\n")
 	}
-	h.add("<article><header><b>", m.SenderID, "</b>")
+	h.add("<article><header><b>", m.From, "</b>")
 	h.add(" <time>", m.MessageDt, "</time>")
 	h.add(" <span>", strconv.FormatInt(m.Mid, 10), "</span>")
 	h.add(" <span>", m.language.Say(wording.Kinds[string(m.Kind)]), "</span>")
