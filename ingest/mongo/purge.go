@@ -16,7 +16,6 @@ import (
 
 	"wfarchive/ingest/purging"
 	"wfarchive/internal/fault"
-	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
 
@@ -38,28 +37,37 @@ func (s *Source) Survey(ctx context.Context, below int64) (*purging.Survey, erro
 	return &purging.Survey{Tables: tables}, err
 }
 
-func (s *Source) measure(ctx context.Context, c collection, below int64) (t purging.Table, err error) {
+// storage is what a collection takes on disk, with its indexes.
+type storage struct {
+	Count   int64
+	Bytes   int64 `bson:"totalSize"`
+	Unused  int64 `bson:"freeStorageSize"`
+	Indexes int64 `bson:"nindexes"`
+}
+
+func storageOf(ctx context.Context, c *mongo.Collection) (all storage, err error) {
 	// A sharded collection answers once for each shard.
 	var shards []struct {
-		Stats struct {
-			Count  int64
-			Size   int64 `bson:"totalSize"`
-			Unused int64 `bson:"freeStorageSize"`
-		} `bson:"storageStats"`
+		Stats storage `bson:"storageStats"`
 	}
-	cursor, err := s.db.Collection(c.name).Aggregate(ctx, mongo.Pipeline{{{Key: "$collStats", Value: bson.M{"storageStats": bson.M{}}}}})
+	cursor, err := c.Aggregate(ctx, mongo.Pipeline{{{Key: "$collStats", Value: bson.M{"storageStats": bson.M{}}}}})
 	if err == nil {
 		err = cursor.All(ctx, &shards)
 	}
+	for _, shard := range shards {
+		all = storage{all.Count + shard.Stats.Count, all.Bytes + shard.Stats.Bytes, all.Unused + shard.Stats.Unused, shard.Stats.Indexes}
+	}
+	return all, err
+}
+
+func (s *Source) measure(ctx context.Context, c collection, below int64) (purging.Table, error) {
+	stored, err := storageOf(ctx, s.db.Collection(c.name))
+	t := purging.Table{Name: c.name, Method: purging.Delete, Bytes: stored.Bytes, Unused: stored.Unused}
 	if err != nil {
 		return t, err
 	}
-	t = purging.Table{Name: c.name, Method: purging.Delete}
-	for _, shard := range shards {
-		t.Kept, t.Bytes, t.Unused = t.Kept+shard.Stats.Count, t.Bytes+shard.Stats.Size, t.Unused+shard.Stats.Unused
-	}
 	t.Rows, err = s.db.Collection(c.name).CountDocuments(ctx, bson.M{c.midField(): bson.M{"$lt": below}})
-	t.Kept = max(t.Kept-t.Rows, 0)
+	t.Kept = max(stored.Count-t.Rows, 0)
 	t.Shrink = t.WorthShrinking()
 	return t, err
 }
@@ -82,26 +90,9 @@ func (s *Source) PurgeScript(ctx context.Context, below int64) (string, error) {
 	}
 	if compacts.Len() > 0 {
 		fmt.Fprintf(&script, "// Deleted documents stay in the files for a while. Afterwards, run the lines below on each secondary too.\nsleep(%d);\n%s",
-			(s.historyWindow(ctx) + checkpointInterval).Milliseconds(), &compacts)
+			(s.historyWindow(ctx) + cleanupTime).Milliseconds(), &compacts)
 	}
 	return script.String(), nil
-}
-
-const (
-	defaultHistory     = 5 * time.Minute
-	checkpointInterval = time.Minute
-)
-
-// historyWindow is how long the server keeps deleted documents for readers of the past.
-func (s *Source) historyWindow(ctx context.Context) time.Duration {
-	var reply struct {
-		Seconds int64 `bson:"minSnapshotHistoryWindowInSeconds"`
-	}
-	command := bson.D{{Key: "getParameter", Value: 1}, {Key: "minSnapshotHistoryWindowInSeconds", Value: 1}}
-	if s.db.Client().Database("admin").RunCommand(ctx, command).Decode(&reply) != nil {
-		return defaultHistory
-	}
-	return time.Duration(reply.Seconds) * time.Second
 }
 
 // CheckPurge halts unless the account may delete, compact, and see the members' lag.
@@ -122,7 +113,7 @@ func (s *Source) CheckPurge(ctx context.Context, _ []string) error {
 	if err := s.db.RunCommand(ctx, command).Decode(&reply); err != nil {
 		return s.explain("list its privileges", err)
 	}
-	missing := []string{"find", "remove", "compact", "replSetGetStatus"}
+	missing := []string{"find", "insert", "remove", "compact", "replSetGetStatus"}
 	for _, privilege := range reply.Info.Privileges {
 		on := privilege.Resource
 		if on.Cluster || on.AnyResource || on.DB != nil && (*on.DB == "" || *on.DB == s.db.Name()) && on.Collection != nil && *on.Collection == "" {
@@ -146,7 +137,7 @@ type purge struct {
 	purging.Job
 	batch purging.Batch
 	// bloated are the collections to compact.
-	bloated []string
+	bloated []purging.Table
 }
 
 // BeginPurge has nothing to clear away.
@@ -180,7 +171,7 @@ func (p *purge) Purge(ctx context.Context, t purging.Table) error {
 		p.Advanced(done)
 	}
 	if t.Shrink {
-		p.bloated = append(p.bloated, t.Name)
+		p.bloated = append(p.bloated, t)
 	}
 	return nil
 }
@@ -269,73 +260,4 @@ func (p *purge) Lagging(ctx context.Context) (string, error) {
 		}
 	}
 	return "", nil
-}
-
-// Finish compacts on each member, since that is not replicated.
-func (p *purge) Finish(ctx context.Context) error {
-	if len(p.bloated) == 0 {
-		return nil
-	}
-	if err := p.awaitHistory(ctx); err != nil {
-		return err
-	}
-	members, err := p.members(ctx)
-	defer func() {
-		for _, member := range members {
-			_ = member.Disconnect(context.WithoutCancel(ctx))
-		}
-	}()
-	if err != nil {
-		return err
-	}
-	for _, name := range p.bloated {
-		for _, member := range members {
-			if err := p.Step(ctx, func() error { return p.compact(ctx, member, name) }); err != nil {
-				return fmt.Errorf("compact %s: %w", name, err)
-			}
-		}
-		p.Shrunk(name)
-	}
-	return nil
-}
-
-// awaitHistory goes by the last write, as the server does. An idle one writes every ten seconds.
-func (p *purge) awaitHistory(ctx context.Context) error {
-	const slack = 2 * time.Second
-	until, err := p.Now(ctx)
-	until = until.Add(p.historyWindow(ctx) + slack)
-	for err == nil {
-		var st *status
-		if st, err = p.status(ctx); err != nil || st.sharded() || st.LastWrite.At.After(until) {
-			break
-		}
-		p.Waiting(fmt.Sprintf("MongoDB keeps deleted documents in its files for another %s", max(until.Sub(st.Clock).Round(time.Second), time.Second)))
-		stage.Sleep(ctx, time.Second)
-	}
-	return err
-}
-
-// members connects to each that holds data and is not hidden.
-func (p *purge) members(ctx context.Context) (members []*mongo.Client, err error) {
-	st, err := p.status(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if st.sharded() {
-		return nil, fault.Haltf("run `compact` on the members of each shard", "the rows are deleted, but a router cannot give their disk back")
-	}
-	for _, host := range slices.Concat(st.Hosts, st.Passives) {
-		alone := options.Client().SetAppName("wfarchive").SetServerSelectionTimeout(selectionTimeout).SetHosts([]string{host}).SetDirect(true)
-		alone.Auth, alone.TLSConfig = p.settings.Auth, p.settings.TLSConfig
-		member, err := mongo.Connect(alone)
-		if err != nil {
-			return members, err
-		}
-		members = append(members, member)
-	}
-	return members, nil
-}
-
-func (p *purge) compact(ctx context.Context, member *mongo.Client, name string) error {
-	return member.Database(p.db.Name()).RunCommand(ctx, bson.D{{Key: "compact", Value: name}, {Key: "force", Value: true}, {Key: "freeSpaceTargetMB", Value: 1}}).Err()
 }

@@ -121,6 +121,7 @@ type status struct {
 	} `bson:"topologyVersion"`
 	// Hosts and Passives are the members that hold data and are not hidden.
 	Hosts, Passives []string
+	Me              string
 	LastWrite       struct {
 		At time.Time `bson:"lastWriteDate"`
 	} `bson:"lastWrite"`

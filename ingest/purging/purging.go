@@ -95,11 +95,11 @@ func (t Table) CountedKept() int64 { return t.Rows * shrinkDivisor }
 
 // Freed is the bytes that the rows leave behind, with those already unused.
 func (t Table) Freed() int64 {
-	freed := int64(float64(t.Bytes-t.Unused) * float64(t.Rows) / float64(max(t.Rows+t.Kept, 1)))
+	var unused int64
 	if t.Unused > usualUnused {
-		freed += t.Unused
+		unused = t.Unused
 	}
-	return freed
+	return unused + int64(float64(t.Bytes-unused)*float64(t.Rows)/float64(max(t.Rows+t.Kept, 1)))
 }
 
 // WorthShrinking reports whether a quarter of the file is to be gained.
@@ -135,8 +135,9 @@ func InOrder(tables []Table) []Table {
 
 const (
 	// A step is sized to take about this long, so that replicas and the log's readers never fall far behind.
-	stepTime           = 250 * time.Millisecond
-	minBatch, maxBatch = 100, 20_000
+	stepTime = 250 * time.Millisecond
+	// Below minBatch, a slow server would spend its time on what each step costs anyway.
+	minBatch, maxBatch = 1000, 20_000
 	firstBatch         = 2000
 )
 
@@ -161,7 +162,7 @@ func (b *Batch) Took(rows int64, took time.Duration) {
 }
 
 // Halve follows a step that the server turned down.
-func (b *Batch) Halve() { b.rows = max(b.Rows()/2, minBatch) }
+func (b *Batch) Halve() { b.rows = max(b.Rows()/2, 1) }
 
 // Busy is a step that gave way to other work, and changed nothing.
 type Busy string
