@@ -692,6 +692,34 @@ components:
         backfillLeft: { type: number, minimum: 0, maximum: 1 }
         deadLetters: { $ref: "#/components/schemas/Count" }
         openDifferences: { $ref: "#/components/schemas/Count" }
+        capacity:
+          type: object
+          description: The counts are left out until the sink has made them.
+          additionalProperties: false
+          properties:
+            counted: { $ref: "#/components/schemas/Moment" }
+            messages: { $ref: "#/components/schemas/Count" }
+            oldest: { $ref: "#/components/schemas/Moment" }
+            bytes: { $ref: "#/components/schemas/Count" }
+            messagesPerDay: { type: number, minimum: 0 }
+            bytesPerDay: { type: number, minimum: 0 }
+            safeToPurgeBefore: { $ref: "#/components/schemas/Moment" }
+            lastPurge:
+              type: object
+              additionalProperties: false
+              required: [state, before, began, updated, rows, sparedRows, bytesBefore]
+              properties:
+                state: { type: string, enum: [running, done, stopped, interrupted] }
+                before: { $ref: "#/components/schemas/Moment" }
+                began: { $ref: "#/components/schemas/Moment" }
+                updated: { $ref: "#/components/schemas/Moment" }
+                step: { type: object, description: "What a running purge is doing: step, text, and if it is counted, done and total" }
+                error: { type: string }
+                rows: { $ref: "#/components/schemas/Count" }
+                sparedRows: { $ref: "#/components/schemas/Count" }
+                bytesBefore: { $ref: "#/components/schemas/Count" }
+                bytesAfter: { $ref: "#/components/schemas/Count" }
+                unshrunk: { type: array, items: { type: string }, description: Tables that have yet to give their disk back }
         files:
           type: object
           description: Left out for an archive that copies none. A file counts for each message that names it.

@@ -9,6 +9,7 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/pending"
+	"wfarchive/internal/capacity"
 	"wfarchive/internal/deletes"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/stage"
@@ -39,6 +40,7 @@ func Jobs(a *archive.Archive) []stage.Job {
 		deletes.WatchJob(a),
 		deletes.ClearsJob(a, rows.awaitPass),
 		removalJob(a),
+		capacity.Job(a),
 		disk.SpaceJob(a),
 		disk.DamageJob(a),
 	}

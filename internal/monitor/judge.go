@@ -27,6 +27,7 @@ type readings struct {
 	stream     answer[streamReading]
 	checkpoint answer[*schema.Checkpoint]
 	disks      answer[[]disk.Outlook]
+	held       answer[Capacity]
 	gap        answer[string]
 	sourceGap  answer[string]
 	board      *stage.Board
@@ -74,6 +75,7 @@ func (r *readings) snapshot() *Snapshot {
 	}
 	s.addLog(streamServer, r.stream.value.retention, unreadAge)
 	s.Details = append([]fault.Trouble{}, r.troubles(s)...)
+	s.Capacity = r.capacity(s.Details)
 	for _, trouble := range s.Details {
 		s.Troubles = append(s.Troubles, trouble.String())
 	}

@@ -37,6 +37,9 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 	for _, d := range s.Disks {
 		out.disk(d)
 	}
+	if s.Capacity != nil {
+		out.capacity(s.Capacity)
+	}
 	for _, status := range s.Stages {
 		out.stage(status)
 	}

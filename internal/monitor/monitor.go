@@ -109,6 +109,7 @@ func (m *Monitor) Take(ctx context.Context) *Snapshot {
 	if m.Archive != nil {
 		ask(ctx, &asking, &r.archive, m.readArchive)
 		ask(ctx, &asking, &r.disks, func(ctx context.Context) ([]disk.Outlook, error) { return disk.Outlooks(ctx, m.Archive) })
+		ask(ctx, &asking, &r.held, func(ctx context.Context) (Capacity, error) { return readCapacity(ctx, m.Archive) })
 		for i, c := range checks {
 			ask(ctx, &asking, &r.checked[i], func(ctx context.Context) ([]fault.Trouble, error) { return c.find(ctx, m.Archive) })
 		}

@@ -54,6 +54,7 @@ type Snapshot struct {
 	Partitions []Partition    `json:"partitions"`
 	Logs       []Log          `json:"logs"`
 	Disks      []disk.Outlook `json:"disks,omitempty"`
+	Capacity   *Capacity      `json:"capacity,omitempty"`
 	// BackfillLeft is the share of history still to be archived, from 0 to 1.
 	BackfillLeft *float64        `json:"backfillLeft,omitempty"`
 	DeadLetters  *uint64         `json:"deadLetters,omitempty"`
@@ -148,6 +149,9 @@ func (s *Snapshot) Text() string {
 	}
 	for _, d := range s.Disks {
 		row("Disk", describeDisk(d))
+	}
+	if s.Capacity != nil {
+		s.Capacity.rows(row)
 	}
 	row("Backfill", known(s.BackfillLeft, backfill))
 	if s.Files != nil {

@@ -19,35 +19,48 @@ var ErrDiffers = errors.New("the archive differs from the source")
 // youngRelease is the age under which a release must be confirmed.
 const youngRelease = 7 * 24 * time.Hour
 
-// Release verifies everything sent before a time, and records it as free to
-// purge. It returns the script that purges it.
-func (v *Verifier) Release(ctx context.Context, decisions ledger.Service, before time.Time, confirmed bool) (summary *Summary, script string, err error) {
+// CheckReleaseDate refuses the future, and the last week unless that is confirmed by a flag.
+func CheckReleaseDate(before time.Time, confirmed bool, flag string) error {
 	if before.After(time.Now()) {
-		return nil, "", fault.Refusef("--before is in the future: messages that are not yet sent cannot be verified")
+		return fault.Refusef("--before is in the future: messages that are not yet sent cannot be verified")
 	}
 	// An hour less allows for a week in which the clocks changed.
 	if time.Since(before) < youngRelease-time.Hour && !confirmed {
-		return nil, "", fault.Refusef("--before is %s, under a week ago, so this would free nearly every message to be purged: add --yes if that is meant",
-			before.Format(time.DateTime))
+		return fault.Refusef("--before is %s, under a week ago, so this would free nearly every message to be purged: add %s if that is meant",
+			before.Format(time.DateTime), flag)
 	}
-	below := schema.FirstMid(before)
-	if summary, err = v.Compare(ctx, schema.MidRange{From: schema.AllMids.From, To: below}); err != nil {
-		return summary, "", err
+	return nil
+}
+
+// Release verifies everything sent before a time, and records it as free to
+// purge. It returns the script that purges it.
+func (v *Verifier) Release(ctx context.Context, decisions ledger.Service, before time.Time, confirmed bool) (summary *Summary, script string, err error) {
+	if err := CheckReleaseDate(before, confirmed, "--yes"); err != nil {
+		return nil, "", err
+	}
+	summary, err = v.ReleaseAfter(ctx, decisions, before, func(*Summary) (err error) {
+		script, err = v.Source.PurgeScript(ctx, schema.FirstMid(before))
+		return err
+	})
+	return summary, script, err
+}
+
+// ReleaseAfter is Release for a date that has been checked. lastStep runs when all else is ready, and an error releases nothing.
+func (v *Verifier) ReleaseAfter(ctx context.Context, decisions ledger.Service, before time.Time, lastStep func(*Summary) error) (summary *Summary, err error) {
+	if summary, err = v.Compare(ctx, schema.MidRange{From: schema.AllMids.From, To: schema.FirstMid(before)}); err != nil {
+		return summary, err
 	}
 	if summary.Unrepaired()+summary.Changing > 0 {
-		return summary, "", fmt.Errorf("nothing was released: %w; run `wfarchive verify --repair`, then release again", ErrDiffers)
+		return summary, fmt.Errorf("nothing was released: %w; run `wfarchive verify --repair`, then try again", ErrDiffers)
 	}
 	// Asked afterwards, since a part may break while the rows are compared.
 	if err := disk.RefuseIfDamaged(ctx, v.Archive); err != nil {
-		return summary, "", fmt.Errorf("nothing was released: %w", err)
+		return summary, fmt.Errorf("nothing was released: %w", err)
 	}
-	if script, err = v.Source.PurgeScript(ctx, below); err != nil {
-		return summary, "", err
+	if err := lastStep(summary); err != nil {
+		return summary, err
 	}
-	if err := v.decideRelease(ctx, decisions, before); err != nil {
-		return summary, "", err
-	}
-	return summary, script, nil
+	return summary, v.decideRelease(ctx, decisions, before)
 }
 
 func (v *Verifier) decideRelease(ctx context.Context, decisions ledger.Service, before time.Time) error {

@@ -33,6 +33,15 @@ func (a Diff) String() string {
 // DiffViews reads each user's whole history twice: conversation by
 // conversation, and across all, which also shows those that they should not have.
 func (n Node) DiffViews(ctx context.Context, site *sim.Sim, im *imapi.Server, users []string) (Diff, error) {
+	return n.diff(ctx, site, im, users, true)
+}
+
+// DiffHistories is DiffViews for a large site. It reads each history once, across all conversations.
+func (n Node) DiffHistories(ctx context.Context, site *sim.Sim, im *imapi.Server, users []string) (Diff, error) {
+	return n.diff(ctx, site, im, users, false)
+}
+
+func (n Node) diff(ctx context.Context, site *sim.Sim, im *imapi.Server, users []string, byConversation bool) (Diff, error) {
 	var diff Diff
 	for _, user := range users {
 		view, code := site.View(user), im.AuthCode(user)
@@ -41,7 +50,7 @@ func (n Node) DiffViews(ctx context.Context, site *sim.Sim, im *imapi.Server, us
 			return diff, err
 		}
 		diff.compare(user, view, all)
-		if !diff.Clean() {
+		if !diff.Clean() || !byConversation {
 			continue
 		}
 		for conversation, seen := range view {
