@@ -93,6 +93,7 @@ func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command 
 				return err
 			}
 		}
+		printAbout(func(format string, args ...any) { cmd.PrintErrf(format+"\n", args...) }, page.About)
 		printNotes(cmd, page.Notes)
 		cmd.PrintErrf("%d shown.\n", len(page.Messages))
 		if page.Next != 0 {
@@ -133,7 +134,7 @@ func describeHit(hit *auditor.Message, shown []*auditor.Message, language wordin
 		if m.Mid == hit.Mid {
 			pointer = ">"
 		}
-		line(pointer+" "+m.MessageDt, strconv.FormatInt(m.Mid, 10), m.Where, language.Say(wording.From, m.SenderID),
+		line(pointer+" "+m.MessageDt, strconv.FormatInt(m.Mid, 10), m.Where, language.Say(wording.From, m.From),
 			language.Say(wording.Kinds[string(m.Kind)]), strings.Join(m.Marks, language.Say(wording.Comma)))
 		if m.Omitted > 0 {
 			line("  ", language.Say(wording.VersionsOmitted, strconv.Itoa(m.Omitted)))
@@ -204,6 +205,7 @@ The folder must be new or empty. If an export stops, the same command goes on wi
 		if err != nil {
 			return err
 		}
+		printAbout(cmd.note, manifest.About)
 		if len(manifest.Media) > 0 {
 			cmd.note("Copied %d files that the messages name.", len(manifest.Media))
 		}

@@ -83,13 +83,6 @@ func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conv
 	return s, nil
 }
 
-// NoteEmpty adds a note for a selection in which nothing was found.
-func (s *Selection) NoteEmpty() {
-	if len(s.About) > 0 {
-		s.Notes = append(s.Notes, "Nothing was found of "+s.style.List(people.Labels(s.About))+".")
-	}
-}
-
 func (s *Selection) findHomes(ctx context.Context) error {
 	s.homes = []uint64{s.conversation.Hash()}
 	// The key of bodies hashes the line, and few lines are in use.

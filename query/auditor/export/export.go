@@ -19,6 +19,7 @@ import (
 
 	"wfarchive/internal/fault"
 	"wfarchive/internal/media"
+	"wfarchive/internal/people"
 	"wfarchive/internal/wording"
 	"wfarchive/query/auditor"
 )
@@ -37,11 +38,13 @@ type Request struct {
 
 // Manifest describes a finished export.
 type Manifest struct {
-	Request    Request   `json:"request"`
-	Archive    string    `json:"archiveId"`
-	StartedAt  time.Time `json:"startedAt"`
-	FinishedAt time.Time `json:"finishedAt,omitzero"`
-	Messages   int64     `json:"messages"`
+	Request Request `json:"request"`
+	// About is whom and what the request's names stood for.
+	About      []people.Party `json:"about,omitempty"`
+	Archive    string         `json:"archiveId"`
+	StartedAt  time.Time      `json:"startedAt"`
+	FinishedAt time.Time      `json:"finishedAt,omitzero"`
+	Messages   int64          `json:"messages"`
 	// Versions counts earlier versions too.
 	Versions int64   `json:"versions"`
 	Files    []File  `json:"files"`
@@ -97,7 +100,7 @@ func New(ctx context.Context, reader *auditor.Reader, request Request) (*Export,
 	}
 	return &Export{
 		Progress: func(int64) {}, MediaProgress: func(int64) {}, PerFile: format.perFile, selection: selection, files: cmp.Or(reader.Files, new(media.Library)), format: format,
-		manifest: Manifest{Request: request, Archive: id, StartedAt: time.Now().UTC(), Files: []File{}, Notes: selection.Notes},
+		manifest: Manifest{Request: request, About: selection.About, Archive: id, StartedAt: time.Now().UTC(), Files: []File{}, Notes: selection.Notes},
 	}, nil
 }
 
@@ -157,8 +160,6 @@ func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) 
 	})
 	// An export of nothing still has its file.
 	if err == nil && open == nil && len(e.manifest.Files) == 0 {
-		e.selection.NoteEmpty()
-		e.manifest.Notes = e.selection.Notes
 		open, err = e.begin(to)
 	}
 	if err == nil && open != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"wfarchive/internal/durable"
+	"wfarchive/internal/people"
 	"wfarchive/query/auditor"
 )
 
@@ -100,7 +101,9 @@ func (e *Export) resume(f *folder) (*auditor.Key, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be read, so name a new folder: %w", f.path(journalName), err)
 	}
-	if earlier.Manifest.Request != e.manifest.Request || earlier.Manifest.Archive != e.manifest.Archive {
+	// A name may have passed to someone else meanwhile.
+	sameParties := slices.EqualFunc(earlier.Manifest.About, e.manifest.About, func(a, b people.Party) bool { return a.Ref == b.Ref })
+	if earlier.Manifest.About != nil && !sameParties || earlier.Manifest.Request != e.manifest.Request || earlier.Manifest.Archive != e.manifest.Archive {
 		return nil, fmt.Errorf("%s holds part of another export: repeat the request in its file %s, or name a new folder", f.dir, journalName)
 	}
 	for i, file := range earlier.Manifest.Files {
