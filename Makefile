@@ -38,6 +38,8 @@ test-race: $(DEVSTACK) ## Run the packages with concurrency under the race detec
 soak: $(DEVSTACK) ## Run the fault tests with 1,000 faults, and 100 of the disk; SOURCE=mongo for 200 on MongoDB
 	$(DEVSTACK) exec -- go test ./e2e -run TestFaults/$(SOURCE) -v -timeout 3h -faults $(if $(filter mongo,$(SOURCE)),200,1000)
 	$(DEVSTACK) exec -- go test ./e2e -run TestDiskFaults -v -timeout 3h -disk-faults 100
+	$(DEVSTACK) exec -- go test ./e2e -run TestBrokenParts -v -timeout 3h -backup-kills 30
+	$(DEVSTACK) exec -- go test ./internal/recovery -run CutShort -v -every-step
 
 lint: $(DEVSTACK) ## Run the linters and check formatting
 	$(DEVSTACK) lint

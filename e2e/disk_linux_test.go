@@ -35,12 +35,12 @@ type onlyCopy struct {
 	free uint64
 }
 
-func startOnlyCopy(t *testing.T) *onlyCopy {
+func startOnlyCopy(t *testing.T, settings ...string) *onlyCopy {
 	var disk syscall.Statfs_t
 	require.NoError(t, syscall.Statfs(t.TempDir(), &disk))
 	c := &onlyCopy{random: rand.New(rand.NewPCG(*faultSeed, 0)), oldYear: time.Now().Year() - 2, free: disk.Bavail * uint64(disk.Bsize)}
 	// A reserve this large is safe from whatever other tests write meanwhile.
-	c.site = embeddedSite(t, "DISK_RESERVE_GB", fmt.Sprint(float64(c.free)/4/1e9))
+	c.site = embeddedSite(t, append(settings, "DISK_RESERVE_GB", fmt.Sprint(float64(c.free)/4/1e9))...)
 	loadYears(c.site)
 	c.node = c.start("run")
 	c.inspected().awaitCaughtUp()

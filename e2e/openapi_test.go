@@ -17,7 +17,7 @@ import (
 
 func TestEveryAdminRouteFitsItsDescription(t *testing.T) {
 	t.Parallel()
-	s, ctx := newSite(t, testenv.MySQL(t), sim.Options{}), t.Context()
+	s, ctx := newSite(t, testenv.MySQL(t), sim.Options{}, "BACKUP_URL", "file://"+t.TempDir()), t.Context()
 	hello := s.say("alice", "bob", "hello")
 	s.load(20, 100)
 	node := s.start("run")
@@ -26,6 +26,7 @@ func TestEveryAdminRouteFitsItsDescription(t *testing.T) {
 	s.awaitJudged()
 	release := s.release("1y")
 	s.run(0, "verify")
+	s.run(0, "backup")
 	s.exec("INSERT INTO dead_letters (id, value, error) VALUES ('a/0/1', 'not a batch', 'unreadable')")
 	description, err := node.Get(ctx, "/api/openapi.json", "")
 	require.NoError(t, err)

@@ -143,7 +143,8 @@ func (in *Ingest) begin(ctx context.Context, archived *schema.Mark) (*schema.Che
 
 // startEpoch saves versions above all earlier ones before any event takes one.
 func (in *Ingest) startEpoch(ctx context.Context, checkpoint *schema.Checkpoint, now time.Time, copyAll, unread bool) error {
-	epoch := schema.NextEpoch(checkpoint.Mark.Version, now)
+	ended := checkpoint.Mark.Version
+	epoch := schema.NextEpoch(ended, now)
 	checkpoint.Mark.Version = epoch + schema.CopyVersions
 	if copyAll {
 		addCopy(checkpoint, "", epoch)
@@ -155,6 +156,11 @@ func (in *Ingest) startEpoch(ctx context.Context, checkpoint *schema.Checkpoint,
 		// Any row that is not copied again may have been deleted in the gap.
 		barrier := schema.UncountedDelete("", epoch, time.UnixMilli(checkpoint.Mark.ReadThrough))
 		if err := in.Stream.Publish(ctx, &schema.Batch{Summaries: []*schema.DeleteSummary{barrier}}); err != nil {
+			return err
+		}
+	}
+	if noter, can := in.Stream.(epochNoter); can && ended != 0 {
+		if err := noter.NoteEpoch(ctx, ended, checkpoint); err != nil {
 			return err
 		}
 	}

@@ -720,6 +720,28 @@ components:
                 bytesBefore: { $ref: "#/components/schemas/Count" }
                 bytesAfter: { $ref: "#/components/schemas/Count" }
                 unshrunk: { type: array, items: { type: string }, description: Tables that have yet to give their disk back }
+        backups:
+          type: object
+          additionalProperties: false
+          required: [count]
+          properties:
+            place: { type: string, description: Left out if no backups are made }
+            since: { $ref: "#/components/schemas/Moment" }
+            count: { $ref: "#/components/schemas/Count" }
+            oldest: { $ref: "#/components/schemas/Moment" }
+            last:
+              description: The newest good backup. It holds all that was stored before it began.
+              type: object
+              additionalProperties: false
+              required: [name, began, finished, bytes, files]
+              properties:
+                name: { type: string }
+                base: { type: string, description: The full backup that it adds to }
+                began: { $ref: "#/components/schemas/Moment" }
+                finished: { $ref: "#/components/schemas/Moment" }
+                bytes: { $ref: "#/components/schemas/Count" }
+                files: { $ref: "#/components/schemas/Count" }
+                filesLost: { $ref: "#/components/schemas/Count" }
         files:
           type: object
           description: Left out for an archive that copies none. A file counts for each message that names it.

@@ -71,6 +71,13 @@ groups:
         annotations:
           summary: 'Archiving stops in {{ $value | printf "%.0f" }} days for want of disk space. `wfarchive status` gives the remedy.'
 
+      - alert: WfarchiveBackupOverdue
+        expr: max by (job) (wfarchive_troubles{code="backup_overdue"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "There has been no good backup for 36 hours. `wfarchive backup` makes one, or says what is in the way."
+
       # These two take every trouble that has no alert of its own, codes of later releases included.
       - alert: WfarchiveFailure
         expr: |
@@ -82,7 +89,7 @@ groups:
           summary: "{{ $labels.stage }} reports {{ $labels.code }}. `wfarchive status` gives the remedy."
 
       - alert: WfarchiveWarning
-        expr: max by (job, stage, code) (wfarchive_troubles{severity="warning", code!~"lagging|log_headroom|dead_letters"})
+        expr: max by (job, stage, code) (wfarchive_troubles{severity="warning", code!~"lagging|log_headroom|dead_letters|backup_overdue"})
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -168,6 +168,19 @@ tests:
             exp_annotations:
               summary: "10% of the apps' requests fail, which they show as the end of history."
 
+  - name: an overdue backup, which is told once
+    interval: 1m
+    input_series:
+      - {series: 'wfarchive_troubles{job="wfarchive", code="backup_overdue", stage="sink", severity="warning"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: WfarchiveWarning, eval_time: 6m}
+      - alertname: WfarchiveBackupOverdue
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: wfarchive, severity: critical}
+            exp_annotations:
+              summary: "There has been no good backup for 36 hours. `wfarchive backup` makes one, or says what is in the way."
+
   - name: a disk that runs out, on one server of two
     interval: 1m
     input_series:

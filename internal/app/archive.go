@@ -14,6 +14,7 @@ import (
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/ledger"
+	"wfarchive/internal/recovery"
 	"wfarchive/internal/serverurl"
 )
 
@@ -30,7 +31,10 @@ func (a *App) Archive(ctx context.Context) (*archive.Archive, error) {
 		if err != nil {
 			return nil, err
 		}
-		return store, a.keepLedgerInFolder(ctx, store)
+		if err := a.keepLedgerInFolder(ctx, store); err != nil {
+			return nil, err
+		}
+		return store, a.keepLedgerInBackups(ctx, store)
 	})
 }
 
@@ -85,7 +89,13 @@ func (a *App) startEngine(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	embedded, err := engine.Start(ctx, engine.Options{DataDir: dir, Cold: bucket, Log: *zerolog.Ctx(ctx)})
+	options := engine.Options{DataDir: dir, Cold: bucket, Log: *zerolog.Ctx(ctx)}
+	if place, err := recovery.OpenPlace(a.Config.BackupURL); err != nil {
+		return err
+	} else if place != nil {
+		_, options.Backups = place.Address()
+	}
+	embedded, err := engine.Start(ctx, options)
 	if err != nil {
 		return err
 	}

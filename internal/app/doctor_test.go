@@ -20,6 +20,7 @@ func TestDoctorFindsTheSettingsThatStopAStart(t *testing.T) {
 		"watch_words":        {"--watch-words", absent},
 		"holds no word":      {"--watch-words", os.DevNull},
 		"watch_webhook must": {"--watch-webhook", "hunter2@host/hook"},
+		"BACKUP_URL":         {"--backup-url", "s3://key:hunter2@"},
 		"WFARCHIVE_COLD_URL": {"--cold-url", "s3://key:hunter2@"},
 	} {
 		a := &App{Config: config.New()}

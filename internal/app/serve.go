@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -125,7 +126,13 @@ func (a *App) watchSettings() (s watch.Settings, err error) {
 
 func (a *App) addStages(ctx context.Context, n *node) error {
 	c, sinkStage := a.Config, stage.New("sink")
-	moreJobs := func() []stage.Job { return append(a.fileJobs(n.files), watch.Jobs(n.archive, n.watch)...) }
+	backups, err := a.keeper(n.archive)
+	if err != nil {
+		return err
+	}
+	moreJobs := func() []stage.Job {
+		return slices.Concat(a.fileJobs(n.files), watch.Jobs(n.archive, n.watch), backups.Jobs())
+	}
 	if n.roles.Ingest {
 		out, err := a.writer(ctx, &sink.Direct{Archive: n.archive, Stage: sinkStage, Board: n.board, MoreJobs: moreJobs})
 		if err != nil {

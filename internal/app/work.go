@@ -15,7 +15,6 @@ import (
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/monitor"
 	"wfarchive/internal/progress"
-	"wfarchive/internal/recovery"
 	"wfarchive/internal/site"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
@@ -103,26 +102,6 @@ func (a *App) SiteMove(ctx context.Context) (move site.Move, err error) {
 	return move, err
 }
 
-// Recovery readies a backup or a restore. It starts the embedded engine if that is wanted and does not run.
-func (a *App) Recovery(ctx context.Context, location string, report progress.Func) (job recovery.Job, err error) {
-	job = recovery.Job{Audit: a.Audit, Progress: report}
-	if job.Location, err = recovery.ParseLocation(location, a.Config.ClickHouseURL == ""); err != nil {
-		return job, err
-	}
-	if job.Folder, err = a.ledgerFolder(); err != nil {
-		return job, err
-	}
-	if _, err := a.archiveURL(); errors.Is(err, engine.ErrNotRunning) {
-		if err := a.startEngine(ctx); err != nil {
-			return job, err
-		}
-	}
-	// An archive that is being restored has no site yet.
-	job.Ledger.Stream = a.ledgerStream(nil)
-	job.Ledger.Archive, err = a.connectArchive()
-	return job, err
-}
-
 // Status reads the servers in the settings, whether or not any role is running.
 // It creates and migrates nothing.
 func (a *App) Status(ctx context.Context) (*monitor.Snapshot, error) {
@@ -154,7 +133,7 @@ func (a *App) newMonitor(timeout time.Duration) (m *monitor.Monitor, err error) 
 // Doctor returns the checks of all that the settings name.
 func (a *App) Doctor() doctor.Doctor {
 	c := a.Config
-	d := doctor.Doctor{Settings: a.trySettings, Directory: a.directoryOpener(), Archive: a.connectArchive, Files: a.diagnoseFiles, Others: []doctor.Checks{
+	d := doctor.Doctor{Settings: a.trySettings, Directory: a.directoryOpener(), Archive: a.connectArchive, Files: a.diagnoseFiles, Backups: a.diagnoseBackups, Others: []doctor.Checks{
 		func(ctx context.Context) []fault.Finding { return query.CheckRedis(ctx, c.RedisURL) },
 		func(ctx context.Context) []fault.Finding { return query.CheckIM(ctx, c.IMAdminURL, c.IMSecret) },
 	}}

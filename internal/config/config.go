@@ -51,6 +51,9 @@ type Config struct {
 	MediaRate float64
 	PublicURL string
 
+	BackupURL  string
+	BackupDays uint
+
 	LogLevel Level
 
 	flags *pflag.FlagSet
@@ -94,6 +97,8 @@ func New() *Config {
 	f.StringVar(&c.MediaURL, "media-url", "", "where those files are kept: file:///folder or s3://key:secret@host/bucket/prefix (default: in the data folder)")
 	f.Float64Var(&c.MediaRate, "media-rate", 50, "fetch at most this many `megabytes` of files a second; 0 for no limit")
 	f.StringVar(&c.PublicURL, "public-url", "", "the archive's address as the apps reach it, to which their files then point")
+	f.StringVar(&c.BackupURL, "backup-url", "", "where daily backups go: file:///folder or s3://key:secret@host/bucket/prefix")
+	f.UintVar(&c.BackupDays, "backup-days", 14, "how many `days` the backups reach back")
 	f.Var(&c.LogLevel, "log-level", "debug, info, warn or error")
 	return c
 }
@@ -103,6 +108,8 @@ func (c *Config) Flags() *pflag.FlagSet { return c.flags }
 
 // maxWorkers keeps the chunks in memory under a gigabyte.
 const maxWorkers = 32
+
+const maxBackupDays = 3650
 
 // maxReserveGB catches a reserve that was given in bytes.
 const maxReserveGB = 1e6
@@ -125,6 +132,8 @@ func (c *Config) validate() error {
 		return errors.New("media_rate must be a number of megabytes a second, or 0 for no limit")
 	case c.PublicURL != "" && !siteURL.MatchString(c.PublicURL):
 		return errors.New("public_url must be an address such as https://archive.example.com, with no password or query")
+	case c.BackupDays < 1 || c.BackupDays > maxBackupDays:
+		return errors.New("backup_days must be from 1 to 3650")
 	case c.BackfillSince.After(time.Now()):
 		return errors.New("backfill_since is in the future: set backfill to false to copy nothing")
 	}

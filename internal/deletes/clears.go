@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/disk"
 	"wfarchive/internal/stage"
 	"wfarchive/schema"
 	"wfarchive/schema/rules"
@@ -50,10 +51,14 @@ func ClearsJob(store *archive.Archive, awaitResolved func(context.Context) error
 }
 
 // FindClears looks at the candidates that every partition has passed. It waits
-// for the end of a copy, since until then the source has rows that the archive lacks.
+// for the end of a copy, and of damage to timelines, since until then the source has rows that the archive lacks.
 func FindClears(ctx context.Context, store *archive.Archive, progress []archive.Progress) error {
 	if slices.ContainsFunc(progress, func(p archive.Progress) bool { return p.CopyLeft > 0 }) {
 		return nil
+	}
+	damage, err := disk.FindDamage(ctx, store)
+	if err != nil || slices.ContainsFunc(damage, func(d disk.Damage) bool { return d.Table == "timelines" }) {
+		return err
 	}
 	for {
 		ids, candidates, err := readCandidates(ctx, store, archive.Slowest(progress).ReadThrough-burstPause.Milliseconds())

@@ -21,7 +21,7 @@ const (
 	salvageTime = 30 * day
 
 	// Remedy says how damage is dealt with.
-	Remedy = "if the source still has those messages, run `wfarchive verify --repair` and then `wfarchive damage accept --yes`; " +
+	Remedy = "with backup_url set the sink mends this by itself if it can; otherwise, if the source still has those messages, run `wfarchive verify --repair` and then `wfarchive damage accept --yes`; " +
 		"if it was purged, `wfarchive restore` the newest backup into a new database or data directory"
 )
 
@@ -29,7 +29,7 @@ const (
 var ErrDamaged = errors.New("the archive is damaged")
 
 // Damage is a part whose rows may be missing from its table. It stays on record
-// until an operator accepts it, even if the part's files go.
+// until it is mended or an operator accepts it, even if the part's files go.
 type Damage struct {
 	Part
 	// Noticed is zero until the active sink has recorded it.
@@ -64,8 +64,13 @@ type inspection struct {
 	repaired bool
 }
 
+// Recorded lists the damage that the active sink has noticed. It costs one small query.
+func Recorded(ctx context.Context, a *archive.Archive) ([]Damage, error) {
+	return archive.LoadState[[]Damage](ctx, a, damageKey)
+}
+
 func inspect(ctx context.Context, a *archive.Archive) (s inspection, err error) {
-	if s.damage, err = archive.LoadState[[]Damage](ctx, a, damageKey); err != nil {
+	if s.damage, err = Recorded(ctx, a); err != nil {
 		return s, err
 	}
 	recorded := func(p Part) bool { return slices.ContainsFunc(s.damage, func(d Damage) bool { return d.is(p) }) }
@@ -167,8 +172,11 @@ func review(ctx context.Context, a *archive.Archive, now time.Time) error {
 	return dropDetached(ctx, a, s.spare)
 }
 
-// DamageJob records damage, and deletes the detached parts that are of no use.
+// Review records damage, and deletes the detached parts that are of no use.
+func Review(ctx context.Context, a *archive.Archive) error { return review(ctx, a, time.Now()) }
+
+// DamageJob repeats Review.
 func DamageJob(a *archive.Archive) stage.Job {
 	return stage.Job{Name: "review_detached_parts", Every: reviewInterval, Harm: "parts that were set aside stay on the disk",
-		Run: func(ctx context.Context) error { return review(ctx, a, time.Now()) }}
+		Run: func(ctx context.Context) error { return Review(ctx, a) }}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // expendable tables hold nothing that is not written again: caches start afresh, and the sink repeats its work.
-var expendable = []string{"changes", "archive_progress"}
+var expendable = []string{"changes", "archive_progress", archive.StagingTable}
 
 // Part is a part in a table's detached folder, which no query reads.
 type Part struct {
@@ -81,7 +81,8 @@ func covered(ctx context.Context, conn driver.Conn, table string, p Part, record
 		fetched, err := partsUpTo(ctx, conn, table, time.Now().Add(day).Unix())
 		return whole && slices.ContainsFunc(fetched, func(other parts.Name) bool { return other.Contains(name) }), err
 	}
-	if recorded {
+	// DETACH gives no reason before the name. It takes the rows out of the table, though the parts that had them may be listed a while longer.
+	if recorded || strings.HasPrefix(p.Folder, name.Partition+"_") {
 		return false, nil
 	}
 	// A server does not say when it set the part aside, but that was after it wrote it.

@@ -41,6 +41,8 @@ type Doctor struct {
 	Files func(context.Context, *archive.Archive) []fault.Finding
 	// Directory is nil unless it is apart from the source.
 	Directory func(context.Context) (ingest.OptionalSource, error)
+	// Backups is given nil if no archive is in use.
+	Backups func(context.Context, *archive.Archive) fault.Finding
 	// Others come last.
 	Others []Checks
 }
@@ -56,7 +58,7 @@ type visit struct {
 // Run tells each finding as soon as it is made.
 func (d Doctor) Run(ctx context.Context, found func(fault.Finding)) {
 	v := &visit{Doctor: d}
-	own := []Checks{v.checkSettings, v.checkSource, v.checkDirectory, v.checkStream, v.checkArchive, v.checkSite, v.checkPositions, v.checkFiles, v.checkHealth}
+	own := []Checks{v.checkSettings, v.checkSource, v.checkDirectory, v.checkStream, v.checkArchive, v.checkSite, v.checkPositions, v.checkFiles, v.checkBackups, v.checkHealth}
 	for _, checks := range append(own, d.Others...) {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		for _, finding := range checks(ctx) {
@@ -165,6 +167,10 @@ func (v *visit) checkFiles(ctx context.Context) []fault.Finding {
 		return []fault.Finding{{Check: "Files", Detail: "once messages are archived, this lists the prefixes for media_from"}}
 	}
 	return v.Files(ctx, v.into)
+}
+
+func (v *visit) checkBackups(ctx context.Context) []fault.Finding {
+	return []fault.Finding{v.Backups(ctx, v.into)}
 }
 
 // checkHealth gives doctor the troubles that status has, from the servers that are in use.

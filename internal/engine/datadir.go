@@ -159,6 +159,8 @@ func writeConfig(dir string, opts Options, password string) error {
 		"BackupDir":    BackupDir(opts.DataDir),
 		"Cold":         opts.Cold,
 		"ColdPolicy":   ColdPolicy,
+		"Backups":      opts.Backups,
+		"BackupDisk":   BackupDisk,
 		"QueryLog":     opts.QueryLog,
 	}
 	for _, name := range []string{"config.xml", "users.xml"} {

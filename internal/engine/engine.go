@@ -27,6 +27,9 @@ const (
 	maxRestartDelay   = 30 * time.Second
 )
 
+// BackupDisk is how the engine writes backups to a bucket. Unlike a server, it lacks the threads for BACKUP TO S3.
+const BackupDisk = "wfarchive_backups"
+
 var errKilled = errors.New("killed")
 
 // Options configure an engine. Only DataDir is required.
@@ -37,6 +40,8 @@ type Options struct {
 	Config string
 	// Cold is the bucket behind ColdPolicy. Once given, it is needed at every start.
 	Cold *serverurl.Bucket
+	// Backups is the bucket behind BackupDisk. The engine starts and works while it is out of reach.
+	Backups *serverurl.Bucket
 	// QueryLog turns on system.query_log, which records search keywords.
 	QueryLog bool
 	// Port and Password replace those generated at the first start.

@@ -24,6 +24,8 @@ const (
 	FilesRefused       Code = "files_refused"
 	SealsDiffer        Code = "seals_differ"
 	SealKey            Code = "seal_key"
+	BackupOverdue      Code = "backup_overdue"
+	BackupLacksFiles   Code = "backup_lacks_files"
 	JobFailing         Code = "job_failing"
 	CheckFailed        Code = "check_failed"
 )
@@ -40,6 +42,7 @@ const (
 	RelayFileMissing  Code = "relay_file_missing"
 	RelayConflict     Code = "relay_conflict"
 	ClickHouseSetup   Code = "clickhouse_setup"
+	BackupPlace       Code = "backup_place"
 	RestoreUnfinished Code = "restore_unfinished"
 	FilesStore        Code = "files_store"
 	DamagedState      Code = "damaged_state"

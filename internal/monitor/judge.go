@@ -46,6 +46,7 @@ func (r *readings) snapshot() *Snapshot {
 	}
 	if r.archive.ok {
 		s.DeadLetters = &stored.deadLetters
+		s.Backups = &stored.backups
 		s.Files = stored.files
 		repairable, lost := stored.verify.Open(schema.AllMids)
 		s.OpenDifferences = new(repairable.Count + lost.Count)

@@ -53,6 +53,9 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) {
 	if s.Files != nil {
 		out.files(s.Files)
 	}
+	if b := s.Backups; b != nil && b.Last != nil {
+		export(out, "wfarchive_backup_timestamp_seconds", "When the last good backup began.", new(b.Last.Began.Unix()), nil)
+	}
 	out.troubles(s.Details)
 
 	// The names that the original archive server's documented alerts use.

@@ -13,6 +13,7 @@ import (
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/media"
+	"wfarchive/internal/recovery"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
 	"wfarchive/internal/verify"
@@ -165,6 +166,7 @@ type archiveReading struct {
 	deadLetters uint64
 	verify      verify.Record
 	files       *media.Summary
+	backups     recovery.Status
 	// posted is what the jobs and stages of all processes report.
 	posted map[string]fault.Trouble
 	// checkpoint is set if there is no stream to keep it.
@@ -182,6 +184,9 @@ func (m *Monitor) readArchive(ctx context.Context) (r archiveReading, err error)
 		return r, err
 	}
 	if r.files, err = media.LastSummary(ctx, m.Archive); err != nil {
+		return r, err
+	}
+	if r.backups, err = recovery.LoadStatus(ctx, m.Archive); err != nil {
 		return r, err
 	}
 	if r.posted, err = m.Archive.PostedTroubles(ctx, stage.PostLife); err != nil {

@@ -14,6 +14,7 @@ import (
 	"wfarchive/internal/disk"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/media"
+	"wfarchive/internal/recovery"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/verify"
 )
@@ -60,7 +61,8 @@ type Snapshot struct {
 	DeadLetters  *uint64         `json:"deadLetters,omitempty"`
 	Verify       *verify.Summary `json:"verify,omitempty"`
 	// OpenDifferences counts what any verify found and none has since seen repaired.
-	OpenDifferences *int64 `json:"openDifferences,omitempty"`
+	OpenDifferences *int64           `json:"openDifferences,omitempty"`
+	Backups         *recovery.Status `json:"backups,omitempty"`
 	// Files is left out for an archive that copies none.
 	Files *media.Summary `json:"files,omitempty"`
 }
@@ -159,6 +161,7 @@ func (s *Snapshot) Text() string {
 	}
 	row("Dead letters", known(s.DeadLetters, func(count uint64) string { return strconv.FormatUint(count, 10) }))
 	row("Last verify", s.lastVerify())
+	row("Last backup", known(s.Backups, recovery.Status.String))
 
 	if len(s.Partitions) > 0 {
 		row()

@@ -23,6 +23,7 @@ func (r *readings) troubles(s *Snapshot) []fault.Trouble {
 	if r.archive.ok {
 		troubles = append(troubles, r.jobTroubles()...)
 		troubles = append(troubles, r.diskTroubles()...)
+		troubles = append(troubles, s.Backups.Troubles(r.at)...)
 		for i, c := range checks {
 			troubles = append(troubles, c.troubles(r.checked[i])...)
 		}

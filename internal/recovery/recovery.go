@@ -1,4 +1,4 @@
-// Package recovery backs an archive up, and restores one without losing the decisions made since.
+// Package recovery backs an archive up, mends it from its backups, and restores one without losing the decisions made since.
 package recovery
 
 import (
@@ -9,14 +9,18 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
+	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/backup"
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
+	"wfarchive/internal/media"
+	"wfarchive/internal/media/store"
 	"wfarchive/internal/progress"
 	"wfarchive/schema"
 )
@@ -30,21 +34,46 @@ type Job struct {
 	Location backup.Location
 	Audit    auditlog.Func
 	Progress progress.Func
+
+	// Files is where a restore from a Place puts the files. It may be nil.
+	Files *store.Store
+	// place and chosen are set by Choose.
+	place  *Place
+	chosen Backup
 }
 
-// Backup copies the archive to a folder, or to one on a ClickHouse server's disk.
-func (j Job) Backup(ctx context.Context) error {
-	store := j.Ledger.Archive
-	// A mistyped URL must not yield a backup of a new, empty archive.
-	if _, inUse, err := migrate.Inspect(ctx, store); err != nil {
-		return err
-	} else if !inUse {
-		return fmt.Errorf("there is no archive at %s: check WFARCHIVE_CLICKHOUSE_URL or WFARCHIVE_DATA_DIR", store)
-	}
-	if err := j.Audit(ctx, "backup", map[string]any{"to": j.Location.String()}); err != nil {
+// Choose makes it a restore of the backup with some name, or with none, of the newest good one.
+func (j *Job) Choose(ctx context.Context, from *Place, name string) error {
+	all, err := from.Backups(ctx)
+	if err != nil {
 		return err
 	}
-	origin, err := ledger.OriginOf(ctx, store, j.Folder)
+	i := slices.IndexFunc(all, func(b Backup) bool { return b.Name == name || name == "" && b.Good() })
+	switch {
+	case i < 0 && name != "":
+		return fault.Refusef("%s has no backup named %.40q: `wfarchive backup --list` shows those it has", from, name)
+	case len(all) == 0:
+		return fault.Refusef("%s holds no backup: check WFARCHIVE_BACKUP_URL", from)
+	case i < 0:
+		return fault.Refusef("%s holds no good backup: choose one from `wfarchive backup --list`, with --name", from)
+	case i > 0 && name == "":
+		j.Progress.Note("backups_passed_over", "Passing over %d newer backups, which are broken or of a damaged archive.", i)
+	}
+	j.place, j.chosen, j.Location = from, all[i], from.locate(all[i])
+	return nil
+}
+
+// RequireArchive keeps a mistyped URL from yielding a backup of a new, empty archive.
+func RequireArchive(ctx context.Context, a *archive.Archive) error {
+	_, inUse, err := migrate.Inspect(ctx, a)
+	if err == nil && !inUse {
+		return fmt.Errorf("there is no archive at %s: check WFARCHIVE_CLICKHOUSE_URL or WFARCHIVE_DATA_DIR", a)
+	}
+	return err
+}
+
+func copyTables(ctx context.Context, a *archive.Archive, folder ledger.Folder, to backup.Location, report progress.Func) error {
+	origin, err := ledger.OriginOf(ctx, a, folder)
 	if err != nil {
 		return err
 	}
@@ -52,7 +81,18 @@ func (j Job) Backup(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := backup.Create(ctx, store, j.Location, encoded, j.Progress.Lines("backup")); err != nil {
+	return backup.Create(ctx, a, to, encoded, report.Lines("backup"))
+}
+
+// Backup copies the archive to a folder, or to one on a ClickHouse server's disk.
+func (j Job) Backup(ctx context.Context) error {
+	if err := RequireArchive(ctx, j.Ledger.Archive); err != nil {
+		return err
+	}
+	if err := j.Audit(ctx, "backup", map[string]any{"to": j.Location.String()}); err != nil {
+		return err
+	}
+	if err := copyTables(ctx, j.Ledger.Archive, j.Folder, j.Location, j.Progress); err != nil {
 		return err
 	}
 	if j.Folder != "" {
@@ -108,7 +148,8 @@ func (j Job) Restore(ctx context.Context, later LaterDecisions) error {
 		}
 		return j.completeLedger(ctx, origin, later)
 	}
-	if err := backup.Restore(ctx, j.Ledger.Archive, j.Location, approve, j.Progress.Lines("restore")); err != nil {
+	steps := backup.Steps{Approve: approve, Complete: func() error { return j.completeFromPlace(ctx) }}
+	if err := backup.Restore(ctx, j.Ledger.Archive, j.Location, steps, j.Progress.Lines("restore")); err != nil {
 		return err
 	}
 	j.Progress.Note("restored", "Restored %s. Start wfarchive on it, and it catches up from where the backup began.", j.Location)
@@ -120,6 +161,17 @@ func (j Job) Restore(ctx context.Context, later LaterDecisions) error {
 		return nil
 	}
 	return j.Folder.Sync(ctx, j.Ledger.Archive)
+}
+
+// completeFromPlace adds what a Place keeps beside the tables.
+func (j Job) completeFromPlace(ctx context.Context) error {
+	if j.place == nil {
+		return nil
+	}
+	if _, err := j.place.restoreAudit(ctx, j.Ledger.Archive, j.chosen.Began); err != nil {
+		return err
+	}
+	return j.place.restoreFiles(ctx, &media.Library{Archive: j.Ledger.Archive, Store: j.Files}, j.Progress)
 }
 
 // completeLedger adds the decisions made since the backup, or refuses to go on without them.
@@ -143,6 +195,15 @@ func (j Job) completeLedger(ctx context.Context, savedOrigin []byte, later Later
 	if err := j.Ledger.Archive.Record(ctx, later.given...); err != nil {
 		return err
 	}
+	if j.place != nil && !later.none {
+		added, err := j.place.restoreDecisions(ctx, j.Ledger.Archive)
+		if err != nil {
+			return err
+		}
+		if added > 0 {
+			j.Progress.Note("decisions_found", "Taking %d decisions made since the backup from %s.", added, j.place)
+		}
+	}
 	if err := j.Ledger.Sync(ctx); err != nil {
 		return err
 	}
@@ -165,7 +226,7 @@ func (j Job) name() string {
 	return j.Ledger.Archive.String()
 }
 
-// findLater returns the decisions in the origin's folder. It may return none if the stream has them.
+// findLater returns the decisions in the origin's folder. It may return none if the stream or the place has them.
 func (j Job) findLater(ctx context.Context, origin ledger.Origin, folder ledger.Folder) ([]*schema.Decision, error) {
 	const remedy = "run this again with --ledger FILE, from `wfarchive ledger --json` or a data folder's ledger, or with --no-later-decisions"
 	lacking := "no stream or data folder has this archive's ledger"
@@ -177,6 +238,9 @@ func (j Job) findLater(ctx context.Context, origin ledger.Origin, folder ledger.
 			return folder.Decisions()
 		}
 		lacking = fmt.Sprintf("%s lacks those made in %s, which was restored from it and may have replaced it", folder, successor)
+	}
+	if j.place != nil {
+		return nil, nil
 	}
 	if streamed, err := j.Ledger.StreamKeeps(ctx, origin); err != nil || streamed {
 		return nil, err

@@ -4,57 +4,14 @@ package backup
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/clickhouse"
-	"wfarchive/internal/fault"
 )
-
-// ClickHouse's error codes.
-const (
-	badArguments   = 36
-	backupExists   = 598
-	backupNotFound = 599
-)
-
-// Location is where ClickHouse, not this process, keeps a backup.
-type Location struct {
-	// Disk is one from the server's configuration. With none, Folder is in the server's file system.
-	Disk, Folder string
-}
-
-func (l Location) String() string {
-	if l.Disk != "" {
-		return "disk://" + l.Disk + "/" + l.Folder
-	}
-	return l.Folder
-}
-
-// run completes a BACKUP or RESTORE, where $at stands for a name inside the location.
-func (l Location) run(ctx context.Context, conn *clickhouse.Client, statement, name string) error {
-	at, args := "File(?)", []any{l.Folder + "/" + name}
-	if l.Disk != "" {
-		at, args = "Disk(?, ?)", []any{l.Disk, args[0]}
-	}
-	err := conn.Exec(ctx, strings.Replace(statement, "$at", at, 1), args...)
-	switch exception, _ := errors.AsType[*clickhouse.Exception](err); {
-	case exception == nil:
-		return err
-	case exception.Code == backupExists:
-		return fault.Haltf("name a new place", "%s holds a backup already, or part of one", l)
-	case exception.Code == backupNotFound:
-		return fault.Haltf("check that the backup ended well, and that ClickHouse can read all of it there", "%s is no whole backup, since it lacks %s", l, name)
-	case exception.Code == badArguments:
-		return fault.Haltf("name a place that backups.allowed_path or backups.allowed_disk allows in the server's configuration", "%s", exception.Message)
-	}
-	return err
-}
 
 // manifest is written last, so a backup that has one is whole.
 type manifest struct {
@@ -66,8 +23,6 @@ type manifest struct {
 	Origin string `ch:"origin"`
 }
 
-func pieceName(shard int, table string) string { return fmt.Sprintf("shard-%d/%s", shard+1, table) }
-
 // Create copies the archive while it is in use. Each shard writes its own part. A restore gets origin back.
 func Create(ctx context.Context, a *archive.Archive, to Location, origin []byte, status func(format string, args ...any)) error {
 	shards, err := a.Shards(ctx)
@@ -78,7 +33,8 @@ func Create(ctx context.Context, a *archive.Archive, to Location, origin []byte,
 	// The server says which tables there are, since they may be an earlier release's.
 	err = a.QueryRow(ctx, `SELECT assumeNotNull((SELECT max(version_id) FROM migrations)), groupArray(name) FROM system.tables
 		WHERE database = currentDatabase() AND name NOT IN ? AND NOT endsWith(name, ?)
-		AND (engine LIKE '%MergeTree' OR engine = 'Distributed')`, slices.Collect(maps.Keys(archive.NotStores)), clickhouse.LocalSuffix).Scan(&m.Version, &m.Tables)
+		AND (engine LIKE '%MergeTree' OR engine = 'Distributed')`,
+		append(slices.Collect(maps.Keys(archive.NotStores)), archive.StagingTable), clickhouse.LocalSuffix).Scan(&m.Version, &m.Tables)
 	if err != nil {
 		return fmt.Errorf("list the tables of %s: %w", a, err)
 	}
@@ -94,9 +50,14 @@ func Create(ctx context.Context, a *archive.Archive, to Location, origin []byte,
 			}
 		}
 	}
-	return a.PatientlyOn(shards[0].Addresses(), func(conn *clickhouse.Client) error {
+	return m.write(ctx, a, shards[0], to, string(origin))
+}
+
+func (m manifest) write(ctx context.Context, a *archive.Archive, by clickhouse.Shard, to Location, origin string) error {
+	to.Base = ""
+	return a.PatientlyOn(by.Addresses(), func(conn *clickhouse.Client) error {
 		err := conn.Exec(ctx, `CREATE TEMPORARY TABLE manifest ENGINE = Memory AS
-			SELECT toInt64(?) AS version, ? AS weights, toUInt32(?) AS shards, ? AS tables, ? AS origin`, m.Version, m.Weights, m.Shards, m.Tables, string(origin))
+			SELECT toInt64(?) AS version, ? AS weights, toUInt32(?) AS shards, ? AS tables, ? AS origin`, m.Version, m.Weights, m.Shards, m.Tables, origin)
 		if err != nil {
 			return err
 		}
@@ -104,13 +65,30 @@ func Create(ctx context.Context, a *archive.Archive, to Location, origin []byte,
 	})
 }
 
-const stagingTable = "restore_staging"
+// Probe has each shard write a few bytes under a location, and returns the names of their folders there.
+func Probe(ctx context.Context, a *archive.Archive, to Location) (folders []string, err error) {
+	shards, err := a.Shards(ctx)
+	for i := 0; i < len(shards) && err == nil; i++ {
+		folders = append(folders, pieceName(i, "probe"))
+		own := to
+		own.Folder += "/" + folders[i]
+		err = manifest{Tables: []string{""}}.write(ctx, a, shards[i], own, "")
+	}
+	return folders, err
+}
+
+// Steps are the caller's parts of a restore. An error in one leaves it unfinished.
+type Steps struct {
+	// Approve runs once the ledger and the audit log are back, before any message is.
+	Approve func(origin []byte) error
+	// Complete runs once all tables are back, still as the backup's release had them.
+	Complete func() error
+}
 
 // Restore fills a new database from a backup, or starts an unfinished restore
 // over. The migrations make the tables, so the shards, replicas and disks may
-// differ from those of the archive that was copied. approve runs once the ledger
-// and the audit log are back, before any message is. Its error ends the restore.
-func Restore(ctx context.Context, a *archive.Archive, from Location, approve func(origin []byte) error, status func(format string, args ...any)) error {
+// differ from those of the archive that was copied.
+func Restore(ctx context.Context, a *archive.Archive, from Location, steps Steps, status func(format string, args ...any)) error {
 	servers, err := migrate.InspectServers(ctx, a)
 	if err != nil {
 		return err
@@ -120,7 +98,9 @@ func Restore(ctx context.Context, a *archive.Archive, from Location, approve fun
 	}
 	var m manifest
 	err = a.OnSystem(servers.Shards[0].Addresses(), func(conn *clickhouse.Client) error {
-		if err := from.run(ctx, conn, "RESTORE TEMPORARY TABLE manifest FROM $at", "manifest"); err != nil {
+		alone := from
+		alone.Base = ""
+		if err := alone.run(ctx, conn, "RESTORE TEMPORARY TABLE manifest FROM $at", "manifest"); err != nil {
 			return err
 		}
 		return conn.QueryRow(ctx, "SELECT * FROM manifest").ScanStruct(&m)
@@ -150,10 +130,13 @@ func Restore(ctx context.Context, a *archive.Archive, from Location, approve fun
 	if err := restore(records, len(m.Tables)); err != nil {
 		return err
 	}
-	if err := approve([]byte(m.Origin)); err != nil {
+	if err := steps.Approve([]byte(m.Origin)); err != nil {
 		return err
 	}
 	if err := restore(0, records); err != nil {
+		return err
+	}
+	if err := steps.Complete(); err != nil {
 		return err
 	}
 	return servers.EndRestore(ctx)
@@ -162,22 +145,13 @@ func Restore(ctx context.Context, a *archive.Archive, from Location, approve fun
 // restorePiece attaches the files of one shard's table where its rows belong.
 // If they belong on several shards, the first server deals them out.
 func restorePiece(ctx context.Context, a *archive.Archive, from Location, m manifest, shards clickhouse.Shards, number int, table string) error {
-	local := clickhouse.Name(a.Local(table))
-	attach := func(conn *clickhouse.Client, into string) error {
-		return from.run(ctx, conn, "RESTORE TABLE wfarchive."+clickhouse.Name(table)+" AS "+into+` FROM $at SETTINGS
-			create_table = 'must-exist', create_database = 'must-exist', allow_different_table_def = 1, allow_non_empty_tables = 1`, pieceName(number, table))
-	}
+	piece := Piece{From: from, Table: table, shard: number}
 	if len(shards) == 1 || m.Weights == shards.Weights() {
-		return a.PatientlyOn(shards[number%len(shards)].Addresses(), func(conn *clickhouse.Client) error { return attach(conn, local) })
+		return a.PatientlyOn(shards[number%len(shards)].Addresses(), func(conn *clickhouse.Client) error { return piece.attach(ctx, conn, a.Local(table)) })
 	}
 	return a.PatientlyOn(shards[0].Addresses(), func(conn *clickhouse.Client) error {
-		if err := conn.Exec(ctx, "CREATE TABLE "+stagingTable+" AS "+local+" ENGINE = MergeTree"); err != nil {
-			return err
-		}
-		if err := attach(conn, stagingTable); err != nil {
-			return err
-		}
-		return conn.ExecAll(ctx, "INSERT INTO "+clickhouse.Name(table)+" SELECT * FROM "+stagingTable,
-			"DROP TABLE "+stagingTable+" SYNC SETTINGS max_table_size_to_drop = 0")
+		return piece.stage(ctx, conn, func(conn *clickhouse.Client) error {
+			return conn.Exec(ctx, "INSERT INTO "+clickhouse.Name(table)+" SELECT * FROM "+archive.StagingTable)
+		})
 	})
 }

@@ -1,0 +1,29 @@
+package pending
+
+import (
+	"context"
+	"math"
+
+	"wfarchive/internal/archive"
+	"wfarchive/schema"
+)
+
+// ResolveAgain is for timelines that have lost rows. It also takes the pending rows that
+// were resolved lately, since writing one of those again does not make it wait.
+func ResolveAgain(ctx context.Context, a *archive.Archive) error {
+	if err := Resolve(ctx, a, math.MaxInt64); err != nil {
+		return err
+	}
+	var page []*schema.Delivery
+	err := a.Each(ctx, archive.ScanPending(func(row *schema.Delivery, _ []byte) error {
+		if page = append(page, row); len(page) < PageRows {
+			return nil
+		}
+		defer func() { page = nil }()
+		return resolve(ctx, a, page)
+	}), "SELECT event FROM unplaced FINAL WHERE settled")
+	if err != nil {
+		return err
+	}
+	return resolve(ctx, a, page)
+}
