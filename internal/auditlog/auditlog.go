@@ -36,7 +36,7 @@ type Entry struct {
 
 // Record stores an entry durably. If it fails, the caller must refuse the act.
 func Record(ctx context.Context, store *archive.Archive, entry Entry) error {
-	detail, err := encodeDetail(entry.Detail)
+	detail, err := encodeDetail(entry.Detail, func(fields map[string]any) { replaceNames(ctx, store, fields) })
 	if err == nil {
 		entry.At, err = clickhouse.One[time.Time](clickhouse.Polling(ctx), store, "SELECT now64(6)")
 	}
@@ -56,7 +56,7 @@ func Record(ctx context.Context, store *archive.Archive, entry Entry) error {
 	return nil
 }
 
-func encodeDetail(detail any) ([]byte, error) {
+func encodeDetail(detail any, censor func(fields map[string]any)) ([]byte, error) {
 	encoded, err := json.Marshal(detail)
 	if err != nil {
 		return nil, err
@@ -67,6 +67,7 @@ func encodeDetail(detail any) ([]byte, error) {
 	if err := decoder.Decode(&fields); err != nil || fields == nil {
 		return []byte("{}"), err
 	}
+	censor(fields)
 	digestWords(fields)
 	return json.Marshal(fields)
 }
@@ -82,13 +83,15 @@ func digestWords(value any) {
 	case map[string]any:
 		for name, field := range value {
 			if strings.Contains(strings.ToLower(name), "word") && field != "" {
-				value[name] = fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Append(nil, field)))
+				value[name] = digest(field)
 			} else {
 				digestWords(field)
 			}
 		}
 	}
 }
+
+func digest(value any) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Append(nil, value))) }
 
 // Func logs an act of whoever it stands for. Call it before acting, and do not act if it fails.
 type Func func(ctx context.Context, command string, detail any) error

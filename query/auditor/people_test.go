@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/auditlog"
 	"wfarchive/internal/conversation"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
@@ -229,6 +230,13 @@ func TestPeople(t *testing.T) {
 	step("have conversations", func(o *office) {
 		require.Equal(o, []string{"lobby 36", "小助手 (bot) 35", "team 33", "临时 (gone) 24", "全员 (all) 18"}, conversations(o, "wei"))
 		require.Equal(o, []string{"张伟 (wei) 35", "team 32"}, conversations(o, "bot"))
+	})
+	step("leave no name in the audit log", func(o *office) {
+		asked := map[string]string{"user": "李娜", "chat": "张伟,na", "sender": "nobody"}
+		require.NoError(o, auditlog.Record(o.Context(), o.Archive, auditlog.Entry{Detail: asked}))
+		page, err := auditlog.Read(o.Context(), o.Archive, auditlog.Filter{})
+		require.NoError(o, err)
+		require.Regexp(o, `^\{"chat":"sha256:\w+,na","sender":"nobody","user":"na"\}$`, fmt.Sprintf("%s", page.Entries[0].Detail))
 	})
 	step("are held and erased by name", func(o *office) {
 		decide := func(act ledger.Action, user string) *ledger.Outcome {
