@@ -24,9 +24,11 @@ type directory struct {
 	store *store.Directory
 	// history holds each row's states in turn, or with NoRecord the last.
 	history map[store.EntryKey][]store.Entry
-	queued  []directoryWrite
-	clock   int64
-	writing sync.Mutex
+	// destroyed holds when each user last was, in Unix milliseconds.
+	destroyed map[string]int64
+	queued    []directoryWrite
+	clock     int64
+	writing   sync.Mutex
 }
 
 type directoryWrite struct {
@@ -66,7 +68,7 @@ func (s *Sim) edit(key store.EntryKey, at time.Time, change func(*store.Entry)) 
 	}
 	millis := at.UnixMilli()
 	if at.IsZero() {
-		d.clock = max(d.clock+1, time.Now().UnixMilli())
+		d.clock = max(d.clock+1, s.timeOf(at).UnixMilli())
 		millis = d.clock
 	}
 	if s.opts.NoRecord {
@@ -215,4 +217,14 @@ func (s *Sim) listChannel(id string, c channel) {
 // unlistUser blanks the names and keeps the row, as Wildfire does.
 func (s *Sim) unlistUser(id string) {
 	s.edit(userKey(id), time.Time{}, func(e *store.Entry) { e.Name, e.Login, e.Destroyed = "", id, true })
+	if s.directory.store != nil {
+		s.directory.destroyed[id] = s.directory.clock
+	}
+}
+
+// isPastHolders reports whether a message was sent before its reader's id was destroyed. A later
+// recall or edit may give the id a row for it, but the message was another person's.
+func (s *Sim) isPastHolders(user string, sent time.Time) bool {
+	at, destroyed := s.directory.destroyed[user]
+	return destroyed && sent.UnixMilli() <= at
 }

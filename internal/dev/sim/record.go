@@ -61,7 +61,7 @@ func (s *Sim) View(user string) View {
 	view, now := View{}, time.Now()
 	show := func(e *entry) {
 		lifetime := time.Duration(e.payload.ExpireDuration) * time.Second
-		if e.hasBody && (lifetime == 0 || now.Before(e.At.Add(lifetime))) {
+		if e.hasBody && !s.isPastHolders(user, e.At) && (lifetime == 0 || now.Before(e.At.Add(lifetime))) {
 			c := e.seenBy(user)
 			view[c] = append(view[c], s.seen(e))
 		}

@@ -81,7 +81,7 @@ func Open(ctx context.Context, sourceURL string, opts Options) (*Sim, error) {
 		if s.directory.store, err = store.OpenDirectory(ctx, opts.DirectoryURL); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
-		s.directory.history = map[store.EntryKey][]store.Entry{}
+		s.directory.history, s.directory.destroyed = map[store.EntryKey][]store.Entry{}, map[string]int64{}
 	}
 	if opts.LazyTables {
 		return s, nil
