@@ -86,6 +86,12 @@ func BenchmarkRareWord(b *testing.B) {
 		require.NoError(b, r.Archive.QueryRow(ctx, "SELECT count() FROM bodies WHERE position(folded_key, '海豚') > 0").Scan(&hits))
 		return int(hits)
 	})
+	run("count of a common word", func(b *testing.B) int {
+		counts, err := r.Count(ctx, auditor.Counting{Query: auditor.Query{Terms: "的"}})
+		require.NoError(b, err)
+		b.ReportMetric(float64(counts.Total), "hits")
+		return counts.Total
+	})
 	for _, words := range []string{"鼗", "海豚", "zebrafish", "48392017", "海豚 zebrafish", "我们 海豚 -草稿", "海豚 OR zebrafish"} {
 		run(words, func(b *testing.B) int {
 			search := auditor.Search{Query: auditor.Query{Terms: words}}
