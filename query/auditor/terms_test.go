@@ -2,6 +2,7 @@ package auditor_test
 
 import (
 	"compress/gzip"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/archive"
 	"wfarchive/query/auditor"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
@@ -117,10 +119,13 @@ func TestSearchFindsWhatARealServerStored(t *testing.T) {
 	require.NoError(t, err)
 	var bodies []*schema.Body
 	require.NoError(t, json.NewDecoder(unzipped).Decode(&bodies))
+	keys := sha256.New()
 	for _, b := range bodies {
 		b.Version = 1
 		b.Normalize()
+		fmt.Fprintln(keys, archive.FoldedKey(b))
 	}
+	require.Equal(t, "83f85697d102e927", fmt.Sprintf("%x", keys.Sum(nil)[:8]), "archives store the searched text, so a change to it needs a migration")
 	r := newReader(t)
 	write(t, r, bodies...)
 	for q, want := range map[auditor.Query]int{
