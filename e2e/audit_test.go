@@ -162,7 +162,7 @@ func TestAuditorSearch(t *testing.T) {
 		for fields, want := range map[string]string{
 			`"words": "合同"`:                             "early " + inChat + " group super directed room",
 			`"words": "draft"`:                          "edited recalled hidden cleared",
-			`"queryWords": "合同 draft -hidden"`:          "edited recalled cleared",
+			`"query": "合同 draft -hidden"`:               "edited recalled cleared",
 			`"kind": "text", "sender": "erin"`:          "room",
 			`"words": "%"`:                              "",
 			`"user": "bob"`:                             inChat + " super",
@@ -176,7 +176,7 @@ func TestAuditorSearch(t *testing.T) {
 		} {
 			require.Equal(t, want, q.names(q.search(fields)), fields)
 		}
-		require.Equal(t, 4, audited[auditor.Counts](q, "/api/audit/count", `{"queryWords": "draft", "timeZone": "Asia/Shanghai"}`).Total)
+		require.Equal(t, 4, audited[auditor.Counts](q, "/api/audit/count", `{"query": "draft", "timeZone": "Asia/Shanghai"}`).Total)
 		require.Empty(t, audited[auditor.Watched](q, "/api/audit/watched", "{}").Words)
 		require.Contains(t, q.run(0, "search", "合同", "draft", "-hidden", "--count").Stdout, "3 in all")
 		var marks []string
@@ -220,7 +220,7 @@ func TestEveryReadIsLoggedOrRefused(t *testing.T) {
 		status, reply := q.post(q.node, path, auditorsToken, `{"usr": "bob"}`)
 		require.Equal(t, http.StatusBadRequest, status, "%s", reply)
 	}
-	q.search(`"words": "for a second", "queryWords": "for a second", "user": "bob"`)
+	q.search(`"words": "for a second", "query": "for a second", "user": "bob"`)
 	q.run(0, "search", "--chat", "alice,bob")
 	entries := audited[auditlog.Page](q, "/api/audit/log", `{"limit": 3}`).Entries
 	require.Equal(t, []string{"POST /api/audit/log", "wfarchive search", "POST /api/audit/search"}, []string{entries[0].Action, entries[1].Action, entries[2].Action})

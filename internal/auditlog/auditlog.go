@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/user"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -72,7 +73,9 @@ func encodeDetail(detail any, censor func(fields map[string]any)) ([]byte, error
 	return json.Marshal(fields)
 }
 
-// digestWords keeps only the digest of a field named words, even if it is misnamed or misplaced.
+var searched = regexp.MustCompile(`(?i)word|quer`)
+
+// digestWords keeps only the digest of a field named words or query, even if it is misnamed or misplaced.
 // Words that were searched for may quote a message, and would outlive its erasure here.
 func digestWords(value any) {
 	switch value := value.(type) {
@@ -82,7 +85,7 @@ func digestWords(value any) {
 		}
 	case map[string]any:
 		for name, field := range value {
-			if strings.Contains(strings.ToLower(name), "word") && field != "" {
+			if searched.MatchString(name) && field != "" {
 				value[name] = digest(field)
 			} else {
 				digestWords(field)

@@ -16,9 +16,9 @@ func TestAPhraseIsDigestedUnderAMistakenName(t *testing.T) {
 }
 
 func TestAPhraseIsDigestedAtAnyDepth(t *testing.T) {
-	detail, err := encodeDetail(json.RawMessage(`{"mid":476630640230432769,"queries":[{"query":{"words":"abc"}}],"words":""}`), func(map[string]any) {})
+	detail, err := encodeDetail(json.RawMessage(`{"mid":476630640230432769,"searches":[{"search":{"query":"abc"}}],"words":""}`), func(map[string]any) {})
 	require.NoError(t, err)
 	require.Contains(t, string(detail), `"mid":476630640230432769`)
-	require.Contains(t, string(detail), `[{"query":{"words":"sha256:ba7816bf`)
+	require.Contains(t, string(detail), `[{"search":{"query":"sha256:ba7816bf`)
 	require.Contains(t, string(detail), `"words":""`)
 }

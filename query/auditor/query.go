@@ -38,7 +38,7 @@ const (
 // Query selects messages. Whatever is unset selects all.
 type Query struct {
 	// Terms is what match.Parse reads, and Words one literal phrase. One version must meet both, and Kind.
-	Terms string `json:"queryWords,omitempty"`
+	Terms string `json:"query,omitempty"`
 	Words string `json:"words,omitempty"`
 	// Kind lists alternatives, with commas between.
 	Kind   string `json:"kind,omitempty"`

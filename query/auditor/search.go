@@ -154,7 +154,7 @@ type Around struct {
 	Count    int              `json:"count,omitempty"`
 	Language wording.Language `json:"language,omitempty"`
 	// Terms selects nothing here. Its words are highlighted.
-	Terms string `json:"queryWords,omitempty"`
+	Terms string `json:"query,omitempty"`
 }
 
 // Surroundings is a part of one conversation, oldest first.

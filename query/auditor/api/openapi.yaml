@@ -123,7 +123,7 @@ paths:
                 convTarget: {type: string, description: As the message gives it}
                 mid: {type: string}
                 count: {type: integer, minimum: 1, maximum: 250, default: 10, description: On each side}
-                queryWords: {type: string, description: Words to locate in the messages. It selects nothing here.}
+                query: {type: string, description: Words to locate in the messages. It selects nothing here.}
                 language: {$ref: "#/components/schemas/Language"}
       responses:
         "200":
@@ -410,7 +410,7 @@ components:
       type: object
       description: Whatever is left out selects all. Name at most one of chat, group, channel and chatroom.
       properties:
-        queryWords: {type: string, example: '天枢 合同 OR 协议 -草稿 "inside deal"', description: "Up to 100 words that one version must all hold, with OR, -word and phrases in quotes"}
+        query: {type: string, example: '天枢 合同 OR 协议 -草稿 "inside deal"', description: "Up to 100 words that one version must all hold, with OR, -word and phrases in quotes"}
         words: {type: string, maxLength: 256, description: "One literal phrase, which that version must hold too"}
         kind: {type: string, example: "image,video", description: "One or more of Kind, with commas between. A recalled message also counts as what it was."}
         sender: {type: string}

@@ -88,7 +88,7 @@ function filters() {
       el("label", {}, t("First day", "开始日期"), first),
       el("label", {}, t("Last day", "结束日期"), last)),
     read: () => ({
-      queryWords: words.value, user: user.value, direction: direction.value, [kind.value]: target.value,
+      query: words.value, user: user.value, direction: direction.value, [kind.value]: target.value,
       from: local(first, "00:00"), to: local(last, "24:00"), language: locale(),
     }),
   };
