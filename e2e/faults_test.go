@@ -113,7 +113,10 @@ func runFaults(t *testing.T, source faultySource) {
 	kafkaPath, clickhousePath := newLink(t), newLink(t)
 	kafka := testenv.PrivateKafka(t, stack.KafkaOptions{Advertise: kafkaPath.Listen})
 	clickhouse := testenv.PrivateClickHouse(t, engine.Options{})
-	s := newSite(t, source.url, source.options, "STREAM_URL", kafkaPath.leadTo(kafka), "CLICKHOUSE_URL", clickhouse.URL())
+	mediaStore, mediaFolder := startMediaStore(t), t.TempDir()
+	source.options.Upload = mediaStore.Sample
+	s := newSite(t, source.url, source.options, "STREAM_URL", kafkaPath.leadTo(kafka), "CLICKHOUSE_URL", clickhouse.URL(),
+		"MEDIA_FROM", mediaStore.Prefix(), "MEDIA_URL", "file://"+mediaFolder)
 	mix, err := s.sim.NewMix(t.Context(), *faultSeed)
 	require.NoError(t, err)
 	behindLinks := s.with("SOURCE_URL", source.archiveURL, "DIRECTORY_URL", source.directoryURL, "CLICKHOUSE_URL", clickhousePath.leadTo(clickhouse))
@@ -138,6 +141,11 @@ func runFaults(t *testing.T, source faultySource) {
 		"kill query": role(query.Server, query.Kill),
 		"kill Kafka": killing(t, kafka), "cut Kafka": kafkaPath.cut, "stall Kafka": kafkaPath.stall,
 		"kill ClickHouse": killing(t, clickhouse), "cut ClickHouse": clickhousePath.cut, "stall ClickHouse": clickhousePath.stall,
+		"cut the media store": func(during func()) {
+			mediaStore.Down.Store(true)
+			defer mediaStore.Down.Store(false)
+			during()
+		},
 	}
 	maps.Copy(all, source.faults)
 
@@ -171,6 +179,7 @@ func runFaults(t *testing.T, source faultySource) {
 
 	accepted := s.acceptMixPurges()
 	audit := s.awaitViews(query)
+	t.Logf("%d messages' files are as they were sent", s.requireFilesKept(mediaStore, mediaFolder))
 	states := s.awaitDirectory(atCopy)
 	s.run(0, "verify")
 	for _, private := range []string{store.Secret, store.MobilePrefix, store.Address} {
