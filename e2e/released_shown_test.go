@@ -36,10 +36,17 @@ func (s *site) awaitShownAsReleased(node rig.Node, store string) {
 	s.t.Helper()
 	var want shown
 	s.decode(readReleased(s.t, "shown", store+".json"), &want)
-	for _, row := range want["export"]["csv"] {
+	for _, row := range want.withCSVApart()["csv"][""] {
 		reword(row.(map[string]any))
 	}
-	s.eventually(func() error { return s.shown(node).differenceFrom(want) })
+	s.eventually(func() error { return s.shown(node).withCSVApart().differenceFrom(want) })
+}
+
+// withCSVApart makes the CSV a kind of its own, since its columns are not the fields of the JSON lines.
+func (all shown) withCSVApart() shown {
+	all.add("csv", "", all["export"]["csv"])
+	delete(all["export"], "csv")
+	return all
 }
 
 // reword changes the cells of a released CSV row that the changelog says now read differently.

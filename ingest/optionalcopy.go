@@ -128,6 +128,9 @@ func (c optionalCopier) copy(ctx context.Context, job *schema.Copy) error {
 		if err != nil {
 			return err
 		}
+		if since := c.Backfill.Since; !since.IsZero() {
+			chunk.Bodies = slices.DeleteFunc(chunk.Bodies, func(b *schema.Body) bool { return b.Mid < schema.FirstMid(since) })
+		}
 		left := job.CloneVT()
 		if job.NextMid == schema.AllMids.To {
 			left = nil

@@ -93,13 +93,16 @@ func listDifferences(cmd *output, limit uint) func(verify.Difference) {
 }
 
 func (o *output) summarize(s *verify.Summary) {
-	if s.Rows+s.Entries == 0 {
+	if s.Rows+s.Entries+s.Filtered == 0 {
 		o.note("Compared 0 rows, so nothing was verified.")
 	} else {
-		o.note("Compared %d rows: %d missing, %d differing, %d repaired.", s.Rows+s.Entries, s.Missing, s.Differing, s.Repaired)
+		o.note("Compared %d rows: %d missing, %d differing, %d repaired.", s.Rows+s.Entries+s.Filtered, s.Missing, s.Differing, s.Repaired)
 	}
 	if s.Entries > 0 {
 		o.note("%d of them are the directory's: users, groups, members and the like.", s.Entries)
+	}
+	if s.Filtered > 0 {
+		o.note("%d of them are messages that the word filter caught.", s.Filtered)
 	}
 	if s.OnlyArchived > 0 {
 		bound := ""

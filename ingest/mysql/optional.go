@@ -35,7 +35,7 @@ type rowChange struct {
 	at int64
 }
 
-var optionalTables = directoryTables
+var optionalTables = append(slices.Clip(directoryTables), filteredTable)
 
 // optionalNamed returns nil for any other table.
 func optionalNamed(table string) *optionalTable {

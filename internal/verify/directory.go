@@ -11,6 +11,7 @@ import (
 	"wfarchive/internal/clickhouse"
 	"wfarchive/schema"
 	"wfarchive/schema/rules"
+	"wfarchive/schema/wildfire"
 )
 
 const entriesPerRead = 10_000
@@ -32,6 +33,11 @@ func (v *Verifier) compareDirectory(ctx context.Context) (err error) {
 	}
 	var comparisons []*tableComparison
 	for _, table := range tables {
+		if table.Name == wildfire.FilteredTable && table.Obstacle == nil {
+			if err := v.compareFiltered(ctx, source); err != nil {
+				return err
+			}
+		}
 		if kind, isDirectory := schema.DirectoryTables[table.Name]; isDirectory && table.Obstacle == nil {
 			comparisons = append(comparisons, &tableComparison{Verifier: v, source: source, table: table.Name, kind: kind})
 		}

@@ -40,7 +40,7 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 	if err != nil {
 		return err
 	}
-	now, err := v.Archive.EarlierNow(ctx)
+	removed, err := v.newRemover(ctx, inForce, summary)
 	if err != nil {
 		return err
 	}
@@ -48,13 +48,6 @@ func (v *Verifier) pass(ctx context.Context, ranges []schema.MidRange, roughRows
 	var differences []Difference
 	c := comparer{inForce: inForce, minVersion: archive.Slowest(progress).Version, summary: summary,
 		differ: func(d Difference) { differences = append(differences, d) }}
-	removals := inForce.Removals(now)
-	removed := remover{Removals: removals, horizon: removals.Horizon(), summary: summary}
-	if removed.horizon != 0 {
-		if removed.stays, err = v.Archive.HeldStays(ctx, removals.Policy, nil); err != nil {
-			return err
-		}
-	}
 	var m message
 	compareMessage := func(mid int64) {
 		first, onlyArchived := len(differences), summary.OnlyArchived
@@ -192,6 +185,19 @@ type remover struct {
 	summary *Summary
 	// stays are those of held people, by super group.
 	stays map[string][]rules.Stay
+}
+
+func (v *Verifier) newRemover(ctx context.Context, inForce *rules.Rules, summary *Summary) (r remover, err error) {
+	now, err := v.Archive.EarlierNow(ctx)
+	if err != nil {
+		return r, err
+	}
+	removals := inForce.Removals(now)
+	r = remover{Removals: removals, horizon: removals.Horizon(), summary: summary}
+	if r.horizon != 0 {
+		r.stays, err = v.Archive.HeldStays(ctx, removals.Policy, nil)
+	}
+	return r, err
 }
 
 // setAside judges a message by all that both sides know of it, and drops what is removed.

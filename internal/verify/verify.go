@@ -38,7 +38,9 @@ type Summary struct {
 	// Rows counts the source rows compared.
 	Rows int64 `json:"rows"`
 	// Entries counts those of the directory, apart. Its differences count with the rest.
-	Entries   int64 `json:"entries"`
+	Entries int64 `json:"entries"`
+	// Filtered does the same for those that the word filter caught.
+	Filtered  int64 `json:"filtered"`
 	Missing   int64 `json:"missing"`
 	Differing int64 `json:"differing"`
 	Repaired  int64 `json:"repaired"`

@@ -125,6 +125,7 @@ var (
 	Expired             = Phrase{"expired", "已过期"}
 	HiddenFor           = Phrase{"hidden for {1}", "{1} 已删除"}
 	DirectedTo          = Phrase{"directed to {1}", "定向发给 {1}"}
+	DirectedInVain      = Phrase{"directed to {1}, who is not in this chat and did not get it", "定向发给 {1}，但其不在该单聊中，未收到"}
 	SentTo              = Phrase{"sent to {1}", "发给 {1}"}
 	AndMore             = Phrase{"{1} and {2} more", "{1} 及另外 {2} 人"}
 	FlaggedFor          = Phrase{"flagged for {1}", "命中关注词 {1}"}

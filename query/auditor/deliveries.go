@@ -20,7 +20,7 @@ const maxRecipients = 200
 // hidesRecipients reports whether only timeline rows can tell whom the message went to. The
 // body of a directed message names the first, and that of a multicast or a robot's reply none for sure.
 func (m *Message) hidesRecipients() bool {
-	if m.ConvType != wildfire.Private {
+	if m.ConvType != wildfire.Private || m.Recipient != "" {
 		return m.Recipient != "" && m.ConvType != wildfire.Chatroom
 	}
 	return m.ConvTarget == m.SenderID+wildfire.PairSeparator+m.SenderID || strings.Count(m.ConvTarget, wildfire.PairSeparator) > 1
@@ -86,7 +86,7 @@ func (s *Selection) eachDelivery(ctx context.Context, inForce *rules.Rules, mess
 func (m *Message) addRecipient(user string) {
 	switch {
 	case user == "" || user == schema.Nobody || user == m.SenderID:
-	case m.ConvType == wildfire.Private && user == m.addressed():
+	case m.ConvType == wildfire.Private && m.Recipient == "" && user == m.addressed():
 		// An ordinary chat, with the separator in an id.
 	case len(m.Recipients) < maxRecipients:
 		m.Recipients = append(m.Recipients, user)

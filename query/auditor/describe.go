@@ -2,6 +2,7 @@ package auditor
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -141,6 +142,9 @@ func (m *Message) marks(style content.Style) []string {
 	mark(m.Expired, wording.Expired)
 	mark(len(m.HiddenFor) > 0, wording.HiddenFor, style.Names(m.HiddenFor)...)
 	switch {
+	case m.ConvType == wildfire.Private && len(m.Recipients) == 0 && !slices.Contains([]string{"", m.SenderID, m.addressed()}, m.Recipient):
+		// In a private chat Wildfire delivers to no third person.
+		mark(true, wording.DirectedInVain, style.Name(m.Recipient))
 	case m.Recipient != "":
 		mark(true, wording.DirectedTo, m.recipientList(style))
 	case len(m.Recipients) > 0:

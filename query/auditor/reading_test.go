@@ -105,6 +105,10 @@ func TestMessagesTellWhoDidWhatToWhomAndWhen(t *testing.T) {
 	}
 	s.say(11, "NO").Version = 12
 
+	astray := s.say(12, "to a third")
+	astray.ConvType, astray.ConvTarget, astray.Recipient = wildfire.Private, "alice|bob", "erin"
+	s.deliver(astray, textType, "alice")
+
 	require.NoError(t, r.Archive.Write(t.Context(), &s.Batch))
 	write(t, r)
 	page, err := r.Search(t.Context(), auditor.Search{OldestFirst: true})
@@ -124,6 +128,7 @@ func TestMessagesTellWhoDidWhatToWhomAndWhen(t *testing.T) {
 		"group g (stopped by the word filter) a bribe",
 		"group g (caught by the word filter)\nas sent, before the word filter: a bribe\ncurrent: a ***",
 	}, got)
+	assert.Equal(t, "chat alice,bob (directed to erin, who is not in this chat and did not get it) to a third", told(page.Messages[10], wording.English))
 	assert.JSONEq(t, `{"t":"Plan","p":"","pwd":""}`, decoded(t, page.Messages[6].Payload.BinaryContent))
 
 	page, err = r.Search(t.Context(), auditor.Search{Query: auditor.Query{Language: wording.Chinese}, OldestFirst: true})

@@ -9,6 +9,9 @@ import (
 // KeepsMonths is how long Wildfire keeps messages in MySQL.
 const KeepsMonths = 35
 
+// FilteredTable is where the word filter keeps what it caught, in MySQL even at a MongoDB site.
+const FilteredTable = "t_sensitive_messages"
+
 // TableKind is one family of Wildfire's sharded tables or collections.
 type TableKind int
 

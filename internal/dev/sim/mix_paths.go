@@ -44,6 +44,8 @@ var paths = []path{
 	{"rows before body", 12, sending(func(_ *actor, m *Message) { m.RowsFirst = true })},
 	{"lost body", 1, sending(func(_ *actor, m *Message) { m.LoseBody = true })},
 	{"lost row", 1, sending(func(_ *actor, m *Message) { m.LoseRowOf = m.From })},
+	{"stopped by the word filter", 2, filtering((*Sim).SendStopped)},
+	{"masked by the word filter", 2, filtering((*Sim).SendMasked)},
 	{"recall overtakes", 1, sending(func(_ *actor, m *Message) { m.Overtaken = RecallLandsLast })},
 	{"recall is overwritten", 1, sending(func(_ *actor, m *Message) { m.Overtaken = OriginalLandsLast })},
 
@@ -97,6 +99,16 @@ func sending(adjust func(*actor, *Message)) func(*actor, context.Context) error 
 		m := a.chat()
 		adjust(a, &m)
 		return a.send(ctx, m)
+	}
+}
+
+// filtering is a path that sends a banned word.
+func filtering(send func(*Sim, context.Context, Message) (int64, error)) func(*actor, context.Context) error {
+	return func(a *actor, ctx context.Context) error {
+		m := a.chat()
+		m.Text += BannedWord
+		_, err := send(a.sim, ctx, m)
+		return err
 	}
 }
 

@@ -44,9 +44,13 @@ func OpenDirectory(ctx context.Context, url string) (*Directory, error) {
 		return nil, err
 	}
 	d := &Directory{opened.(*mysqlStore)}
+	statements := []string{filteredDDL}
 	for _, t := range directoryTables {
-		ddl := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (id INT NOT NULL AUTO_INCREMENT PRIMARY KEY, %s, UNIQUE KEY (%s)) CHARSET utf8mb4 COLLATE utf8mb4_unicode_ci",
-			t.name, t.columns, strings.Join(t.key, ", "))
+		statements = append(statements, fmt.Sprintf(
+			"CREATE TABLE IF NOT EXISTS %s (id INT NOT NULL AUTO_INCREMENT PRIMARY KEY, %s, UNIQUE KEY (%s)) CHARSET utf8mb4 COLLATE utf8mb4_unicode_ci",
+			t.name, t.columns, strings.Join(t.key, ", ")))
+	}
+	for _, ddl := range statements {
 		if _, err := d.store.exec(ctx, ddl); err != nil {
 			return nil, errors.Join(err, d.Close())
 		}
