@@ -284,7 +284,10 @@ func TestABackupThatIsCutShortHarmsNoOther(t *testing.T) {
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, tablesFolder, next.Name, "shard-1", "timelines")))
 	require.NoError(t, os.Rename(dir, dir+" moved"))
 	f.Place = &Place{store.InFolder(dir + " moved")}
-	require.Equal(t, want, f.restored().contents(), "a broken backup is passed over")
+	rot(t, filepath.Join(f.Place.tablesOf(good.Name).String(), "shard-1", "message_files"))
+	restored := f.restored()
+	require.Equal(t, want, restored.contents(), "a broken backup is passed over")
+	require.ErrorContains(t, disk.RefuseIfDamaged(t.Context(), restored.Archive), "message_files", "what has rotted in a backup is noticed")
 }
 
 // overKafka feeds the archive as a sink would.

@@ -11,11 +11,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/backup"
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/auditlog"
+	"wfarchive/internal/disk"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
@@ -167,6 +169,15 @@ func (j Job) Restore(ctx context.Context, later LaterDecisions) error {
 func (j Job) completeFromPlace(ctx context.Context) error {
 	if j.place == nil {
 		return nil
+	}
+	// RESTORE goes by the sizes of files, and would let one that has rotted in the place pass for whole.
+	if err := disk.SetAsideBroken(ctx, j.Ledger.Archive, time.Time{}, j.Progress.Lines("restore_check")); err != nil {
+		return err
+	}
+	if err := disk.RefuseIfDamaged(ctx, j.Ledger.Archive); errors.Is(err, disk.ErrDamaged) {
+		j.Progress.Note("restored_damage", "This backup lacks rows, which `wfarchive damage list` will show. The sink looks for them in the other backups; or restore one of those, with --name.")
+	} else if err != nil {
+		return err
 	}
 	if _, err := j.place.restoreAudit(ctx, j.Ledger.Archive, j.chosen.Began); err != nil {
 		return err

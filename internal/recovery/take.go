@@ -186,6 +186,8 @@ func (t *turn) destination(ctx context.Context, b Backup) (backup.Location, erro
 	hasDisk, err := clickhouse.Any(ctx, t.Archive, "system.disks WHERE name = ?", engine.BackupDisk)
 	if hasDisk {
 		to.Disk, to.Bucket = engine.BackupDisk, nil
+	} else if err == nil && t.Folder != "" {
+		err = fault.BackupPlace.Haltf("restart `wfarchive run` with this backup_url", "the embedded engine was started without the bucket %s", t.Place)
 	}
 	return to, err
 }
