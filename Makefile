@@ -36,6 +36,7 @@ test-race: $(DEVSTACK) ## Run the packages with concurrency under the race detec
 	$(DEVSTACK) exec -- env CGO_ENABLED=1 go test -race -parallel 6 $(RACE_PACKAGES)
 
 soak: $(DEVSTACK) ## Run the fault tests with 1,000 faults, and 100 of the disk; SOURCE=mongo for 200 on MongoDB
+	$(DEVSTACK) exec -- go test ./internal/seal -v -stride 1 -seed $$$$
 	$(DEVSTACK) exec -- go test ./e2e -run TestFaults/$(SOURCE) -v -timeout 3h -faults $(if $(filter mongo,$(SOURCE)),200,1000)
 	$(DEVSTACK) exec -- go test ./e2e -run TestDiskFaults -v -timeout 3h -disk-faults 100
 	$(DEVSTACK) exec -- go test ./e2e -run TestBrokenParts -v -timeout 3h -backup-kills 30

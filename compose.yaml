@@ -46,6 +46,7 @@ services:
     environment:
       <<: *settings
       WFARCHIVE_MEDIA_FROM: ${MEDIA_FROM:-}
+      WFARCHIVE_SEAL_KEY: ${SEAL_KEY:-}
 
   query:
     <<: *role
@@ -53,6 +54,7 @@ services:
     volumes: ["media:/var/lib/wfarchive:ro"]
     environment:
       <<: *settings
+      WFARCHIVE_SEAL_KEY: ${SEAL_KEY:-}
       WFARCHIVE_PUBLIC_URL: ${PUBLIC_URL:-}
       WFARCHIVE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
       WFARCHIVE_IM_ADMIN_URL: ${IM_ADMIN_URL:?set it in .env}

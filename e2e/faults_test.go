@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"flag"
 	"maps"
 	"math/rand/v2"
@@ -148,6 +149,15 @@ func runFaults(t *testing.T, source faultySource) {
 		},
 	}
 	maps.Copy(all, source.faults)
+	// Each seals first, and is killed somewhere on its way. One that ends by itself must have found nothing.
+	killChecks := rand.New(rand.NewPCG(*faultSeed, 1))
+	all["kill a check"] = func(during func()) {
+		ctx, kill := context.WithTimeout(t.Context(), time.Duration(killChecks.IntN(1500))*time.Millisecond)
+		defer kill()
+		outcome, _ := behindLinks.Run(ctx, "check")
+		require.NotEqual(t, 1, outcome.Code, "%s", outcome)
+		during()
+	}
 
 	random := rand.New(rand.NewPCG(*faultSeed, 0))
 	stopTraffic := s.traffic(mix.Run, sim.Workload{RowsPerSecond: 100, Connections: 2})
@@ -182,6 +192,7 @@ func runFaults(t *testing.T, source faultySource) {
 	t.Logf("%d messages' files are as they were sent", s.requireFilesKept(mediaStore, mediaFolder))
 	states := s.awaitDirectory(atCopy)
 	s.run(0, "verify")
+	t.Log(s.run(0, "check").Stdout)
 	for _, private := range []string{store.Secret, store.MobilePrefix, store.Address} {
 		s.awaitCount(0, "SELECT count() FROM directory WHERE position(toString(tuple(*)), ?) > 0", private)
 	}

@@ -201,6 +201,7 @@ The folder must be new or empty. If an export stops, the same command goes on wi
 		job.MediaProgress = func(files int64) {
 			progress.Func(cmd.report).Count("export_files", files, 0, "%d files copied", files)
 		}
+		job.CheckProgress = cmd.report
 		manifest, err := job.ToFolder(ctx, request.Out)
 		if err != nil {
 			return err
@@ -210,6 +211,9 @@ The folder must be new or empty. If an export stops, the same command goes on wi
 			cmd.note("Copied %d files that the messages name.", len(manifest.Media))
 		}
 		cmd.note("Exported %d messages to %s, as listed in %s.", manifest.Messages, request.Out, export.ManifestName)
+		if manifest.Proof == nil {
+			cmd.note("It is not signed, since no seal key is set.")
+		}
 		printNotes(cmd, manifest.Notes)
 		return nil
 	})

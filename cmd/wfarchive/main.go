@@ -22,7 +22,9 @@ import (
 	"wfarchive/internal/config"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/engine"
+	"wfarchive/internal/seal"
 	"wfarchive/internal/verify"
+	"wfarchive/query/auditor/export"
 	"wfarchive/schema"
 )
 
@@ -52,7 +54,8 @@ func exit(err error) {
 		os.Exit(0)
 	}
 	fmt.Fprintln(os.Stderr, "wfarchive:", strings.Join(strings.Fields(err.Error()), " "))
-	if errors.Is(err, verify.ErrDiffers) || errors.Is(err, disk.ErrDamaged) || errors.Is(err, errFaultsFound) {
+	if errors.Is(err, verify.ErrDiffers) || errors.Is(err, seal.ErrDiffers) || errors.Is(err, export.ErrNotGenuine) ||
+		errors.Is(err, disk.ErrDamaged) || errors.Is(err, errFaultsFound) {
 		os.Exit(exitDiffers)
 	}
 	os.Exit(exitTrouble)
@@ -94,7 +97,7 @@ Settings come from a YAML file, then from variables, then from flags.
 		&cobra.Group{ID: repairGroup, Title: "Inspect and repair:"},
 		&cobra.Group{ID: recordsGroup, Title: "Audit, keep and erase:"})
 	root.AddCommand(slices.Concat(
-		roleCommands(a), complianceCommands(a), ledgerCommands(a), deleteCommands(a), backupCommands(a))...)
+		roleCommands(a), complianceCommands(a), ledgerCommands(a), deleteCommands(a), backupCommands(a), sealCommands(a))...)
 	root.AddCommand(
 		peopleCommand(a), statusCommand(a), doctorCommand(a), verifyCommand(a), releaseCommand(a), filesCommand(a),
 		replayCommand(a), tailCommand(a), dlqCommand(a), damageCommand(a), sourceCommand(a), importCommand(a), relayCommand(a),

@@ -34,7 +34,7 @@ The exit code is 1 if rows are missing or differ, and 2 if the check could not b
 			if mids.Empty() {
 				return errors.New("--from must be before --to")
 			}
-			verifier, err := a.Verifier(ctx, repair, cmd.report, listDifferences(cmd, limit))
+			verifier, err := a.Verifier(ctx, repair, cmd.report, listFirst[verify.Difference](cmd, limit, "verify"))
 			if err != nil {
 				return err
 			}
@@ -79,15 +79,15 @@ The exit code is 1 if rows are missing or differ, and 2 if the check could not b
 	return cmd
 }
 
-// listDifferences prints the first ones, or with a limit of 0, all.
-func listDifferences(cmd *output, limit uint) func(verify.Difference) {
+// listFirst prints the first differences of a command, or with a limit of 0, all.
+func listFirst[D fmt.Stringer](cmd *output, limit uint, command string) func(D) {
 	var found uint
-	return func(difference verify.Difference) {
+	return func(difference D) {
 		found++
 		if limit == 0 || found <= limit {
 			cmd.note("%s", difference)
 		} else if found == limit+1 {
-			cmd.note("Further differences are only counted; `wfarchive verify --list 0` lists all.")
+			cmd.note("Further differences are only counted; `wfarchive %s --list 0` lists all.", command)
 		}
 	}
 }
@@ -147,7 +147,7 @@ The script that purges them goes to standard output; wfarchive never runs it.`,
 		GroupID: proofGroup, Args: cobra.NoArgs,
 		RunE: configured(a, func(ctx context.Context, cmd *output, _ []string) error {
 			cmd.notes = cmd.ErrOrStderr()
-			verifier, err := a.Verifier(ctx, true, cmd.report, listDifferences(cmd, listedByDefault))
+			verifier, err := a.Verifier(ctx, true, cmd.report, listFirst[verify.Difference](cmd, listedByDefault, "verify"))
 			if err != nil {
 				return err
 			}

@@ -34,6 +34,8 @@ spec:
               valueFrom: {secretKeyRef: {name: wfarchive, key: im_secret}}
             - name: WFARCHIVE_ADMIN_TOKEN
               valueFrom: {secretKeyRef: {name: wfarchive, key: admin_token, optional: true}}
+            - name: WFARCHIVE_SEAL_KEY
+              valueFrom: {secretKeyRef: {name: wfarchive, key: seal_key, optional: true}}
             - name: WFARCHIVE_MEDIA_URL
               valueFrom: {secretKeyRef: {name: wfarchive, key: media_url, optional: true}}
             - name: WFARCHIVE_PUBLIC_URL

@@ -29,6 +29,8 @@ spec:
               valueFrom: {secretKeyRef: {name: wfarchive, key: clickhouse_url}}
             - name: WFARCHIVE_MEDIA_FROM
               valueFrom: {secretKeyRef: {name: wfarchive, key: media_from, optional: true}}
+            - name: WFARCHIVE_SEAL_KEY
+              valueFrom: {secretKeyRef: {name: wfarchive, key: seal_key, optional: true}}
             - name: WFARCHIVE_MEDIA_URL
               valueFrom: {secretKeyRef: {name: wfarchive, key: media_url, optional: true}}
           # A file waits here on its way to S3.

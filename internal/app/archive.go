@@ -46,10 +46,15 @@ func (a *App) dialArchive(dial func(url string) (*archive.Archive, error)) (*arc
 	if err != nil {
 		return nil, err
 	}
+	key, err := a.sealKey()
+	if err != nil {
+		return nil, err
+	}
 	store, err := dial(url)
 	if err != nil {
 		return nil, err
 	}
+	store.Receipts.Key = key
 	store.FixReserve(int64(a.Config.DiskReserveGB * 1e9))
 	a.onClose(store.Close)
 	return store, nil

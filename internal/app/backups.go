@@ -10,6 +10,7 @@ import (
 	"wfarchive/internal/fault"
 	"wfarchive/internal/progress"
 	"wfarchive/internal/recovery"
+	"wfarchive/internal/seal"
 	"wfarchive/schema"
 )
 
@@ -37,6 +38,11 @@ func (a *App) keeper(of *archive.Archive) (k *recovery.Keeper, err error) {
 		return nil, err
 	}
 	k.Files = library.Store
+	k.Confirm = (&seal.Sealer{Archive: of}).Whole
+	k.Suspect = func(ctx context.Context) (bool, error) {
+		troubles, err := seal.Troubles(ctx, of)
+		return len(troubles) > 0, err
+	}
 	if from := a.ledgerStream(of); from != nil {
 		k.Stream = from.Open
 	}
@@ -72,6 +78,7 @@ func (a *App) connectForRecovery(ctx context.Context) (*archive.Archive, error) 
 		if err := a.startEngine(ctx); err != nil {
 			return nil, err
 		}
+		a.makeSealKey(ctx)
 	}
 	return a.connectArchive()
 }

@@ -99,6 +99,9 @@ func (a *App) openServers(ctx context.Context, n *node) (err error) {
 			return err
 		}
 	}
+	if n.roles == AllRoles {
+		a.makeSealKey(ctx)
+	}
 	if n.archive, err = a.Archive(ctx); err != nil {
 		return err
 	}
@@ -130,8 +133,12 @@ func (a *App) addStages(ctx context.Context, n *node) error {
 	if err != nil {
 		return err
 	}
+	sealer, err := a.sealer(n.archive, nil)
+	if err != nil {
+		return err
+	}
 	moreJobs := func() []stage.Job {
-		return slices.Concat(a.fileJobs(n.files), watch.Jobs(n.archive, n.watch), backups.Jobs())
+		return slices.Concat(a.fileJobs(n.files), watch.Jobs(n.archive, n.watch), backups.Jobs(), sealer.Jobs())
 	}
 	if n.roles.Ingest {
 		out, err := a.writer(ctx, &sink.Direct{Archive: n.archive, Stage: sinkStage, Board: n.board, MoreJobs: moreJobs})

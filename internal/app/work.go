@@ -15,6 +15,7 @@ import (
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/monitor"
 	"wfarchive/internal/progress"
+	"wfarchive/internal/seal"
 	"wfarchive/internal/site"
 	"wfarchive/internal/stage"
 	"wfarchive/internal/stream"
@@ -29,6 +30,9 @@ import (
 func (a *App) Audit(ctx context.Context, command string, detail any) error {
 	store, err := a.Archive(ctx)
 	if err != nil {
+		return err
+	}
+	if err := seal.RequireKey(ctx, store); err != nil {
 		return err
 	}
 	return auditlog.Commands(store)(ctx, command, detail)
@@ -78,6 +82,11 @@ func (a *App) Verifier(ctx context.Context, writes bool, report progress.Func, f
 	if v.Archive, err = a.Archive(ctx); err != nil {
 		return nil, fmt.Errorf("verifying needs the archive as well as the source: %w", err)
 	}
+	sealer, err := a.sealer(v.Archive, report)
+	if err != nil {
+		return nil, err
+	}
+	v.Seal = sealer.SealForRelease
 	if writes && a.Config.StreamURL != "" {
 		v.Stream, err = a.Stream(ctx)
 	}
@@ -133,7 +142,7 @@ func (a *App) newMonitor(timeout time.Duration) (m *monitor.Monitor, err error) 
 // Doctor returns the checks of all that the settings name.
 func (a *App) Doctor() doctor.Doctor {
 	c := a.Config
-	d := doctor.Doctor{Settings: a.trySettings, Directory: a.directoryOpener(), Archive: a.connectArchive, Files: a.diagnoseFiles, Backups: a.diagnoseBackups, Others: []doctor.Checks{
+	d := doctor.Doctor{Settings: a.trySettings, Directory: a.directoryOpener(), Archive: a.connectArchive, Files: a.diagnoseFiles, Backups: a.diagnoseBackups, Seals: diagnoseSeals, Others: []doctor.Checks{
 		func(ctx context.Context) []fault.Finding { return query.CheckRedis(ctx, c.RedisURL) },
 		func(ctx context.Context) []fault.Finding { return query.CheckIM(ctx, c.IMAdminURL, c.IMSecret) },
 	}}

@@ -22,6 +22,7 @@ type Config struct {
 	RedisURL      string
 	DataDir       string
 	DiskReserveGB float64
+	SealKey       string
 
 	Listen      string
 	TLSCert     string
@@ -72,6 +73,7 @@ func New() *Config {
 	f.StringVar(&c.ClickHouseURL, "clickhouse-url", "", "clickhouse://user:password@host:9000/database; with none, run starts the embedded engine")
 	f.StringVar(&c.RedisURL, "redis-url", "", "redis://host:6379/0, a cache that query nodes share")
 	f.StringVar(&c.DataDir, "data-dir", "", "`folder` of the embedded engine (default: the user's data directory)")
+	f.StringVar(&c.SealKey, "seal-key", "", "the `secret` that seals the archive and signs exports (default: one that run keeps in the data folder)")
 	f.Float64Var(&c.DiskReserveGB, "disk-reserve-gb", 0, "free `gigabytes` on ClickHouse's disk at which archiving stops (default: enough to rewrite the largest part)")
 	f.StringVar(&c.Listen, "listen", "127.0.0.1:8088", "`host:port` of the API, health probes and metrics")
 	f.StringVar(&c.TLSCert, "tls-cert", "", "PEM certificate `file`, to serve HTTPS")

@@ -37,8 +37,8 @@ type Doctor struct {
 	Source  func(context.Context) (ingest.Source, error)
 	Stream  func() (Stream, error)
 	Archive func() (*archive.Archive, error)
-	// Files is asked about an archive that is in use.
-	Files func(context.Context, *archive.Archive) []fault.Finding
+	// Files and Seals are asked about an archive that is in use.
+	Files, Seals func(context.Context, *archive.Archive) []fault.Finding
 	// Directory is nil unless it is apart from the source.
 	Directory func(context.Context) (ingest.OptionalSource, error)
 	// Backups is given nil if no archive is in use.
@@ -58,7 +58,7 @@ type visit struct {
 // Run tells each finding as soon as it is made.
 func (d Doctor) Run(ctx context.Context, found func(fault.Finding)) {
 	v := &visit{Doctor: d}
-	own := []Checks{v.checkSettings, v.checkSource, v.checkDirectory, v.checkStream, v.checkArchive, v.checkSite, v.checkPositions, v.checkFiles, v.checkBackups, v.checkHealth}
+	own := []Checks{v.checkSettings, v.checkSource, v.checkDirectory, v.checkStream, v.checkArchive, v.checkSite, v.checkPositions, v.checkFiles, v.checkSeals, v.checkBackups, v.checkHealth}
 	for _, checks := range append(own, d.Others...) {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		for _, finding := range checks(ctx) {
@@ -160,6 +160,13 @@ func (v *visit) checkPositions(ctx context.Context) (findings []fault.Finding) {
 		note("Sink position", gap, err)
 	}
 	return findings
+}
+
+func (v *visit) checkSeals(ctx context.Context) []fault.Finding {
+	if v.into == nil {
+		return nil
+	}
+	return v.Seals(ctx, v.into)
 }
 
 func (v *visit) checkFiles(ctx context.Context) []fault.Finding {

@@ -9,6 +9,7 @@ import (
 	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/media"
+	"wfarchive/internal/seal"
 )
 
 // check is one reading of the archive. It returns nothing when all is well, and
@@ -26,6 +27,7 @@ type check struct {
 var checks = []check{
 	{"for damage", disk.DamageTroubles},
 	{"the source's deletes", deletes.Troubles},
+	{"the seals' findings", seal.Troubles},
 	{"the imports", ledger.ImportTroubles},
 	{"the files", media.Troubles},
 }

@@ -51,16 +51,21 @@ func (m *mender) fromEvents(ctx context.Context, since *entry) error {
 			}
 		}
 		if m.Table == directoryTable {
-			g.batch.Entries = append(g.batch.Entries, slices.DeleteFunc(batch.Entries, func(e *schema.Entry) bool { return !g.passes(e) })...)
+			for _, entry := range batch.Entries {
+				g.count(entry)
+			}
+			g.batch.Entries = append(g.batch.Entries, batch.Entries...)
 			g.batch.CopyEnds = append(g.batch.CopyEnds, batch.CopyEnds...)
 		}
 		for _, body := range batch.Bodies {
-			if m.Table == "bodies" && wants(body.Mid) && g.passes(body) {
+			if m.Table == "bodies" && wants(body.Mid) {
+				g.count(body)
 				g.batch.Bodies = append(g.batch.Bodies, body)
 			}
 		}
 		for _, row := range batch.Deliveries {
-			if wantsRows && (row.NamesOnlyRow() || wants(row.Mid)) && g.passes(row) {
+			if wantsRows && (row.NamesOnlyRow() || wants(row.Mid)) {
+				g.count(row)
 				g.batch.Deliveries = append(g.batch.Deliveries, row)
 			}
 		}

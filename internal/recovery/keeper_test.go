@@ -367,9 +367,6 @@ func TestMendingBringsBackWhatIsMissingAndNothingRemoved(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, "2", f.text(fmt.Sprintf("SELECT uniqExact(mid) FROM %s WHERE has(%s, mid)", table, clickhouse.Array(append(named, other)))))
 		}
-		forged, err := f.Mend(ctx, Wanted{Table: "bodies", Range: schema.OnlyMid(other), Genuine: func(any) bool { return false }}, quiet)
-		require.NoError(t, err)
-		require.Zero(t, forged.Rows)
 		for table, rows := range map[string]int64{"bodies": 1, "timelines": 2} {
 			mended, err := f.Mend(ctx, Wanted{Table: table, Range: schema.OnlyMid(other)}, quiet)
 			require.NoError(t, err)
@@ -378,7 +375,7 @@ func TestMendingBringsBackWhatIsMissingAndNothingRemoved(t *testing.T) {
 		require.Equal(t, want, f.contents())
 
 		f.exec("TRUNCATE TABLE message_files")
-		_, err = f.Mend(ctx, Wanted{Table: "message_files", Mids: []int64{old.Bodies[0].Mid, eves.Bodies[0].Mid}}, quiet)
+		_, err := f.Mend(ctx, Wanted{Table: "message_files", Mids: []int64{old.Bodies[0].Mid, eves.Bodies[0].Mid}}, quiet)
 		require.NoError(t, err)
 		require.Equal(t, fmt.Sprintf("[%d]", old.Bodies[0].Mid), f.text("SELECT groupArray(mid) FROM message_files"))
 		for each, wanted := range map[store.File]bool{file: true, evesFile: false} {

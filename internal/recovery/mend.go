@@ -21,8 +21,6 @@ type Wanted struct {
 	// Mids and Range are for a table that has a column mid.
 	Mids  []int64
 	Range schema.MidRange
-	// Genuine, if set, must pass each body, timeline row or entry of the directory. A backup may hold forged rows too.
-	Genuine func(row any) bool
 	// Whole, if set, is asked after each source. Until it says yes, older sources are tried.
 	Whole func(context.Context) (bool, error)
 

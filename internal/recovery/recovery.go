@@ -24,6 +24,7 @@ import (
 	"wfarchive/internal/media"
 	"wfarchive/internal/media/store"
 	"wfarchive/internal/progress"
+	"wfarchive/internal/seal"
 	"wfarchive/schema"
 )
 
@@ -150,7 +151,12 @@ func (j Job) Restore(ctx context.Context, later LaterDecisions) error {
 		}
 		return j.completeLedger(ctx, origin, later)
 	}
-	steps := backup.Steps{Approve: approve, Complete: func() error { return j.completeFromPlace(ctx) }}
+	steps := backup.Steps{Approve: approve, Complete: func() error {
+		if err := j.completeFromPlace(ctx); err != nil {
+			return err
+		}
+		return (&seal.Sealer{Archive: j.Ledger.Archive, Progress: j.Progress}).Restored(ctx)
+	}}
 	if err := backup.Restore(ctx, j.Ledger.Archive, j.Location, steps, j.Progress.Lines("restore")); err != nil {
 		return err
 	}

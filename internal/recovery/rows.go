@@ -10,6 +10,7 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/backup"
+	"wfarchive/internal/archive/receipt"
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
 	"wfarchive/schema"
@@ -37,29 +38,37 @@ const (
 var ways = map[string]way{
 	"bodies": {fields: archive.BodyFields, scan: func(g *gathered, row clickhouse.Rows) error {
 		body, err := archive.ScanBody(row)
-		if err == nil && g.passes(body) {
+		if err == nil {
+			g.count(body)
 			g.batch.Bodies = append(g.batch.Bodies, body)
 		}
 		return err
 	}},
 	"timelines": {fields: archive.TimelineFields, scan: func(g *gathered, result clickhouse.Rows) error {
 		row, conv, err := archive.ScanTimeline(result)
-		if err == nil && g.passes(row) {
+		if err == nil {
+			g.count(row)
 			filedUnder, _ := row.ConversationWithHash(conv, "")
 			row.ConvTarget, g.resolved[row] = filedUnder.Target, conv
 		}
 		return err
 	}},
-	"unplaced": {fields: "event", only: "NOT settled", scan: func(g *gathered, result clickhouse.Rows) error {
-		return archive.ScanPending(func(row *schema.Delivery, _ []byte) error {
+	"unplaced": {fields: "event, tag", only: "NOT settled", scan: func(g *gathered, result clickhouse.Rows) error {
+		var tag uint64
+		return archive.ScanPending(func(row *schema.Delivery, event []byte) error {
 			g.count(row)
-			g.batch.Deliveries = append(g.batch.Deliveries, row)
+			if tag == g.tag(event) {
+				g.tagged = append(g.tagged, row)
+			} else {
+				g.batch.Deliveries = append(g.batch.Deliveries, row)
+			}
 			return nil
-		})(result)
+		}, &tag)(result)
 	}},
 	directoryTable: {fields: archive.EntryFields, scan: func(g *gathered, row clickhouse.Rows) error {
 		entry, err := archive.ScanEntry(row)
-		if err == nil && g.passes(entry) {
+		if err == nil {
+			g.count(entry)
 			g.batch.Entries = append(g.batch.Entries, entry)
 		}
 		return err
@@ -74,7 +83,9 @@ var ways = map[string]way{
 
 // gathered is rows on their way to the gate.
 type gathered struct {
-	genuine  func(any) bool
+	// tag is the seal key's word for a pending row.
+	tag      func([]byte) uint64
+	tagged   []*schema.Delivery
 	batch    *schema.Batch
 	resolved map[*schema.Delivery]uint64
 	rows     int64
@@ -82,21 +93,12 @@ type gathered struct {
 }
 
 func (m *mender) gather() *gathered {
-	return &gathered{genuine: m.Genuine, batch: new(schema.Batch), resolved: map[*schema.Delivery]uint64{}}
+	return &gathered{tag: func(event []byte) uint64 { return m.Archive.Receipts.Tag(context.Background(), event) }, batch: new(schema.Batch), resolved: map[*schema.Delivery]uint64{}}
 }
 
 type sized interface{ Footprint() int }
 
 func (g *gathered) count(row sized) { g.rows, g.bytes = g.rows+1, g.bytes+row.Footprint() }
-
-// passes counts a row that may be written.
-func (g *gathered) passes(row sized) bool {
-	if g.genuine != nil && !g.genuine(row) {
-		return false
-	}
-	g.count(row)
-	return true
-}
 
 // write stores what is gathered, and starts afresh.
 func (m *mender) write(ctx context.Context, g *gathered, count *int64) error {
@@ -107,6 +109,14 @@ func (m *mender) write(ctx context.Context, g *gathered, count *int64) error {
 	*count += g.rows
 	*g = *m.gather()
 	return err
+}
+
+// writeBackedUp seals nothing anew, since a backup may hold forged rows too.
+func (m *mender) writeBackedUp(ctx context.Context, g *gathered) error {
+	if err := m.Archive.Write(ctx, &schema.Batch{Deliveries: g.tagged}); err != nil {
+		return err
+	}
+	return m.write(receipt.Withhold(ctx), g, &m.done.Rows)
 }
 
 func (m *mender) fromBackup(ctx context.Context, e entry) error {
@@ -190,12 +200,12 @@ func (m *mender) fromStaging(ctx context.Context, conn *clickhouse.Client, table
 			return err
 		}
 		m.report.Count("mend_rows", m.done.Rows, 0, "brought back %d rows of %s", m.done.Rows, table)
-		return m.write(ctx, g, &m.done.Rows)
+		return m.writeBackedUp(ctx, g)
 	}, "SELECT "+way.fields+" "+lacking)
 	if err != nil {
 		return err
 	}
-	return m.write(ctx, g, &m.done.Rows)
+	return m.writeBackedUp(ctx, g)
 }
 
 // insertLacking has ClickHouse copy rows as they are.

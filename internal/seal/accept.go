@@ -3,6 +3,7 @@ package seal
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"wfarchive/internal/archive/receipt"
 )
@@ -39,7 +40,10 @@ func (s *Sealer) Accept(ctx context.Context, asked Check) (summary Summary, err 
 		return summary, failure
 	}
 	// That closes the findings.
-	_, err = s.compare(ctx, Check{From: asked.From, To: asked.To})
+	left, err := s.compare(ctx, Check{From: asked.From, To: asked.To})
+	if err == nil && left.Differences() > 0 {
+		err = fmt.Errorf("%w in %d places still: `wfarchive files adopt` gives up lost files, and `wfarchive check --repair --discard` deletes stray ones", ErrDiffers, left.Differences())
+	}
 	return summary, err
 }
 

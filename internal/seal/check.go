@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
-	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/receipt"
 	"wfarchive/internal/clickhouse"
-	"wfarchive/internal/fault"
 	"wfarchive/internal/stage"
 	"wfarchive/schema"
 )
@@ -32,7 +31,24 @@ type Check struct {
 	// Found, if set, hears each difference.
 	Found func(Difference)
 
-	accepting bool
+	// within, if set, stands in for the dates.
+	within               *receipt.Span
+	accepting, skipFiles bool
+}
+
+func (c Check) span(t *receipt.Table) receipt.Span {
+	if c.within != nil {
+		return *c.within
+	}
+	// A name or a clear bears on messages of any date.
+	if t.Unit == receipt.Millis {
+		return receipt.Everywhere
+	}
+	return t.Between(c.From, c.To)
+}
+
+func midsOf(span receipt.Span) schema.MidRange {
+	return schema.MidRange{From: span.First, To: min(span.Last, math.MaxInt64-1) + 1}
 }
 
 func (c Check) covers(table string) bool { return c.Only == nil || slices.Contains(c.Only, table) }
@@ -40,6 +56,7 @@ func (c Check) covers(table string) bool { return c.Only == nil || slices.Contai
 // Summary is the outcome of a check.
 type Summary struct {
 	Rows    int64 `json:"rows"`
+	Files   int64 `json:"files"`
 	Missing int64 `json:"missing"`
 	Altered int64 `json:"altered"`
 	Added   int64 `json:"added"`
@@ -55,25 +72,10 @@ func (s Summary) Differences() int64 { return s.Missing + s.Altered + s.Added }
 // Check seals what is new, and then compares the archive with its seals. What it finds stays a
 // trouble in health until a check finds it no more.
 func (s *Sealer) Check(ctx context.Context, asked Check) (Summary, error) {
-	if err := s.Seal(ctx); errors.Is(err, errHead) {
-		s.report().Note("head_unchecked", "The end of the chain is not checked everywhere: %v", err)
-	} else if err != nil {
+	if err := s.sealAndNote(ctx); err != nil {
 		return Summary{}, err
 	}
 	return s.compare(ctx, asked)
-}
-
-// RequireIntact halts unless some small tables are as they were sealed, if they are.
-func RequireIntact(ctx context.Context, a *archive.Archive, tables ...string) error {
-	if a.Receipts.Key == nil {
-		return nil
-	}
-	var first *Difference
-	_, err := (&Sealer{Archive: a}).compare(ctx, Check{Only: tables, Found: func(d Difference) { first = &d }})
-	if err == nil && first != nil {
-		return fault.SealsDiffer.Haltf(remedy, "nothing is removed while the decisions differ from their seals (%s)", first)
-	}
-	return err
 }
 
 // checking is one run of a Check.
@@ -85,6 +87,8 @@ type checking struct {
 	// open has this run's findings by table.
 	open  map[string]Finding
 	total int64
+	// rested is when the last rest ended.
+	rested time.Time
 }
 
 func (s *Sealer) compare(ctx context.Context, asked Check) (Summary, error) {
@@ -95,7 +99,7 @@ func (s *Sealer) compare(ctx context.Context, asked Check) (Summary, error) {
 	if err != nil || sealed.newest == nil {
 		return Summary{}, err
 	}
-	c := &checking{Sealer: s, Check: asked, chain: sealed, open: map[string]Finding{}}
+	c := &checking{Sealer: s, Check: asked, chain: sealed, open: map[string]Finding{}, rested: time.Now()}
 	c.summary = Summary{Since: sealed.newest.Since, Seal: sealed.newest.Number, Hash: sealed.newest.Hash}
 	if asked.Gentle {
 		ctx = clickhouse.WithSettings(ctx, clickhouse.Settings{"max_threads": 1})
@@ -106,7 +110,7 @@ func (s *Sealer) compare(ctx context.Context, asked Check) (Summary, error) {
 
 func (c *checking) found(d Difference) {
 	*map[Kind]*int64{Missing: &c.summary.Missing, Altered: &c.summary.Altered, Added: &c.summary.Added}[d.Kind]++
-	c.open[d.Table] = c.open[d.Table].join(Finding{Span: receipt.Span{First: d.Place, Last: d.Place}, Count: 1})
+	c.open[d.Table] = c.open[d.Table].join(findingOf(d))
 	if c.Found != nil {
 		c.Found(d)
 	}
@@ -134,7 +138,7 @@ func (c *checking) run(ctx context.Context) error {
 		return !c.covers(t.Name) || !slices.Contains(c.chain.newest.Tables, t.Name)
 	})
 	for _, t := range tables {
-		_, leaves := c.chain.chunks(t, t.Between(c.From, c.To))
+		_, leaves := c.chain.chunks(t, c.span(t))
 		c.total += leaves
 	}
 	at, err := c.resume(ctx)
@@ -148,14 +152,19 @@ func (c *checking) run(ctx context.Context) error {
 	}
 	checked := map[string]receipt.Span{}
 	for _, t := range tables {
-		checked[t.Name] = t.Between(c.From, c.To)
+		checked[t.Name] = c.span(t)
 	}
-	if span, covered := checked[fileRecords]; covered && c.Files != nil {
+	if span, covered := checked[fileRecords]; covered && c.readsFiles() {
 		checked[Files] = span
 	}
 	whole := c.Only == nil && c.From.IsZero() && c.To.IsZero()
 	if whole {
 		checked[Seals] = receipt.Everywhere
+	}
+	if whole && c.readsFiles() {
+		if err := c.checkStrayFiles(ctx); err != nil {
+			return fmt.Errorf("list the files in %s: %w", c.Files.Store, err)
+		}
 	}
 	if err := record(ctx, c.Archive, c.open, checked, whole, c.summary.Rows); err != nil || c.Resume == "" {
 		return err
@@ -175,11 +184,8 @@ func (c *checking) resume(ctx context.Context) (at position, err error) {
 	return at, err
 }
 
-// fileRecords is the table that names the stored files.
-const fileRecords = "message_files"
-
 func (c *checking) checkTable(ctx context.Context, t *receipt.Table, at position) error {
-	span := t.Between(c.From, c.To)
+	span := c.span(t)
 	if at.Table == t.Name {
 		span.First = at.Place
 	}
@@ -209,22 +215,27 @@ func (c *checking) checkTable(ctx context.Context, t *receipt.Table, at position
 // A gentle check rests this many times as long as it works.
 const restFactor = 3
 
+func (c *checking) rest(ctx context.Context) {
+	if c.Gentle {
+		stage.Sleep(ctx, min(restFactor*time.Since(c.rested), time.Minute))
+		c.rested = time.Now()
+	}
+}
+
+func (c *checking) readsFiles() bool { return c.Files != nil && c.Files.Store != nil && !c.skipFiles }
+
 func (c *checking) checkChunk(ctx context.Context, t *receipt.Table, chunk receipt.Span) error {
-	began := time.Now()
 	compared := func(rows int) error {
 		c.summary.Rows += int64(rows)
 		c.report().Count("check", min(c.summary.Rows, c.total), c.total, "checked %d of about %d rows", c.summary.Rows, max(c.summary.Rows, c.total))
-		if c.Gentle {
-			stage.Sleep(ctx, min(restFactor*time.Since(began), time.Minute))
-			began = time.Now()
-		}
+		c.rest(ctx)
 		return ctx.Err()
 	}
 	rows := &comparison{book: c.Archive.Receipts, table: t, chain: c.chain, found: c.found, compared: compared, trustGaps: c.accepting}
-	if err := rows.run(ctx, chunk); err != nil || t.Name != fileRecords || c.Files == nil {
+	if err := rows.run(ctx, chunk); err != nil || t.Name != fileRecords || !c.readsFiles() {
 		return err
 	}
-	return c.Files(ctx, schema.MidRange{From: chunk.First, To: max(chunk.Last, chunk.Last+1)}, c.found)
+	return c.checkFiles(ctx, chunk)
 }
 
 // checkChain tells one difference for each number. A seal that is missing where a forged one stands was altered.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"wfarchive/internal/archive/receipt"
+	"wfarchive/internal/media/store"
 )
 
 // ErrDiffers is the outcome of a check that found, and left, differences.
@@ -42,12 +43,15 @@ type Difference struct {
 
 	missing, unvouched []receipt.Leaf
 	faults             []string
+	file               store.File
 }
 
 func (d Difference) String() string {
 	switch t := receipt.Sealed(d.Table); {
 	case d.Table == Seals:
 		return fmt.Sprintf("%s: seal %d%s", d.Kind, d.Place, d.Detail)
+	case d.Table == Files && d.Kind == Added:
+		return fmt.Sprintf("%s: file %s, which no message names", d.Kind, d.Detail)
 	case d.Table == Files:
 		return fmt.Sprintf("%s: file %s of message %d", d.Kind, d.Detail, d.Place)
 	case t.Unit == receipt.Mids:

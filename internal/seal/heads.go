@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/durable"
+	"wfarchive/internal/stream"
 )
 
 // Head is a place outside ClickHouse that keeps the newest seal, so that dropping the end of the chain shows.
@@ -32,6 +34,37 @@ func FileHead(path string) Head {
 			return signed, err
 		},
 		Save: func(_ context.Context, signed []byte) error { return durable.WriteFile(path, signed, 0o644) },
+	}
+}
+
+// StreamHead keeps it in the stream, apart from those of the archive's copies.
+func StreamHead(a *archive.Archive, open func(context.Context) (stream.Reader, error)) Head {
+	const timeout = 20 * time.Second
+	with := func(ctx context.Context, use func(context.Context, stream.Reader, string) error) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		id, err := a.ID(ctx)
+		if err != nil {
+			return err
+		}
+		opened, err := open(ctx)
+		if err != nil {
+			return err
+		}
+		return use(ctx, opened, id)
+	}
+	return Head{
+		Where: "the stream",
+		Load: func(ctx context.Context) (signed []byte, err error) {
+			err = with(ctx, func(ctx context.Context, from stream.Reader, id string) (err error) {
+				signed, err = from.SealHead(ctx, id)
+				return err
+			})
+			return signed, err
+		},
+		Save: func(ctx context.Context, signed []byte) error {
+			return with(ctx, func(ctx context.Context, to stream.Reader, id string) error { return to.SetSealHead(ctx, id, signed) })
+		},
 	}
 }
 

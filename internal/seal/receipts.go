@@ -95,7 +95,8 @@ func (e *extension) sealWrites(ctx context.Context, round []receipt.Header, conf
 	for _, list := range lists {
 		t := receipt.Sealed(list.Table)
 		for _, notice := range notices {
-			if notice.Table == list.Table && notice.Overlaps(list.Span) {
+			// Rows that were stored before the removal opened are in its own lists.
+			if notice.Table == list.Table && notice.Overlaps(list.Span) && list.Age < notice.Age+longestWrite {
 				unlisted.add(t, receipt.Leaving, slices.DeleteFunc(slices.Clone(list.Leaves), func(l receipt.Leaf) bool { return !notice.Has(l.Place) })...)
 			}
 		}
@@ -110,6 +111,7 @@ func (e *extension) sealWrites(ctx context.Context, round []receipt.Header, conf
 			kept = append(kept, list.Header)
 		}
 	}
+	e.wroteReceipts = e.wroteReceipts || len(unlisted) > 0
 	if err := e.Receipts.Write(ctx, receipt.Receipt, unlisted.lists(uint64(time.Now().UnixNano()))...); err != nil {
 		return nil, err
 	}

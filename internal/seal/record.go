@@ -34,6 +34,8 @@ type Finding struct {
 	Count int64 `json:"count"`
 }
 
+func findingOf(d Difference) Finding { return Finding{receipt.Span{First: d.Place, Last: d.Place}, 1} }
+
 func (f Finding) join(other Finding) Finding {
 	if f.Count == 0 {
 		return other

@@ -2,6 +2,7 @@ package seal_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -27,7 +29,10 @@ import (
 	"wfarchive/schema"
 )
 
-var seed = flag.Uint64("seed", 1, "chooses the rows that are tampered with")
+var (
+	seed   = flag.Uint64("seed", 1, "chooses the rows that are tampered with")
+	stride = flag.Int("stride", 5, "a sealer dies at every step whose number this divides")
+)
 
 type site struct {
 	*seal.Sealer
@@ -282,9 +287,9 @@ func TestWorkThatIsCutShortRaisesNoAlarm(t *testing.T) {
 	s.write(chats("ann", 0, 40))
 
 	// A writer dies between its receipt and its rows.
-	dying := s.Archive.Witness()
-	require.NoError(t, dying.Sending(ctx, "bodies", clickhouse.Values(chats("ann", 40, 45).Bodies, archive.BodyColumns)))
-	require.NoError(t, dying.Finishing(ctx))
+	writer := s.Archive.Witness()
+	require.NoError(t, writer.Sending(ctx, "bodies", clickhouse.Values(chats("ann", 40, 45).Bodies, archive.BodyColumns)))
+	require.NoError(t, writer.Finishing(ctx))
 	// A sealer dies between its seal and the deletion of its receipts.
 	s.sql("CREATE TABLE spare ENGINE = Memory AS SELECT * FROM seals WHERE kind = 1")
 	require.Empty(t, s.check(seal.Check{}))
@@ -308,6 +313,70 @@ func TestWorkThatIsCutShortRaisesNoAlarm(t *testing.T) {
 	s.sql("ALTER TABLE bodies DELETE WHERE mid IN (%d, %d)", midOf(7), midOf(42))
 	require.Equal(t, []string{named(seal.Missing, "bodies", midOf(7)), named(seal.Missing, "bodies", midOf(42))}, s.check(seal.Check{}))
 	require.Zero(t, s.number("SELECT count() FROM seals WHERE kind = 1"))
+}
+
+// dying is a connection whose process ends after some steps. An insert may be carried out, but never answered.
+type dying struct {
+	clickhouse.Conn
+	left *int
+}
+
+var errDied = errors.New("died")
+
+func (d dying) Query(ctx context.Context, query string, args ...any) (clickhouse.Rows, error) {
+	if *d.left--; *d.left < 0 {
+		return nil, errDied
+	}
+	return d.Conn.Query(ctx, query, args...)
+}
+
+func (d dying) PrepareBatch(ctx context.Context, query string, options ...driver.PrepareBatchOption) (driver.Batch, error) {
+	if *d.left--; *d.left < 0 {
+		return nil, errDied
+	}
+	batch, err := d.Conn.PrepareBatch(ctx, query, options...)
+	return dyingBatch{batch, d.left}, err
+}
+
+type dyingBatch struct {
+	driver.Batch
+	left *int
+}
+
+func (b dyingBatch) Send() error {
+	err := b.Batch.Send()
+	if *b.left--; *b.left < 0 {
+		return errDied
+	}
+	return err
+}
+
+func TestASealerMayDieAtAnyStep(t *testing.T) {
+	t.Parallel()
+	s, ctx := newSite(t), t.Context()
+	s.useKey("k")
+	require.NoError(t, s.Seal(ctx))
+	conn, steps := s.Archive.Conn, 0
+	for err := errDied; err != nil; steps++ {
+		s.write(chats("ann", 2*steps, 2*steps+2))
+		require.NoError(t, s.Archive.DeleteMessages(ctx, "bodies", []int64{midOf(2 * steps)}, "true"))
+		s.Archive.Conn = dying{conn, new(steps * *stride)}
+		err = s.Seal(ctx)
+		s.Archive.Conn = conn
+		require.True(t, err == nil || errors.Is(err, errDied), err)
+	}
+	require.Greater(t, steps**stride, 20)
+	// This confirms the last write, for which the removals would wait.
+	require.NoError(t, s.Audit(ctx, "status", nil))
+	require.Empty(t, s.check(seal.Check{}))
+	// Every body that stayed is required, and none that went is allowed.
+	s.sql("TRUNCATE TABLE bodies")
+	var want []string
+	for n := range steps {
+		require.NoError(t, clickhouse.Insert(receipt.Withhold(ctx), s.Archive, "bodies", chats("ann", 2*n, 2*n+1).Bodies, archive.BodyColumns...))
+		want = append(want, named(seal.Added, "bodies", midOf(2*n)), named(seal.Missing, "bodies", midOf(2*n+1)))
+	}
+	require.Equal(t, want, s.check(seal.Check{Only: []string{"bodies"}}))
 }
 
 func TestALargeCheckResumes(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/receipt"
 	"wfarchive/internal/auditlog"
+	"wfarchive/internal/media"
 	"wfarchive/internal/progress"
-	"wfarchive/schema"
 )
 
 // roundLeaves bounds the memory that one seal takes to make.
@@ -23,8 +23,8 @@ const roundLeaves = 1 << 19
 type Sealer struct {
 	Archive *archive.Archive
 	Heads   []Head
-	// Files, if set, checks the stored files that the records in a span of mids name.
-	Files func(ctx context.Context, mids schema.MidRange, found func(Difference)) error
+	// Files may be nil.
+	Files *media.Library
 	// Audit logs what an operator accepts or repairs.
 	Audit auditlog.Func
 	// Progress may be nil.
@@ -49,8 +49,33 @@ func (s *Sealer) Seal(ctx context.Context) error {
 		if err := e.sealEarlierRows(ctx, s.report()); err != nil {
 			return err
 		}
+		if err := e.sealReceipts(ctx, s.report()); err != nil || !e.wroteReceipts {
+			return err
+		}
 		return e.sealReceipts(ctx, s.report())
 	})
+}
+
+// sealAndNote goes on without a head that is out of reach. The sink's job keeps trying it.
+func (s *Sealer) sealAndNote(ctx context.Context) error {
+	err := s.Seal(ctx)
+	if errors.Is(err, errHead) {
+		s.report().Note("head_unchecked", "Going on, though %v.", err)
+		return nil
+	}
+	return err
+}
+
+// SealForRelease is Seal, but it also refuses while the archive is known to differ from its seals.
+func (s *Sealer) SealForRelease(ctx context.Context) error {
+	if err := s.sealAndNote(ctx); err != nil {
+		return err
+	}
+	troubles, err := Troubles(ctx, s.Archive)
+	if len(troubles) > 0 {
+		return fmt.Errorf("%w: %s", ErrDiffers, remedy)
+	}
+	return err
 }
 
 // Restored notes in the chain that the archive has gone back to a backup. If that
@@ -97,6 +122,8 @@ type extension struct {
 	*archive.Archive
 	tips     []*Seal
 	standing Standing
+	// wroteReceipts means that some rows were written during a removal, and may go unnoticed until they are looked up.
+	wroteReceipts bool
 }
 
 func newExtension(ctx context.Context, a *archive.Archive) (*extension, error) {

@@ -64,6 +64,9 @@ func (v *Verifier) ReleaseAfter(ctx context.Context, decisions ledger.Service, b
 }
 
 func (v *Verifier) decideRelease(ctx context.Context, decisions ledger.Service, before time.Time) error {
+	if err := v.Seal(ctx); err != nil {
+		return fmt.Errorf("nothing was released: %w", err)
+	}
 	if err := v.Audit(ctx, "release", map[string]any{"before": before}); err != nil {
 		return err
 	}

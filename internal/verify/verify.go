@@ -87,6 +87,8 @@ type Verifier struct {
 	Stream  Stream
 	Workers int
 	Audit   auditlog.Func
+	// Seal seals all that is stored. Only a release needs it.
+	Seal func(context.Context) error
 	// Found is told each confirmed difference.
 	Found    func(Difference)
 	Progress progress.Func

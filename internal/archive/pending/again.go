@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/archive/receipt"
 	"wfarchive/schema"
 )
 
@@ -14,6 +15,8 @@ func ResolveAgain(ctx context.Context, a *archive.Archive) error {
 	if err := Resolve(ctx, a, math.MaxInt64); err != nil {
 		return err
 	}
+	// These were sealed when they were first resolved.
+	ctx = receipt.Withhold(ctx)
 	var page []*schema.Delivery
 	err := a.Each(ctx, archive.ScanPending(func(row *schema.Delivery, _ []byte) error {
 		if page = append(page, row); len(page) < PageRows {

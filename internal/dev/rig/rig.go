@@ -48,6 +48,9 @@ func (i Install) With(pairs ...string) Install {
 	return i
 }
 
+// SealKey is what every install is sealed under.
+const SealKey = "local-dev-key-of-the-seals"
+
 // command leaves out the caller's own settings, which may name production servers.
 func (i Install) command(args ...string) []string {
 	command := []string{"env"}
@@ -56,6 +59,8 @@ func (i Install) command(args ...string) []string {
 			command = append(command, "-u", name)
 		}
 	}
+	// Roles that run apart are sealed too, and none uses the caller's data folder. Settings may undo either.
+	command = append(command, "WFARCHIVE_SEAL_KEY="+SealKey, "XDG_DATA_HOME="+filepath.Join(filepath.Dir(i.Binary), "data"))
 	for name, value := range i.Settings {
 		command = append(command, "WFARCHIVE_"+name+"="+value)
 	}

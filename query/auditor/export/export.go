@@ -17,9 +17,12 @@ import (
 	"strings"
 	"time"
 
+	"wfarchive/internal/archive"
 	"wfarchive/internal/fault"
 	"wfarchive/internal/media"
 	"wfarchive/internal/people"
+	"wfarchive/internal/progress"
+	"wfarchive/internal/seal"
 	"wfarchive/internal/wording"
 	"wfarchive/query/auditor"
 )
@@ -54,6 +57,8 @@ type Manifest struct {
 	// Bodiless are messages that were delivered, and that no file can hold, since they have no body.
 	Bodiless []auditor.Mid `json:"bodiless,omitempty"`
 	Notes    []string      `json:"notes"`
+	// Proof is left out, as is the signature, if the archive has no seals.
+	Proof *Proof `json:"proof,omitempty"`
 }
 
 // File is one part of an export.
@@ -71,9 +76,12 @@ type Export struct {
 	Progress func(messages int64)
 	// MediaProgress hears the count of their files.
 	MediaProgress func(files int64)
+	// CheckProgress, if set, hears of the comparison with the seals.
+	CheckProgress progress.Func
 	// PerFile is the most messages in one file.
 	PerFile int64
 
+	archive   *archive.Archive
 	manifest  Manifest
 	selection *auditor.Selection
 	format    format
@@ -94,6 +102,9 @@ func New(ctx context.Context, reader *auditor.Reader, request Request) (*Export,
 	if err != nil {
 		return nil, err
 	}
+	if err := seal.RefuseIfKnownToDiffer(ctx, reader.Archive, request.From, request.To); err != nil {
+		return nil, err
+	}
 	id, err := reader.Archive.ID(ctx)
 	if err != nil {
 		return nil, err
@@ -101,6 +112,7 @@ func New(ctx context.Context, reader *auditor.Reader, request Request) (*Export,
 	return &Export{
 		Progress: func(int64) {}, MediaProgress: func(int64) {}, PerFile: format.perFile, selection: selection, files: cmp.Or(reader.Files, new(media.Library)), format: format,
 		manifest: Manifest{Request: request, About: selection.About, Archive: id, StartedAt: time.Now().UTC(), Files: []File{}, Notes: selection.Notes},
+		archive:  reader.Archive,
 	}, nil
 }
 
@@ -225,14 +237,17 @@ type zipped struct{ *zip.Writer }
 func (e *Export) ToZip(ctx context.Context, to io.Writer) error {
 	z := zipped{zip.NewWriter(to)}
 	z.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
-	if err := e.write(ctx, z, nil); err != nil {
+	if err := e.writeChecked(ctx, z, nil); err != nil {
 		return err
 	}
-	file, err := z.create(ManifestName)
+	err := e.writeManifest(func(name string, content []byte) error {
+		file, err := z.create(name)
+		if err == nil {
+			_, err = file.Write(content)
+		}
+		return err
+	})
 	if err != nil {
-		return err
-	}
-	if err := writeJSON(file, e.manifest); err != nil {
 		return err
 	}
 	return z.Close()

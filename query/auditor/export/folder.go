@@ -3,8 +3,6 @@ package export
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +17,7 @@ import (
 
 	"wfarchive/internal/durable"
 	"wfarchive/internal/people"
+	"wfarchive/internal/seal"
 	"wfarchive/query/auditor"
 )
 
@@ -67,8 +66,12 @@ func (e *Export) ToFolder(ctx context.Context, dir string) (Manifest, error) {
 	if err != nil {
 		return Manifest{}, err
 	}
-	if err = e.write(ctx, f, last); err == nil {
+	if err = e.writeChecked(ctx, f, last); err == nil {
 		err = e.publish(f)
+	}
+	if errors.Is(err, seal.ErrDiffers) {
+		// What was written may hold the altered rows, and must not be resumed after a repair.
+		return Manifest{}, errors.Join(fmt.Errorf("nothing was exported: %w", err), f.discard())
 	}
 	if err != nil {
 		return Manifest{}, fmt.Errorf("the export is unfinished; run the same command to go on with it: %w", err)
@@ -77,6 +80,16 @@ func (e *Export) ToFolder(ctx context.Context, dir string) (Manifest, error) {
 }
 
 func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f *folder) discard() error {
+	entries, err := os.ReadDir(f.dir)
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), partial) || entry.Name() == journalName {
+			err = errors.Join(err, os.RemoveAll(f.path(entry.Name())))
+		}
+	}
+	return err
+}
 
 func (f *folder) checkFree() error {
 	entries, err := os.ReadDir(f.dir)
@@ -117,7 +130,7 @@ func (e *Export) resume(f *folder) (*auditor.Key, error) {
 		}
 	}
 	e.manifest = earlier.Manifest
-	for _, stale := range []string{ManifestName, e.fileName(len(e.manifest.Files)) + partial} {
+	for _, stale := range []string{ManifestName, SignatureName, e.fileName(len(e.manifest.Files)) + partial} {
 		if err := os.Remove(f.path(stale)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
@@ -155,14 +168,7 @@ func changed(name string, cause error) error {
 }
 
 func sumOf(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return hex.EncodeToString(sum.Sum(nil)), err
+	return sumIn(os.DirFS(filepath.Dir(path)), filepath.Base(path))
 }
 
 func (e *Export) publish(f *folder) error {
@@ -176,7 +182,7 @@ func (e *Export) publish(f *folder) error {
 			return err
 		}
 	}
-	if err := f.save(ManifestName, e.manifest); err != nil {
+	if err := e.writeManifest(f.saveBytes); err != nil {
 		return err
 	}
 	return os.Remove(f.path(journalName))
@@ -222,5 +228,9 @@ func (f *folder) save(name string, value any) error {
 	if err := writeJSON(&text, value); err != nil {
 		return err
 	}
-	return durable.WriteVia(f.path(name+partial), f.path(name), text.Bytes(), fileMode)
+	return f.saveBytes(name, text.Bytes())
+}
+
+func (f *folder) saveBytes(name string, content []byte) error {
+	return durable.WriteVia(f.path(name+partial), f.path(name), content, fileMode)
 }
