@@ -39,6 +39,8 @@ soak: $(DEVSTACK) ## Run the fault tests with 1,000 faults, and 100 of the disk;
 	$(DEVSTACK) exec -- go test ./internal/seal -v -stride 1 -seed $$$$
 	$(DEVSTACK) exec -- go test ./e2e -run TestFaults/$(SOURCE) -v -timeout 3h -faults $(if $(filter mongo,$(SOURCE)),200,1000)
 	$(DEVSTACK) exec -- go test ./e2e -run TestDiskFaults -v -timeout 3h -disk-faults 100
+	$(DEVSTACK) exec -- go test ./e2e -run TestPurgeFrees/$(SOURCE) -v -timeout 3h -purge-kills
+	$(DEVSTACK) exec -- go test ./e2e -run TestPurgeFrees/$(SOURCE) -v -timeout 3h -purge-rows 1000000
 	$(DEVSTACK) exec -- go test ./e2e -run TestBrokenParts -v -timeout 3h -backup-kills 30
 	$(DEVSTACK) exec -- go test ./internal/recovery -run CutShort -v -every-step
 

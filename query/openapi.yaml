@@ -719,7 +719,7 @@ components:
                 sparedRows: { $ref: "#/components/schemas/Count" }
                 bytesBefore: { $ref: "#/components/schemas/Count" }
                 bytesAfter: { $ref: "#/components/schemas/Count" }
-                unshrunk: { type: array, items: { type: string }, description: Tables that have yet to give their disk back }
+                unshrunk: { type: object, additionalProperties: { type: integer }, description: "Tables that have yet to give their disk back, with the bytes that they should come to" }
         backups:
           type: object
           additionalProperties: false

@@ -82,7 +82,7 @@ Settings come from a YAML file, then from variables, then from flags.
   export WFARCHIVE_IM_ADMIN_URL=http://im:18080 WFARCHIVE_IM_SECRET=123456
   wfarchive doctor
   wfarchive run
-  wfarchive release --before 2025-01-01`,
+  wfarchive purge --before 180d`,
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -99,7 +99,7 @@ Settings come from a YAML file, then from variables, then from flags.
 	root.AddCommand(slices.Concat(
 		roleCommands(a), complianceCommands(a), ledgerCommands(a), deleteCommands(a), backupCommands(a), sealCommands(a))...)
 	root.AddCommand(
-		peopleCommand(a), statusCommand(a), doctorCommand(a), verifyCommand(a), releaseCommand(a), filesCommand(a),
+		peopleCommand(a), statusCommand(a), doctorCommand(a), verifyCommand(a), releaseCommand(a), purgeCommand(a), filesCommand(a),
 		replayCommand(a), tailCommand(a), dlqCommand(a), damageCommand(a), sourceCommand(a), importCommand(a), relayCommand(a),
 		engineCommand(), versionCommand())
 	for _, cmd := range root.Commands() {

@@ -38,7 +38,7 @@ func (s *Source) historyWindow(ctx context.Context) time.Duration {
 }
 
 // Finish compacts on each member, since that is not replicated. A collection
-// that stays large is not reported as shrunk, so the next purge tries it again.
+// that stays large is not reported as shrunk, so the next purge tries it once more.
 func (p *purge) Finish(ctx context.Context) error {
 	if len(p.bloated) == 0 {
 		return nil
@@ -62,7 +62,7 @@ func (p *purge) Finish(ctx context.Context) error {
 		for _, t := range p.bloated {
 			if small, err := p.compact(ctx, members, t); err != nil {
 				return fmt.Errorf("compact %s: %w", t.Name, err)
-			} else if small {
+			} else if small || last && t.Goal > 0 {
 				p.Shrunk(t.Name)
 			} else {
 				large = append(large, t)

@@ -78,6 +78,8 @@ type Table struct {
 	Method Method `json:"method"`
 	// Shrink means that the file is made small. Otherwise new rows take the place of the old.
 	Shrink bool `json:"shrink"`
+	// Goal, if set, is the size that an earlier purge meant the file to have, and did not see reached.
+	Goal int64 `json:"-"`
 	// Logged is what the purge adds to the source's log, and Spare the disk that it borrows.
 	Logged int64 `json:"loggedBytes"`
 	Spare  int64 `json:"spareBytes"`
@@ -99,7 +101,11 @@ func (t Table) Freed() int64 {
 	if t.Unused > usualUnused {
 		unused = t.Unused
 	}
-	return unused + int64(float64(t.Bytes-unused)*float64(t.Rows)/float64(max(t.Rows+t.Kept, 1)))
+	freed := unused + int64(float64(t.Bytes-unused)*float64(t.Rows)/float64(max(t.Rows+t.Kept, 1)))
+	if t.Goal > 0 {
+		return max(freed, t.Bytes-t.Goal)
+	}
+	return freed
 }
 
 // WorthShrinking reports whether a quarter of the file is to be gained.

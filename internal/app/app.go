@@ -13,6 +13,7 @@ import (
 	"wfarchive/ingest"
 	"wfarchive/ingest/mongo"
 	"wfarchive/ingest/mysql"
+	"wfarchive/ingest/purging"
 	"wfarchive/internal/archive"
 	"wfarchive/internal/config"
 	"wfarchive/internal/doctor"
@@ -35,7 +36,8 @@ var (
 type App struct {
 	Config *config.Config
 
-	source    once[ingest.Source]
+	source    once[purging.Source]
+	purgeable once[purging.Source]
 	directory once[ingest.OptionalSource]
 	archive   once[*archive.Archive]
 	stream    once[Stream]
@@ -84,25 +86,29 @@ func (a *App) Close() (err error) {
 }
 
 // Source opens Wildfire's database.
-func (a *App) Source(ctx context.Context) (ingest.Source, error) {
-	return a.source.get(func() (source ingest.Source, err error) {
-		ctx, cancel := context.WithTimeout(ctx, openTimeout)
-		defer cancel()
-		switch scheme(a.Config.SourceURL) {
-		case "mysql":
-			source, err = mysql.Open(ctx, a.Config.SourceURL)
-		case "mongodb", "mongodb+srv":
-			source, err = mongo.Open(ctx, a.Config.SourceURL)
-		case "":
-			err = errNoSource
-		default:
-			err = errors.New("the source URL must start with mysql:// or mongodb://")
-		}
-		if err == nil {
-			a.onClose(source.Close)
-		}
-		return source, err
-	})
+func (a *App) Source(ctx context.Context) (ingest.Source, error) { return a.readOnlySource(ctx) }
+
+func (a *App) readOnlySource(ctx context.Context) (purging.Source, error) {
+	return a.source.get(func() (purging.Source, error) { return a.openSource(ctx, a.Config.SourceURL) })
+}
+
+func (a *App) openSource(ctx context.Context, url string) (source purging.Source, err error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	switch scheme(url) {
+	case "mysql":
+		source, err = mysql.Open(ctx, url)
+	case "mongodb", "mongodb+srv":
+		source, err = mongo.Open(ctx, url)
+	case "":
+		err = errNoSource
+	default:
+		err = errors.New("the source URL must start with mysql:// or mongodb://")
+	}
+	if err == nil {
+		a.onClose(source.Close)
+	}
+	return source, err
 }
 
 // Stream is both ends of a stream, and what looks after it.

@@ -138,7 +138,7 @@ func (a *App) addStages(ctx context.Context, n *node) error {
 		return err
 	}
 	moreJobs := func() []stage.Job {
-		return slices.Concat(a.fileJobs(n.files), watch.Jobs(n.archive, n.watch), backups.Jobs(), sealer.Jobs())
+		return slices.Concat(a.fileJobs(n.files), watch.Jobs(n.archive, n.watch), backups.Jobs(), a.purgeJobs(n.archive), sealer.Jobs())
 	}
 	if n.roles.Ingest {
 		out, err := a.writer(ctx, &sink.Direct{Archive: n.archive, Stage: sinkStage, Board: n.board, MoreJobs: moreJobs})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"wfarchive/ingest"
 	"wfarchive/internal/archive"
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/doctor"
@@ -74,11 +75,16 @@ func (a *App) Auditor(ctx context.Context) (*auditor.Reader, error) {
 }
 
 // Verifier opens the stream too if the work will write, so that it is known to answer before the long part begins.
-func (a *App) Verifier(ctx context.Context, writes bool, report progress.Func, found func(verify.Difference)) (v *verify.Verifier, err error) {
-	v = &verify.Verifier{Directory: a.directoryOpener(), Workers: int(a.Config.BackfillWorkers), Audit: a.Audit, Progress: report, Found: found}
-	if v.Source, err = a.Source(ctx); err != nil {
+func (a *App) Verifier(ctx context.Context, writes bool, report progress.Func, found func(verify.Difference)) (*verify.Verifier, error) {
+	source, err := a.Source(ctx)
+	if err != nil {
 		return nil, fmt.Errorf("verifying needs the source as well as the archive: %w", err)
 	}
+	return a.verifierOf(ctx, source, writes, report, found)
+}
+
+func (a *App) verifierOf(ctx context.Context, source ingest.Source, writes bool, report progress.Func, found func(verify.Difference)) (v *verify.Verifier, err error) {
+	v = &verify.Verifier{Source: source, Directory: a.directoryOpener(), Workers: int(a.Config.BackfillWorkers), Audit: a.Audit, Progress: report, Found: found}
 	if v.Archive, err = a.Archive(ctx); err != nil {
 		return nil, fmt.Errorf("verifying needs the archive as well as the source: %w", err)
 	}
@@ -143,6 +149,7 @@ func (a *App) newMonitor(timeout time.Duration) (m *monitor.Monitor, err error) 
 func (a *App) Doctor() doctor.Doctor {
 	c := a.Config
 	d := doctor.Doctor{Settings: a.trySettings, Directory: a.directoryOpener(), Archive: a.connectArchive, Files: a.diagnoseFiles, Backups: a.diagnoseBackups, Seals: diagnoseSeals, Others: []doctor.Checks{
+		a.diagnosePurge,
 		func(ctx context.Context) []fault.Finding { return query.CheckRedis(ctx, c.RedisURL) },
 		func(ctx context.Context) []fault.Finding { return query.CheckIM(ctx, c.IMAdminURL, c.IMSecret) },
 	}}

@@ -41,6 +41,10 @@ type Config struct {
 	BackfillWindow  Window
 	BackfillWorkers uint
 
+	PurgeURL      string
+	PurgeWindow   Window
+	PurgeReplicas []string
+
 	AdminTokens   []string
 	WatchWords    string
 	WatchWebhook  string
@@ -85,7 +89,10 @@ func New() *Config {
 	f.StringVar(&c.IMSecret, "im-secret", "", "the IM server's http.admin.secret_key")
 	f.BoolVar(&c.Chatrooms, "chatrooms", false, "let every user read every chatroom's history")
 	f.Float64Var(&c.UserRate, "user-rate", 200, "`requests` a second that one user may send to one node; negative for no limit")
-	f.Var(&c.SourceKeeps, "source-keeps", "how long the source keeps messages, as 180d: deletes of older rows are a purge")
+	f.Var(&c.SourceKeeps, "source-keeps", "how long the source keeps messages, as 180d: deletes of older rows are a purge; with purge_url, they are purged every day")
+	f.StringVar(&c.PurgeURL, "purge-url", "", "the source, under an account that may delete; with none, wfarchive only reads it")
+	f.Var(&c.PurgeWindow, "purge-window", "purge only in these local `hours`, such as 22:00-06:00")
+	f.StringSliceVar(&c.PurgeReplicas, "purge-replicas", nil, "MySQL replicas, each `host:port`, whose lag paces a purge")
 	f.BoolVar(&c.Backfill, "backfill", true, "copy existing history at the first start")
 	f.Var(&c.BackfillSince, "backfill-since", "copy only messages sent since this `date`")
 	f.UintVar(&c.BackfillRate, "backfill-rate", 0, "copy at most this many `rows` a second")

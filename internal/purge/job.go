@@ -7,6 +7,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"wfarchive/internal/archive"
+	"wfarchive/internal/ledger"
 	"wfarchive/internal/progress"
 	"wfarchive/internal/stage"
 )
@@ -46,7 +47,11 @@ func (s *Schedule) pass(ctx context.Context) error {
 		s.rest, s.failure = next, nil
 		return nil
 	}
-	// A first copy can take days, and is no failure.
+	if isCopy, err := ledger.IsCopy(ctx, s.Archive); err != nil || isCopy {
+		s.failure = nil
+		return err
+	}
+	// A backfill can take days, and is no failure.
 	partitions, err := s.Archive.Progress(ctx)
 	if slowest := archive.Slowest(partitions); err != nil || slowest.CopyLeft > 0 || slowest.ReadThrough == 0 {
 		return err

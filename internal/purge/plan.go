@@ -59,11 +59,11 @@ func (p *Purger) Plan(ctx context.Context, before time.Time) (*Plan, error) {
 }
 
 // newPlan also shrinks the tables that an interrupted purge left large, whatever they still have to lose.
-func newPlan(before time.Time, tables []purging.Table, unshrunk []string) *Plan {
+func newPlan(before time.Time, tables []purging.Table, unshrunk map[string]int64) *Plan {
 	plan := &Plan{Before: before}
 	for i, t := range tables {
 		plan.Bytes += t.Bytes
-		tables[i].Shrink = t.Shrink || slices.Contains(unshrunk, t.Name)
+		tables[i].Shrink, tables[i].Goal = t.Shrink || unshrunk[t.Name] > 0, unshrunk[t.Name]
 	}
 	plan.Tables = purging.InOrder(tables)
 	for _, t := range plan.Tables {

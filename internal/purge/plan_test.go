@@ -16,13 +16,13 @@ func TestAPlanMakesRoomBeforeItNeedsAny(t *testing.T) {
 		{Name: "trimmed", Rows: 1, Kept: 9, Bytes: 100, Method: purging.Delete, Logged: 4},
 		{Name: "emptied", Rows: 5, Bytes: 50, Method: purging.Empty, Shrink: true},
 		{Name: "left large", Kept: 1, Bytes: 70, Method: purging.Delete},
-	}, []string{"left large"})
+	}, map[string]int64{"left large": 20})
 	var order []string
 	for _, table := range plan.Tables {
 		order = append(order, table.Name)
 	}
 	require.Equal(t, []string{"emptied", "left large", "trimmed", "rebuilt"}, order)
-	require.Equal(t, []int64{15, 1720, 950, 10, 34, 84}, []int64{plan.Rows, plan.Bytes, plan.Freed, plan.Reused, plan.Logged, plan.Spare})
+	require.Equal(t, []int64{15, 1720, 1000, 10, 34, 34}, []int64{plan.Rows, plan.Bytes, plan.Freed, plan.Reused, plan.Logged, plan.Spare})
 }
 
 func TestTheScheduleRestsUntilTheDayAfterAPurgeThatDidItsWork(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"wfarchive/ingest/purging"
@@ -56,6 +55,12 @@ func (p *Purger) Run(ctx context.Context, plan *Plan, young bool) (Record, error
 	if err := verify.CheckReleaseDate(plan.Before, young, "--young"); err != nil {
 		return Record{}, err
 	}
+	// The main archive would not hear of a copy's release, and might hide what is deleted.
+	if isCopy, err := ledger.IsCopy(ctx, p.Archive); err != nil {
+		return Record{}, err
+	} else if isCopy {
+		return Record{}, fault.Refusef("this archive is a copy: purge from the main one, or make this the main one with `wfarchive promote`")
+	}
 	if err := p.Source.CheckPurge(ctx, p.Replicas); err != nil {
 		return Record{}, err
 	}
@@ -63,10 +68,10 @@ func (p *Purger) Run(ctx context.Context, plan *Plan, young bool) (Record, error
 		return Record{}, err
 	}
 	r := &run{Purger: p, plan: plan, below: schema.FirstMid(plan.Before), recorder: recorder{archive: p.Archive}}
-	r.record = Record{State: Running, Before: plan.Before.UTC(), Began: time.Now().UTC(), BytesBefore: plan.Bytes}
+	r.record = Record{State: Running, Before: plan.Before.UTC(), Began: time.Now().UTC(), BytesBefore: plan.Bytes, Unshrunk: map[string]int64{}}
 	for _, t := range plan.Tables {
 		if t.Shrink && t.Method == purging.Delete {
-			r.record.Unshrunk = append(r.record.Unshrunk, t.Name)
+			r.record.Unshrunk[t.Name] = max(t.Bytes-t.Freed(), 1)
 		}
 	}
 	r.report = func(event progress.Event) {
@@ -100,11 +105,7 @@ func (p *Purger) Run(ctx context.Context, plan *Plan, young bool) (Record, error
 func (r *run) job() purging.Job {
 	return purging.Job{
 		Watch: purging.NewWatch(r.below), Replicas: r.Replicas, Pace: r.pace, Advanced: r.advanced, Waiting: r.waiting,
-		Shrunk: func(table string) {
-			r.change(func(record *Record) {
-				record.Unshrunk = slices.DeleteFunc(record.Unshrunk, func(name string) bool { return name == table })
-			})
-		},
+		Shrunk: func(table string) { r.change(func(record *Record) { delete(record.Unshrunk, table) }) },
 	}
 }
 

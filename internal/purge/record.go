@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"maps"
 	"sync"
 	"time"
 
@@ -48,8 +48,8 @@ type Record struct {
 	// The size of the message tables, by the server's estimate. BytesAfter is known when the purge is done.
 	BytesBefore int64 `json:"bytesBefore"`
 	BytesAfter  int64 `json:"bytesAfter,omitempty"`
-	// Unshrunk lists the tables that may have lost rows, and not yet given their disk back.
-	Unshrunk []string `json:"unshrunk,omitempty"`
+	// Unshrunk has the tables that may have lost rows and not yet given their disk back, with the size that each should come to.
+	Unshrunk map[string]int64 `json:"unshrunk,omitempty"`
 }
 
 // String is one line for an operator.
@@ -92,7 +92,7 @@ func (r *recorder) save(ctx context.Context) (saved Record, err error) {
 	r.change(func(record *Record) {
 		record.Updated = time.Now().UTC()
 		saved = *record
-		saved.Unshrunk = slices.Clone(record.Unshrunk)
+		saved.Unshrunk = maps.Clone(record.Unshrunk)
 	})
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveInterval)
 	defer cancel()
