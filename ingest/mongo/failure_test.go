@@ -31,6 +31,7 @@ func TestElectionsUnderLoadLoseNothing(t *testing.T) {
 	t.Parallel()
 	set := testenv.PrivateMongoSet(t, 3)
 	f := newFixture(t, set.URL())
+	f.requirePurgeWaitsForAMember(set)
 	saved := f.head()
 
 	var written atomic.Int64
@@ -240,6 +241,11 @@ func TestReadRoleIsEnough(t *testing.T) {
 	require.Equal(t, fault.Warning, f.finding("replica set").Verdict)
 	owner.command(owner.db.Name(), "grantRolesToUser", "reader", "roles", bson.A{bson.M{"role": "clusterMonitor", "db": "admin"}})
 	require.Equal(t, fault.Passed, f.finding("replica set").Verdict)
+
+	require.ErrorContains(t, f.CheckPurge(t.Context(), nil), "insert, remove, compact")
+	owner.command(owner.db.Name(), "grantRolesToUser", "reader", "roles", bson.A{"readWrite", "dbAdmin"})
+	require.NoError(t, f.CheckPurge(t.Context(), nil))
+	f.purgeWhole(f.beginPurge(jobBelow(firstMid+1)), timeline)
 }
 
 func TestOpenExplainsInOneLineWithoutSecrets(t *testing.T) {
