@@ -129,16 +129,9 @@ func (a *App) watchSettings() (s watch.Settings, err error) {
 
 func (a *App) addStages(ctx context.Context, n *node) error {
 	c, sinkStage := a.Config, stage.New("sink")
-	backups, err := a.keeper(n.archive)
+	moreJobs, err := a.moreJobs(n)
 	if err != nil {
 		return err
-	}
-	sealer, err := a.sealer(n.archive, nil)
-	if err != nil {
-		return err
-	}
-	moreJobs := func() []stage.Job {
-		return slices.Concat(a.fileJobs(n.files), watch.Jobs(n.archive, n.watch), backups.Jobs(), a.purgeJobs(n.archive), sealer.Jobs())
 	}
 	if n.roles.Ingest {
 		out, err := a.writer(ctx, &sink.Direct{Archive: n.archive, Stage: sinkStage, Board: n.board, MoreJobs: moreJobs})
@@ -183,6 +176,21 @@ func (a *App) addStages(ctx context.Context, n *node) error {
 		own.Board = n.board
 	}
 	return nil
+}
+
+// moreJobs returns the active sink's jobs that need more than the archive.
+func (a *App) moreJobs(n *node) (func() []stage.Job, error) {
+	if !n.roles.Sink {
+		return nil, nil
+	}
+	backups, err := a.keeper(n.archive)
+	if err != nil {
+		return nil, err
+	}
+	sealer, err := a.sealer(n.archive, nil)
+	return func() []stage.Job {
+		return slices.Concat(a.fileJobs(n.files), watch.Jobs(n.archive, n.watch), backups.Jobs(), a.purgeJobs(n.archive), sealer.Jobs())
+	}, err
 }
 
 // writer returns where ingest writes: the stream, or with none, the archive.

@@ -2,6 +2,7 @@ package people
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -49,6 +50,16 @@ func Resolve(ctx context.Context, a *archive.Archive, kind Kind, text string) (P
 		return Party{Kind: kind, ID: text, Ref: text}, err
 	}
 	return Party{}, refuse(UnknownName, kind, text, candidates)
+}
+
+// ResolveLoosely is Resolve for a search, which harms nothing: a text that is like nobody's name passes as an id.
+func ResolveLoosely(ctx context.Context, a *archive.Archive, kind Kind, text string) (Party, error) {
+	party, err := Resolve(ctx, a, kind, text)
+	if refusal, refused := errors.AsType[*fault.Refusal](err); refused && len(refusal.Data.(Doubt).Candidates) == 0 {
+		text = strings.TrimSpace(text)
+		return Party{Kind: kind, ID: text, Ref: text}, nil
+	}
+	return party, err
 }
 
 // lookUp is all of Resolve that takes no pass over messages. The party has no id if none was found.
@@ -157,18 +168,29 @@ func refuse(code string, kind Kind, text string, candidates []candidate) error {
 
 // ResolveConversation resolves the target of a conversation, or both users of a chat. One with no target stays as it is.
 func ResolveConversation(ctx context.Context, a *archive.Archive, c schema.Conversation) (schema.Conversation, []Party, error) {
+	return resolveConversation(ctx, a, c, Resolve)
+}
+
+// ResolveConversationLoosely is ResolveConversation by ResolveLoosely.
+func ResolveConversationLoosely(ctx context.Context, a *archive.Archive, c schema.Conversation) (schema.Conversation, []Party, error) {
+	return resolveConversation(ctx, a, c, ResolveLoosely)
+}
+
+func resolveConversation(ctx context.Context, a *archive.Archive, c schema.Conversation,
+	resolve func(context.Context, *archive.Archive, Kind, string) (Party, error),
+) (schema.Conversation, []Party, error) {
 	if c.Target == "" {
 		return c, nil, nil
 	}
 	first, second, isChat := schema.ChatUsers(c.Name())
 	if !isChat {
-		party, err := Resolve(ctx, a, convKinds[c.Type], c.Target)
+		party, err := resolve(ctx, a, convKinds[c.Type], c.Target)
 		c.Target = party.ID
 		return c, []Party{party}, err
 	}
 	var users []Party
 	for _, text := range []string{first, second} {
-		user, err := Resolve(ctx, a, User, text)
+		user, err := resolve(ctx, a, User, text)
 		if err != nil {
 			return c, nil, err
 		}

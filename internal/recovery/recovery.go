@@ -17,6 +17,7 @@ import (
 	"wfarchive/internal/archive/backup"
 	"wfarchive/internal/archive/migrate"
 	"wfarchive/internal/auditlog"
+	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/disk"
 	"wfarchive/internal/engine"
 	"wfarchive/internal/fault"
@@ -144,7 +145,14 @@ func ReadLater(file string, none bool) (later LaterDecisions, err error) {
 
 // Restore fills a new database from a backup. That is a copy until it is promoted.
 func (j Job) Restore(ctx context.Context, later LaterDecisions) error {
-	approve := func(origin []byte) error {
+	var sealable bool
+	approve := func(origin []byte) (err error) {
+		// A backup from before there were seals has no table for receipts. The sink seals it as it finds it.
+		if sealable, err = clickhouse.Any(ctx, j.Ledger.Archive, "system.tables WHERE database = currentDatabase() AND name = 'seals'"); err != nil {
+			return err
+		} else if !sealable {
+			j.Ledger.Archive.Receipts.Key = nil
+		}
 		detail := map[string]any{"from": j.Location.String(), "ledger": later.file, "noLaterDecisions": later.none}
 		if err := j.Audit(ctx, "restore", detail); err != nil {
 			return err
@@ -152,7 +160,7 @@ func (j Job) Restore(ctx context.Context, later LaterDecisions) error {
 		return j.completeLedger(ctx, origin, later)
 	}
 	steps := backup.Steps{Approve: approve, Complete: func() error {
-		if err := j.completeFromPlace(ctx); err != nil {
+		if err := j.completeFromPlace(ctx); err != nil || !sealable {
 			return err
 		}
 		return (&seal.Sealer{Archive: j.Ledger.Archive, Progress: j.Progress}).Restored(ctx)
