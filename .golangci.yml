@@ -81,7 +81,7 @@ linters:
         plumbing:
           files:
             - "!$test"
-            - "**/internal/{batching,clickhouse,config,durable,fault,localcache,progress,serverurl,stage,web}/**"
+            - "**/internal/{batching,clickhouse,config,durable,fault,localcache,localtime,progress,serverurl,stage,web}/**"
           list-mode: lax
           deny:
             - { pkg: wfarchive/, desc: plumbing never imports the domain }
@@ -90,6 +90,7 @@ linters:
             - wfarchive/internal/clickhouse
             - wfarchive/internal/durable
             - wfarchive/internal/fault
+            - wfarchive/internal/localtime
             - wfarchive/internal/progress
             - wfarchive/internal/serverurl
             - wfarchive/internal/stage

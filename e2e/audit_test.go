@@ -261,12 +261,21 @@ func TestExport(t *testing.T) {
 	page := run(1, "--format", "html", "--group", "team", "--from", "1h")
 	require.Contains(t, page, "&lt;script&gt;alert(1)")
 	require.NotRegexp(t, `<(script|img|a|link)\b`, page)
+	require.Contains(t, page, "<dd>"+auditlog.SystemActor()+"</dd>")
+	// Clocks there went from the end of November 3 straight to one o'clock.
+	page = run(len(q.mids), "--format", "html", "--from", "2018-11-04", "--time-zone", "America/Sao_Paulo")
+	require.Contains(t, page, "From 2018-11-04 01:00:00 UTC-02:00")
+	require.Contains(t, q.run(0, "export", "--user", "bob", "--count").Stdout, "would hold 7 messages")
+	require.EqualValues(t, 7, audited[auditor.Size](q, "/api/audit/export/count", `{"user": "bob", "timeZone": "Asia/Shanghai"}`).Messages)
 
 	status, reply := q.post(q.node, "/api/audit/export", auditorsToken, `{"user": "bob"}`)
 	require.Equal(t, http.StatusOK, status)
 	zipped, err := zip.NewReader(bytes.NewReader(reply), int64(len(reply)))
 	require.NoError(t, err)
 	require.Equal(t, lines, q.exported(zipped, 7))
+	manifest, err := fs.ReadFile(zipped, export.ManifestName)
+	require.NoError(t, err)
+	require.Contains(t, string(manifest), `"by": "carol"`)
 }
 
 func TestWatchWords(t *testing.T) {

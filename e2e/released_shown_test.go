@@ -36,9 +36,7 @@ func (s *site) awaitShownAsReleased(node rig.Node, store string) {
 	s.t.Helper()
 	var want shown
 	s.decode(readReleased(s.t, "shown", store+".json"), &want)
-	for _, row := range want.withCSVApart()["csv"][""] {
-		reword(row.(map[string]any))
-	}
+	want = want.withCSVApart()
 	s.eventually(func() error { return s.shown(node).withCSVApart().differenceFrom(want) })
 }
 
@@ -47,24 +45,6 @@ func (all shown) withCSVApart() shown {
 	all.add("csv", "", all["export"]["csv"])
 	delete(all["export"], "csv")
 	return all
-}
-
-// reword changes the cells of a released CSV row that the changelog says now read differently.
-func reword(row map[string]any) {
-	switch text := row["text"].(string); {
-	case text == "[image]":
-		row["text"] = "[Picture] http://media.example/a.jpg"
-	case text == "a multicast":
-		row["conversation"], row["marks"] = "multicast by dave", "sent to alice, erin"
-	case text == "a robot's reply":
-		row["conversation"], row["marks"] = "chat alice,bob", "sent to alice, bob"
-	case strings.Contains(text, `"sc":"taken back"`):
-		row["text"] = "[nick recalled this message]\n> nick, 2025-08-01 06:00:00 UTC: taken back"
-	case strings.Contains(text, `"sc":"a plan that was recalled"`):
-		row["text"] = "[bob recalled this message]\n> bob, 2025-06-02 14:00:00 UTC: a plan that was recalled"
-	case row["content_type"] == "81":
-		row["text"] = "[carol deleted this message]"
-	}
 }
 
 // growingKinds gain entries when a store is opened. Those that were there must stay.

@@ -12,10 +12,8 @@ import (
 
 	"wfarchive/internal/app"
 	"wfarchive/internal/auditlog"
-	"wfarchive/internal/progress"
 	"wfarchive/internal/wording"
 	"wfarchive/query/auditor"
-	"wfarchive/query/auditor/export"
 )
 
 func complianceCommands(a *app.App) []*cobra.Command {
@@ -32,9 +30,11 @@ func complianceCommands(a *app.App) []*cobra.Command {
 	return []*cobra.Command{search, flags, exportCommand(a), auditLogCommand(a)}
 }
 
+const fromUsage, toUsage = "only from this `date` on", "only up to, and not including, this `date`"
+
 func dateFlags(cmd *cobra.Command, from, to *time.Time) {
-	timeFlag(cmd, from, "from", "only from this `date` on")
-	timeFlag(cmd, to, "to", "only up to, and not including, this `date`")
+	timeFlag(cmd, from, "from", fromUsage)
+	timeFlag(cmd, to, "to", toUsage)
 }
 
 func queryFlags(cmd *cobra.Command, q *auditor.Query) {
@@ -43,7 +43,6 @@ func queryFlags(cmd *cobra.Command, q *auditor.Query) {
 	cmd.Flags().Var(&oneID{&q.Sender}, "sender", "only what this person sent")
 	contentFlags(cmd, q)
 	conversationFlags(cmd, &q.Name)
-	dateFlags(cmd, &q.From, &q.To)
 	cmd.Flags().TextVar(&q.Language, "language", wording.Language(""), "describe messages in `en` or zh")
 }
 
@@ -54,6 +53,7 @@ func searchCommand(a *app.App, flagged bool, cmd *cobra.Command) *cobra.Command 
 		Count   bool `json:"count,omitempty"`
 	}
 	queryFlags(cmd, &request.Query)
+	dateFlags(cmd, &request.From, &request.To)
 	cmd.Flags().IntVar(&request.Limit, "limit", auditor.DefaultLimit, "`messages` on a page, up to 500")
 	cmd.Flags().Int64Var((*int64)(&request.Cursor), "cursor", 0, "go on after this `mid`")
 	cmd.Flags().BoolVar(&request.OldestFirst, "oldest-first", false, "start with the oldest message")
@@ -140,11 +140,11 @@ func describeHit(hit *auditor.Message, shown []*auditor.Message, language wordin
 			line("  ", language.Say(wording.VersionsOmitted, strconv.Itoa(m.Omitted)))
 		}
 		for _, earlier := range m.Earlier {
-			line("  ", earlier.Heading(language, false))
+			line("  ", earlier.Heading(m.Style(), false))
 			version(earlier)
 		}
 		if m.HasHistory() {
-			line("  ", m.Heading(language, true))
+			line("  ", m.Heading(m.Style(), true))
 		}
 		version(m.Version)
 	}
@@ -162,62 +162,6 @@ func printable(text string) string {
 		}
 	}
 	return safe.String()
-}
-
-func exportCommand(a *app.App) *cobra.Command {
-	var request struct {
-		export.Request
-		Out string `json:"out"`
-	}
-	cmd := &cobra.Command{
-		Use: "export [QUERY...] --out FOLDER", Short: "Write messages to files, with a manifest of counts and SHA-256",
-		Long: `Write messages to files, with a manifest of counts and SHA-256.
-
-The folder must be new or empty. If an export stops, the same command goes on with it.
-
-` + queryHelp,
-		Example: "  wfarchive export --user alice --out alice\n  wfarchive export --chat alice,bob --from 2026-01-01 --format html --out case-7",
-		GroupID: recordsGroup,
-	}
-	queryFlags(cmd, &request.Query)
-	cmd.Flags().BoolVar(&request.Flagged, "flagged", false, "only messages that hold a watch word")
-	cmd.Flags().StringVar(&request.Format, "format", "jsonl", "jsonl, csv or html")
-	cmd.Flags().BoolVar(&request.NoFiles, "no-files", false, "leave out the pictures, voice, video and files")
-	cmd.Flags().StringVar(&request.Out, "out", "", "the `folder` to write")
-	cobra.CheckErr(cmd.MarkFlagRequired("out"))
-	cmd.RunE = configured(a, func(ctx context.Context, cmd *output, words []string) error {
-		addTerms(&request.Query, words...)
-		reader, err := auditedReader(ctx, a, cmd, request)
-		if err != nil {
-			return err
-		}
-		job, err := export.New(ctx, reader, request.Request)
-		if err != nil {
-			return err
-		}
-		job.Progress = func(messages int64) {
-			progress.Func(cmd.report).Count("export", messages, 0, "%d messages written", messages)
-		}
-		job.MediaProgress = func(files int64) {
-			progress.Func(cmd.report).Count("export_files", files, 0, "%d files copied", files)
-		}
-		job.CheckProgress = cmd.report
-		manifest, err := job.ToFolder(ctx, request.Out)
-		if err != nil {
-			return err
-		}
-		printAbout(cmd.note, manifest.About)
-		if len(manifest.Media) > 0 {
-			cmd.note("Copied %d files that the messages name.", len(manifest.Media))
-		}
-		cmd.note("Exported %d messages to %s, as listed in %s.", manifest.Messages, request.Out, export.ManifestName)
-		if manifest.Proof == nil {
-			cmd.note("It is not signed, since no seal key is set.")
-		}
-		printNotes(cmd, manifest.Notes)
-		return nil
-	})
-	return cmd
 }
 
 func auditLogCommand(a *app.App) *cobra.Command {

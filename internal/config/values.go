@@ -8,22 +8,33 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"wfarchive/internal/localtime"
 )
 
 // Time is a moment as an operator types it. Without a zone it is local.
 type Time struct{ time.Time }
 
-var timeLayouts = []string{
-	time.RFC3339, "2006-01-02 15:04:05Z07:00",
-	"2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly,
-}
+var (
+	zonedLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00"}
+	localLayouts = []string{"2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly}
+)
 
 // Set takes a date, a date with a time of day, or a duration back from now.
-func (t *Time) Set(text string) error {
+func (t *Time) Set(text string) error { return t.SetIn(text, time.Local) }
+
+// SetIn is Set for someone in another zone than the machine's.
+func (t *Time) SetIn(text string, zone *time.Location) error {
 	spelt := strings.ReplaceAll(strings.ToUpper(text), "/", "-")
-	for _, layout := range timeLayouts {
-		if parsed, err := time.ParseInLocation(layout, spelt, time.Local); err == nil {
+	for _, layout := range zonedLayouts {
+		if parsed, err := time.ParseInLocation(layout, spelt, zone); err == nil {
 			t.Time = parsed
+			return nil
+		}
+	}
+	for _, layout := range localLayouts {
+		if reading, err := time.Parse(layout, spelt); err == nil {
+			t.Time = localtime.First(reading, zone)
 			return nil
 		}
 	}

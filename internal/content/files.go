@@ -1,6 +1,9 @@
 package content
 
-import "strconv"
+import (
+	"iter"
+	"strconv"
+)
 
 // File is an address that a message names. It is the sender's text, and may lead anywhere.
 type File struct {
@@ -30,11 +33,22 @@ func (c *Content) appendFiles(files []File, path string, recalled bool) []File {
 	if c.Picture != "" {
 		files = append(files, File{URL: c.Picture, Kind: c.Kind, Path: path + "picture", Recalled: recalled})
 	}
-	if c.Original != nil {
-		files = c.Original.Content.appendFiles(files, path+"original/content/", true)
-	}
-	for i := range c.Items {
-		files = c.Items[i].Content.appendFiles(files, path+"items/"+strconv.Itoa(i)+"/content/", recalled)
+	for at, item := range c.Inner() {
+		files = item.Content.appendFiles(files, path+at, recalled || c.Original != nil)
 	}
 	return files
+}
+
+// Inner gives the items directly inside, each with the Path that leads to its content.
+func (c *Content) Inner() iter.Seq2[string, *Item] {
+	return func(yield func(string, *Item) bool) {
+		if c.Quote != nil && !yield("quote/content/", c.Quote) || c.Original != nil && !yield("original/content/", c.Original) {
+			return
+		}
+		for i := range c.Items {
+			if !yield("items/"+strconv.Itoa(i)+"/content/", &c.Items[i]) {
+				return
+			}
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"wfarchive/internal/localtime"
 	"wfarchive/internal/wording"
 )
 
@@ -16,6 +17,19 @@ type Style struct {
 	wording.Language
 	// NameOf, if set, gives what to call a user.
 	NameOf func(id string) string
+	// Zone is that of times. Without it they are in UTC.
+	Zone *time.Location
+}
+
+// Local gives a time in the style's zone.
+func (s Style) Local(t time.Time) time.Time { return t.In(cmp.Or(s.Zone, time.UTC)) }
+
+// Moment puts Unix milliseconds into words. Zero has none.
+func (s Style) Moment(millis int64) string {
+	if millis <= 0 {
+		return ""
+	}
+	return localtime.Stamp(s.Local(time.UnixMilli(millis)))
 }
 
 // Name gives what to call a user.
@@ -55,16 +69,26 @@ func (c Content) PlainText(style Style) string {
 	return strings.Join(c.plainLines(style), "\n")
 }
 
-func (c *Content) plainLines(s Style) []string {
-	heading := join(s.Say(wording.Comma), append([]string{c.label(s)}, c.details(s)...)...)
-	if heading != "" {
-		heading = "[" + heading + "]"
-	}
+// Heading gives the kind and the details, as "File, 4096 bytes". Text has none.
+func (c *Content) Heading(s Style) string {
+	return join(s.Say(wording.Comma), append([]string{c.label(s)}, c.details(s)...)...)
+}
+
+// Words gives what the sender wrote, without its files and what is inside it.
+func (c *Content) Words(s Style) string {
 	parts := []string{c.Title, c.Text, c.Address}
 	for _, field := range c.Fields {
 		parts = append(parts, join(s.Say(wording.Colon), field.Name, field.Value))
 	}
-	parts = append(parts, c.URL)
+	return join("\n", parts...)
+}
+
+func (c *Content) plainLines(s Style) []string {
+	heading := c.Heading(s)
+	if heading != "" {
+		heading = "[" + heading + "]"
+	}
+	parts := []string{c.Words(s), c.URL}
 	if c.Type == portraitChanged {
 		parts = append(parts, c.Picture)
 	}
@@ -75,8 +99,8 @@ func (c *Content) plainLines(s Style) []string {
 	return lines
 }
 
-// plainLines indents all lines but the first, so that no text can pass for another sender's item.
-func (item *Item) plainLines(s Style) []string {
+// Byline says, on one line, who is claimed to have sent the item and when.
+func (item *Item) Byline(s Style) string {
 	who := item.SenderName
 	if item.Sender != "" {
 		who = s.Name(item.Sender)
@@ -84,9 +108,13 @@ func (item *Item) plainLines(s Style) []string {
 			who = item.SenderName + " (" + who + ")"
 		}
 	}
-	byline := legible([]byte(join(s.Say(wording.Comma), who, moment(item.SentAt))))
+	return legible([]byte(join(s.Say(wording.Comma), who, s.Moment(item.SentAt))))
+}
+
+// plainLines indents all lines but the first, so that no text can pass for another sender's item.
+func (item *Item) plainLines(s Style) []string {
 	lines := item.Content.plainLines(s)
-	lines[0] = "> " + join(s.Say(wording.Colon), byline, lines[0])
+	lines[0] = "> " + join(s.Say(wording.Colon), item.Byline(s), lines[0])
 	for i := 1; i < len(lines); i++ {
 		lines[i] = ">   " + lines[i]
 	}
@@ -141,7 +169,7 @@ func (c *Content) details(s Style) (details []string) {
 		details = append(details, fmt.Sprintf("%d×%d", c.Width, c.Height))
 	}
 	add(c.Size > 0, wording.Bytes, fmt.Sprint(c.Size))
-	details = append(details, moment(c.Start))
+	details = append(details, s.Moment(c.Start))
 	const second, minute = 1000, 60_000
 	add(c.Duration >= minute, wording.Minutes, fmt.Sprint(c.Duration/minute), fmt.Sprint(c.Duration%minute/second))
 	add(0 < c.Duration && c.Duration < minute, wording.Seconds, digits(float64(c.Duration)/second))
@@ -150,13 +178,6 @@ func (c *Content) details(s Style) (details []string) {
 }
 
 func digits(number float64) string { return strconv.FormatFloat(number, 'f', -1, 64) }
-
-func moment(millis int64) string {
-	if millis <= 0 {
-		return ""
-	}
-	return time.UnixMilli(millis).UTC().Format("2006-01-02 15:04:05 MST")
-}
 
 // join leaves out empty parts.
 func join(separator string, parts ...string) string {

@@ -81,13 +81,17 @@ func Label(name, ref string) string {
 	if name == "" || name == ref {
 		return ref
 	}
-	plain := strings.Map(func(r rune) rune {
+	return OnOneLine(name) + " (" + ref + ")"
+}
+
+// OnOneLine takes out of a name what could break its line, or turn the text around it.
+func OnOneLine(name string) string {
+	return strings.Map(func(r rune) rune {
 		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
 			return ' '
 		}
 		return r
 	}, name)
-	return plain + " (" + ref + ")"
 }
 
 // Labels gives the Label of each.

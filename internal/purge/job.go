@@ -8,6 +8,7 @@ import (
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/ledger"
+	"wfarchive/internal/localtime"
 	"wfarchive/internal/progress"
 	"wfarchive/internal/stage"
 )
@@ -72,7 +73,7 @@ func (r Record) next(keptFrom func(time.Time) time.Time) time.Time {
 		return r.Updated.Add(maxSilence)
 	case r.State == Done && !r.Before.Before(keptFrom(r.Began).Add(-24*time.Hour)):
 		year, month, day := r.Began.Local().Date()
-		return time.Date(year, month, day+1, 0, 0, 0, 0, time.Local)
+		return localtime.First(time.Date(year, month, day+1, 0, 0, 0, 0, time.UTC), time.Local)
 	}
 	return time.Time{}
 }

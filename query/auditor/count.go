@@ -7,9 +7,8 @@ import (
 	"maps"
 	"slices"
 	"time"
-	_ "time/tzdata" // A container may have no zones of its own.
 
-	"wfarchive/internal/fault"
+	"wfarchive/internal/localtime"
 	"wfarchive/schema"
 )
 
@@ -40,9 +39,9 @@ type Day struct {
 // Count judges each candidate as Search does, so it counts just what pages and exports hold.
 // That takes a read of each, so it goes in parts.
 func (r *Reader) Count(ctx context.Context, counting Counting) (Counts, error) {
-	zone, err := time.LoadLocation(counting.TimeZone)
+	zone, err := localtime.Zone(counting.TimeZone)
 	if err != nil {
-		return Counts{}, fault.Refusef("timeZone must be a name such as Asia/Shanghai")
+		return Counts{}, err
 	}
 	s, err := r.Select(ctx, counting.Query)
 	if err != nil {
@@ -63,7 +62,7 @@ func (r *Reader) Count(ctx context.Context, counting Counting) (Counts, error) {
 		next = new(Mid(keys[size-1].Mid))
 	}
 	// In the table's own order, each granule is read once.
-	slices.SortFunc(keys, func(a, b Key) int { return cmp.Or(cmp.Compare(a.Conv, b.Conv), cmp.Compare(a.Mid, b.Mid)) })
+	slices.SortFunc(keys, Key.Compare)
 	counted, days := map[int64]bool{}, map[string]int{}
 	err = s.load(ctx, keys, func(_ []Key, selected map[int64]*Message) error {
 		for mid := range selected {

@@ -23,7 +23,17 @@ func (m *Message) hidesRecipients() bool {
 	if m.ConvType != wildfire.Private || m.Recipient != "" {
 		return m.Recipient != "" && m.ConvType != wildfire.Chatroom
 	}
-	return m.ConvTarget == m.SenderID+wildfire.PairSeparator+m.SenderID || strings.Count(m.ConvTarget, wildfire.PairSeparator) > 1
+	return m.toSelf() || strings.Count(m.ConvTarget, wildfire.PairSeparator) > 1
+}
+
+// toSelf reports whether the message is kept in its sender's chat with themselves, as their multicasts to anyone are.
+func (m *Message) toSelf() bool {
+	return m.ConvType == wildfire.Private && m.ConvTarget == m.SenderID+wildfire.PairSeparator+m.SenderID
+}
+
+// directedInVain reports whether a private message names a third person, to whom Wildfire does not deliver it.
+func (m *Message) directedInVain() bool {
+	return m.ConvType == wildfire.Private && len(m.Recipients) == 0 && !slices.Contains([]string{"", m.SenderID, m.addressed()}, m.Recipient)
 }
 
 // shownTargets lists the targets under which a timeline may hold the message.

@@ -2,7 +2,6 @@ package auditor
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,22 +51,43 @@ func (v *Version) describe(style content.Style) {
 	}
 }
 
+// Edit says when an edit or a recall wrote the version, or is empty.
+func (v *Version) Edit(style content.Style) string { return style.Moment(v.body.GetEditedAt()) }
+
 // Heading says what sets a version apart from the others of its message.
-func (v *Version) Heading(language wording.Language, current bool) string {
-	heading := language.Say(wording.Earlier)
+func (v *Version) Heading(style content.Style, current bool) string {
+	heading := style.Say(wording.Earlier)
 	switch {
 	case v.BeforeFilter:
-		return language.Say(wording.BeforeFilter)
+		return style.Say(wording.BeforeFilter)
 	case current:
-		heading = language.Say(wording.Current)
+		heading = style.Say(wording.Current)
 	}
 	switch {
 	case v.EditedAt == "":
 		return heading
 	case wildfire.IsPlaceholder(v.ContentType):
-		return heading + language.Say(wording.Comma) + language.Say(wording.WithdrawnAt, v.EditedAt)
+		return heading + style.Say(wording.Comma) + style.Say(wording.WithdrawnAt, v.Edit(style))
 	default:
-		return heading + language.Say(wording.Comma) + language.Say(wording.EditedAt, v.EditedAt)
+		return heading + style.Say(wording.Comma) + style.Say(wording.EditedAt, v.Edit(style))
+	}
+}
+
+// Style has the language, the zone and the names in which the message was put into words.
+func (m *Message) Style() content.Style { return m.style }
+
+// SentAt is in the zone of its Style.
+func (m *Message) SentAt() time.Time { return m.style.Local(schema.MidTime(m.Mid)) }
+
+// Addressees names whom the message was sent to. It is empty if that is a whole group, channel or chatroom.
+func (m *Message) Addressees() string {
+	switch {
+	case m.ConvType == wildfire.Private && len(m.Recipients) == 0 && m.addressed() != "":
+		return m.style.Name(m.addressed())
+	case m.Recipient != "" || len(m.Recipients) > 0:
+		return m.recipientList(m.style)
+	default:
+		return ""
 	}
 }
 
@@ -77,31 +97,30 @@ func (m *Message) HasHistory() bool { return len(m.Earlier)+m.Omitted > 0 || m.E
 // describe puts the message into words, once all else is known of it.
 func (m *Message) describe(style content.Style) {
 	style = m.named(style)
+	m.style = style
 	m.Version.describe(style)
 	for i := range m.Earlier {
 		m.Earlier[i].describe(style)
 	}
-	m.Where, m.Marks = m.where(style, m.ConvName), m.marks(style)
+	m.Where, m.Marks = m.where(style), m.marks(style)
 }
 
 // addressed is whom a private message was sent to: the sender for a multicast, and "alice|bob" for a robot's reply into that chat.
 func (m *Message) addressed() string { return rowOf(m, m.SenderID).ShownTarget }
 
-// WhereByID is Where with no names, for programs.
-func (m *Message) WhereByID(language wording.Language) string {
-	return m.where(content.Style{Language: language}, "")
-}
-
-func (m *Message) where(style content.Style, convName string) string {
+func (m *Message) where(style content.Style) string {
 	switch {
 	case m.ConvTarget == "":
 		return style.Say(wording.UnknownConversation)
 	case m.ConvType != wildfire.Private:
-		return style.Say(wording.Conversations[conversation.Kinds[m.ConvType]], people.Label(convName, m.ConvTarget))
+		return style.Say(wording.Conversations[conversation.Kinds[m.ConvType]], people.Label(m.ConvName, m.ConvTarget))
 	case len(m.Recipients) > 0 && m.addressed() == m.SenderID:
 		return style.Say(wording.Multicast, style.Name(m.SenderID))
+	case len(m.People) > 0:
+		return style.Say(wording.Conversations["chat"], style.List(style.Names(m.chatUsers())))
 	default:
-		return style.Say(wording.Conversations["chat"], strings.Join(style.Names(m.chatUsers()), ","))
+		// Bare ids are written as a query takes them.
+		return style.Say(wording.Conversations["chat"], strings.Join(m.chatUsers(), ","))
 	}
 }
 
@@ -142,8 +161,7 @@ func (m *Message) marks(style content.Style) []string {
 	mark(m.Expired, wording.Expired)
 	mark(len(m.HiddenFor) > 0, wording.HiddenFor, style.Names(m.HiddenFor)...)
 	switch {
-	case m.ConvType == wildfire.Private && len(m.Recipients) == 0 && !slices.Contains([]string{"", m.SenderID, m.addressed()}, m.Recipient):
-		// In a private chat Wildfire delivers to no third person.
+	case m.directedInVain():
 		mark(true, wording.DirectedInVain, style.Name(m.Recipient))
 	case m.Recipient != "":
 		mark(true, wording.DirectedTo, m.recipientList(style))

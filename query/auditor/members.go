@@ -171,7 +171,9 @@ func (r *Reader) Recipients(ctx context.Context, of RecipientsOf) (PersonPage, e
 			return PersonPage{}, err
 		}
 	}
-	recipients[m.Recipient] = Person{Basis: ByAddress}
+	if !m.directedInVain() {
+		recipients[m.Recipient] = Person{Basis: ByAddress}
+	}
 	if m.ConvType == wildfire.Private && !m.hidesRecipients() {
 		recipients[m.addressed()] = Person{Basis: ByAddress}
 	}

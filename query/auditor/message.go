@@ -49,6 +49,8 @@ type Message struct {
 	HiddenFor []string `json:"hiddenFor,omitempty"`
 	// Flags are the watch words in it. Only a Flagged query gives them.
 	Flags []string `json:"flags,omitempty"`
+	// Context marks one that an export holds only for being near a selected one.
+	Context bool `json:"context,omitempty"`
 
 	// The names are those of its own time. People has all whom it names, as far as the directory knows them.
 	SenderName  string          `json:"senderName,omitempty"`
@@ -66,6 +68,7 @@ type Message struct {
 	newest uint64
 	// whole is known if any are omitted.
 	whole extent
+	style content.Style
 }
 
 // Version is one content of a message.

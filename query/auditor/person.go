@@ -46,8 +46,14 @@ func (s *Selection) narrowTo(about []people.Party) {
 }
 
 func (s *Selection) note(phrase wording.Phrase, fillings ...string) {
-	if note := s.style.Say(phrase, fillings...); !slices.Contains(s.Notes, note) {
-		s.Notes = append(slices.Clip(s.Notes), note)
+	s.addNotes(s.style.Say(phrase, fillings...))
+}
+
+func (s *Selection) addNotes(notes ...string) {
+	for _, note := range notes {
+		if !slices.Contains(s.Notes, note) {
+			s.Notes = append(slices.Clip(s.Notes), note)
+		}
 	}
 }
 
@@ -62,7 +68,8 @@ func (s *Selection) findReceived(ctx context.Context, user people.Party) error {
 		s.timeline = fmt.Sprintf("(%s OR user_id = '' AND NOT directed AND %s)", s.timeline, during(stays))
 	}
 	// A robot gets no timeline rows, and a destroyed user's may have gone before they were archived.
-	s.addressed = "recipient = " + clickhouse.Text(s.user) + " OR " + people.AddressedTo(s.user)
+	// In a private chat Wildfire delivers to no third person.
+	s.addressed = fmt.Sprintf("recipient = %s AND (conv_type != %d OR conv_target = '') OR %s", clickhouse.Text(s.user), wildfire.Private, people.AddressedTo(s.user))
 	if !user.Robot {
 		return nil
 	}

@@ -53,13 +53,13 @@ func (s *scene) deliver(b *schema.Body, contentType int32, users ...string) {
 }
 
 // told gives a message as the command line and the transcript do.
-func told(m *auditor.Message, language wording.Language) string {
+func told(m *auditor.Message) string {
 	lines := []string{m.Where + " (" + strings.Join(m.Marks, "; ") + ")"}
 	for _, v := range m.Earlier {
-		lines = append(lines, v.Heading(language, false)+": "+v.Text)
+		lines = append(lines, v.Heading(m.Style(), false)+": "+v.Text)
 	}
 	if m.HasHistory() {
-		return strings.Join(append(lines, m.Heading(language, true)+": "+m.Text), "\n")
+		return strings.Join(append(lines, m.Heading(m.Style(), true)+": "+m.Text), "\n")
 	}
 	return lines[0] + " " + m.Text
 }
@@ -115,25 +115,29 @@ func TestMessagesTellWhoDidWhatToWhomAndWhen(t *testing.T) {
 	require.NoError(t, err)
 	var got []string
 	for _, m := range page.Messages[:9] {
-		got = append(got, told(m, wording.English))
+		got = append(got, told(m))
 	}
 	assert.Equal(t, []string{
-		"group g (edited)\nearlier: YES\nearlier, edited at 2025-03-01T00:01:00.000Z: NO\ncurrent, edited at 2025-03-01T00:02:00.000Z: YES",
+		"group g (edited)\nearlier: YES\nearlier, edited at 2025-03-01 00:01:00 UTC: NO\ncurrent, edited at 2025-03-01 00:02:00 UTC: YES",
 		"multicast by alice (sent to bob, erin) to many",
 		"group g (directed to bob, erin) to some",
-		"group g (recalled by admin)\nearlier: rude\ncurrent, withdrawn at 2025-03-01T01:00:00.000Z: [admin recalled this message]",
+		"group g (recalled by admin)\nearlier: rude\ncurrent, withdrawn at 2025-03-01 01:00:00 UTC: [admin recalled this message]",
 		"group g (recalled) long",
 		"group g () [admin recalled message 77]",
 		"group g () [Meeting invitation] Plan",
 		"group g (stopped by the word filter) a bribe",
 		"group g (caught by the word filter)\nas sent, before the word filter: a bribe\ncurrent: a ***",
 	}, got)
-	assert.Equal(t, "chat alice,bob (directed to erin, who is not in this chat and did not get it) to a third", told(page.Messages[10], wording.English))
+	assert.Equal(t, "chat alice,bob (directed to erin, who is not in this chat and did not get it) to a third", told(page.Messages[10]))
+	assert.Equal(t, []int64{directed.Mid, multicast.Mid}, paged(t, r, auditor.Search{Query: auditor.Query{User: "erin", Direction: auditor.Received}}))
+	recipients, err := r.Recipients(t.Context(), auditor.RecipientsOf{Mid: auditor.Mid(astray.Mid)})
+	require.NoError(t, err)
+	assert.NotContains(t, fmt.Sprint(recipients), "erin")
 	assert.JSONEq(t, `{"t":"Plan","p":"","pwd":""}`, decoded(t, page.Messages[6].Payload.BinaryContent))
 
 	page, err = r.Search(t.Context(), auditor.Search{Query: auditor.Query{Language: wording.Chinese}, OldestFirst: true})
 	require.NoError(t, err)
-	assert.Equal(t, "群组 g (已被 admin 撤回)\n较早版本: rude\n当前版本，撤回于 2025-03-01T01:00:00.000Z: [admin 撤回了这条消息]", told(page.Messages[3], wording.Chinese))
+	assert.Equal(t, "群组 g (已被 admin 撤回)\n较早版本: rude\n当前版本，撤回于 2025-03-01 01:00:00 UTC: [admin 撤回了这条消息]", told(page.Messages[3]))
 
 	versions, err := r.Versions(t.Context(), auditor.VersionsOf{Mid: page.Messages[9].MidStr})
 	require.NoError(t, err)

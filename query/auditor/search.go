@@ -200,6 +200,10 @@ func (r *Reader) Around(ctx context.Context, around Around) (Surroundings, error
 // each. That is the table's own order, so the cost grows only with the result.
 // It starts after a key that it gave before, or at the beginning for nil.
 func (s *Selection) Walk(ctx context.Context, after *Key, visit func(Key, *Message) error) error {
+	return s.eachBatch(ctx, after, func(batch []Key, selected map[int64]*Message) error { return s.visitBatch(ctx, batch, selected, visit) })
+}
+
+func (s *Selection) eachBatch(ctx context.Context, after *Key, visit func(batch []Key, selected map[int64]*Message) error) error {
 	for {
 		rest := fmt.Sprintf(" ORDER BY conv, mid LIMIT %d", maxKeys)
 		if after != nil {
@@ -209,7 +213,7 @@ func (s *Selection) Walk(ctx context.Context, after *Key, visit func(Key, *Messa
 		if err != nil {
 			return err
 		}
-		err = s.load(ctx, keys, func(batch []Key, selected map[int64]*Message) error { return s.visitBatch(ctx, batch, selected, visit) })
+		err = s.load(ctx, keys, visit)
 		if err != nil || len(keys) < maxKeys {
 			return err
 		}

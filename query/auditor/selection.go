@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/content"
@@ -82,6 +83,9 @@ func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conv
 	}
 	return s, nil
 }
+
+// ShowTimesIn sets the zone of the times that are put into words. It is UTC until then.
+func (s *Selection) ShowTimesIn(zone *time.Location) { s.style.Zone = zone }
 
 func (s *Selection) findHomes(ctx context.Context) error {
 	s.homes = []uint64{s.conversation.Hash()}

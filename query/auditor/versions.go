@@ -130,7 +130,7 @@ func (s *Selection) eachVersion(ctx context.Context, m *Message, rows keyed, fur
 		if err := s.reader.findFiles(ctx, &v); err != nil {
 			return err
 		}
-		v.describe(m.named(s.style))
+		v.describe(m.style)
 		v.highlight(s.highlighted)
 		return visit(v)
 	}, rows.tables...)

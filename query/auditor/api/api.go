@@ -59,6 +59,13 @@ func Mount(ctx context.Context, server *web.App, reader *auditor.Reader) error {
 		return auditlog.Read(ctx, reader.Archive, filter)
 	})))
 	server.Audit.Post("/export", s.download)
+	server.Audit.Post("/export/count", web.Handle(ctx, policy, reading(s, func(ctx context.Context, request export.Request) (auditor.Size, error) {
+		job, err := export.New(ctx, reader, request)
+		if err != nil {
+			return auditor.Size{}, err
+		}
+		return job.Count(ctx)
+	})))
 	if reader.Files != nil {
 		fileGate(server, reader).Mount(ctx, server)
 	}
@@ -91,7 +98,11 @@ func explain(ctx context.Context, err error) error {
 // download breaks the connection on a late failure, so that no client takes part of a zip for all of it.
 func (s *service) download(c *fiber.Ctx) error {
 	job, err := web.Call(s.ctx, c, policy, reading(s, func(ctx context.Context, request export.Request) (*export.Export, error) {
-		return export.New(ctx, s.reader, request)
+		job, err := export.New(ctx, s.reader, request)
+		if err == nil {
+			job.MadeBy(web.CallerIn(ctx))
+		}
+		return job, err
 	}))
 	if err != nil {
 		return err

@@ -14,11 +14,13 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/fault"
+	"wfarchive/internal/localtime"
 	"wfarchive/internal/media"
 	"wfarchive/internal/people"
 	"wfarchive/internal/progress"
@@ -37,17 +39,23 @@ type Request struct {
 	Format string `json:"format"`
 	// NoFiles leaves out the files that the messages name.
 	NoFiles bool `json:"noFiles,omitempty"`
+	// TimeZone is a name such as Asia/Shanghai, for the times in csv and html. The default is UTC.
+	TimeZone string `json:"timeZone,omitempty"`
+	// Context is how many messages to add on each side of each that is selected.
+	Context int `json:"context,omitempty"`
 }
 
 // Manifest describes a finished export.
 type Manifest struct {
 	Request Request `json:"request"`
 	// About is whom and what the request's names stood for.
-	About      []people.Party `json:"about,omitempty"`
-	Archive    string         `json:"archiveId"`
-	StartedAt  time.Time      `json:"startedAt"`
-	FinishedAt time.Time      `json:"finishedAt,omitzero"`
-	Messages   int64          `json:"messages"`
+	About   []people.Party `json:"about,omitempty"`
+	Archive string         `json:"archiveId"`
+	// By is who asked for it, as the audit log names them.
+	By         string    `json:"by,omitempty"`
+	StartedAt  time.Time `json:"startedAt"`
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
+	auditor.Size
 	// Versions counts earlier versions too.
 	Versions int64   `json:"versions"`
 	Files    []File  `json:"files"`
@@ -85,6 +93,7 @@ type Export struct {
 	manifest  Manifest
 	selection *auditor.Selection
 	format    format
+	zone      *time.Location
 	files     *media.Library
 	// hasMedia holds the names of the files that are written, or are about to be.
 	hasMedia map[string]bool
@@ -98,9 +107,19 @@ func New(ctx context.Context, reader *auditor.Reader, request Request) (*Export,
 	if !known {
 		return nil, fault.Refusef("format must be jsonl, csv or html")
 	}
+	if request.Context < 0 || request.Context > auditor.MaxContext {
+		return nil, fault.Refusef("context must be from 0 to %d messages on each side: for more, export the whole conversation", auditor.MaxContext)
+	}
+	zone, err := localtime.Zone(request.TimeZone)
+	if err != nil {
+		return nil, err
+	}
 	selection, err := reader.Select(ctx, request.Query)
 	if err != nil {
 		return nil, err
+	}
+	if format.local {
+		selection.ShowTimesIn(zone)
 	}
 	if err := seal.RefuseIfKnownToDiffer(ctx, reader.Archive, request.From, request.To); err != nil {
 		return nil, err
@@ -111,9 +130,17 @@ func New(ctx context.Context, reader *auditor.Reader, request Request) (*Export,
 	}
 	return &Export{
 		Progress: func(int64) {}, MediaProgress: func(int64) {}, PerFile: format.perFile, selection: selection, files: cmp.Or(reader.Files, new(media.Library)), format: format,
-		manifest: Manifest{Request: request, About: selection.About, Archive: id, StartedAt: time.Now().UTC(), Files: []File{}, Notes: selection.Notes},
-		archive:  reader.Archive,
+		manifest: Manifest{Request: request, About: selection.About, Archive: id, StartedAt: time.Now().UTC(), Files: []File{}, Notes: []string{}},
+		archive:  reader.Archive, zone: zone,
 	}, nil
+}
+
+// MadeBy names who asked for the export, on its cover and in its manifest.
+func (e *Export) MadeBy(caller string) { e.manifest.By = caller }
+
+// Count says what the export would hold, and writes nothing.
+func (e *Export) Count(ctx context.Context) (auditor.Size, error) {
+	return e.selection.Size(ctx, e.manifest.Request.Context, e.Progress)
 }
 
 // A destination takes the files one after another.
@@ -129,8 +156,7 @@ type part struct {
 	text *bufio.Writer
 	sum  hash.Hash
 	// media are the new files that its messages name.
-	media   []Media
-	notKept int64
+	media []Media
 }
 
 func (p *part) Write(text []byte) (int, error) {
@@ -140,57 +166,72 @@ func (p *part) Write(text []byte) (int, error) {
 
 // write adds the messages after a key to those that the manifest already counts.
 func (e *Export) write(ctx context.Context, to destination, after *auditor.Key) error {
-	e.hasMedia = namesOf(e.manifest.Media)
-	var open *part
+	manifest := &e.manifest
+	if !manifest.FinishedAt.IsZero() {
+		return nil
+	}
+	e.hasMedia = namesOf(manifest.Media)
+	// An export of nothing still has its file.
+	open, err := e.begin(to)
+	if err != nil {
+		return err
+	}
 	last, lastWhere := after, ""
-	err := e.selection.Walk(ctx, after, func(key auditor.Key, m *auditor.Message) (err error) {
-		if open == nil {
+	err = e.selection.WalkAround(ctx, after, manifest.Request.Context, func(key auditor.Key, m *auditor.Message) (err error) {
+		// A full part waits for the next message, since it ends otherwise if it is the last.
+		if open.Messages == e.PerFile {
+			if err := e.end(ctx, to, open, last); err != nil {
+				return err
+			}
 			if open, err = e.begin(to); err != nil {
 				return err
 			}
 		}
-		earlier := func(visit func(auditor.Version) error) error {
-			return e.selection.EachEarlier(ctx, key, m, func(v auditor.Version) error {
-				open.Versions++
-				e.noteMedia(open, &v)
-				return visit(v)
-			})
-		}
-		e.noteMedia(open, &m.Version)
 		// Multicasts are kept with their sender's own notes.
 		first := open.Messages == 0 || key.Conv != last.Conv || m.Where != lastWhere
-		lastWhere = m.Where
-		if err := e.format.message(open, entry{m, earlier, first, e.manifest.Request.Language}); err != nil {
-			return err
-		}
-		open.Messages, open.Versions, last = open.Messages+1, open.Versions+1, &key
-		e.Progress(e.manifest.Messages + open.Messages)
-		if open.Messages == e.PerFile {
-			err, open = e.end(ctx, to, open, last), nil
-		}
-		return err
+		last, lastWhere = &key, m.Where
+		return e.writeMessage(ctx, open, key, m, first)
 	})
-	// An export of nothing still has its file.
-	if err == nil && open == nil && len(e.manifest.Files) == 0 {
-		open, err = e.begin(to)
+	if err != nil {
+		return err
 	}
-	if err == nil && open != nil {
-		err = e.end(ctx, to, open, last)
+	if manifest.Bodiless, err = e.selection.Bodiless(ctx); err != nil {
+		return err
 	}
-	if err == nil {
-		err = e.noteBodiless(ctx)
-	}
-	e.noteMissingMedia()
-	e.manifest.FinishedAt = time.Now().UTC()
-	return err
+	manifest.FinishedAt = time.Now().UTC()
+	return e.end(ctx, to, open, last)
 }
 
-func (e *Export) noteBodiless(ctx context.Context) (err error) {
+func (e *Export) writeMessage(ctx context.Context, p *part, key auditor.Key, m *auditor.Message, first bool) error {
+	earlier := func(visit func(auditor.Version) error) error {
+		return e.selection.EachEarlier(ctx, key, m, func(v auditor.Version) error {
+			p.Versions++
+			e.noteMedia(p, &v)
+			return visit(v)
+		})
+	}
+	e.noteMedia(p, &m.Version)
+	p.Messages++
+	p.Versions++
+	e.manifest.Add(m)
+	e.Progress(e.manifest.Messages)
+	return e.format.message(p, entry{m, earlier, first, e.manifest.Request.NoFiles})
+}
+
+// gatherNotes adds those that have come up so far. Some can be known only at the end.
+func (e *Export) gatherNotes() {
 	m := &e.manifest
-	if m.Bodiless, err = e.selection.Bodiless(ctx); len(m.Bodiless) > 0 {
+	for _, note := range e.selection.Notes {
+		if !slices.Contains(m.Notes, note) {
+			m.Notes = append(m.Notes, note)
+		}
+	}
+	if len(m.Bodiless) > 0 {
 		m.Notes = append(m.Notes, m.Request.Language.Say(wording.Bodiless, ManifestName))
 	}
-	return err
+	if m.MediaNotKept > 0 && !m.FinishedAt.IsZero() {
+		m.Notes = append(m.Notes, m.Request.Language.Say(wording.FilesNotKept, fmt.Sprint(m.MediaNotKept)))
+	}
 }
 
 func (e *Export) begin(to destination) (*part, error) {
@@ -200,8 +241,7 @@ func (e *Export) begin(to destination) (*part, error) {
 		return nil, err
 	}
 	p.text = bufio.NewWriterSize(io.MultiWriter(file, p.sum), 256<<10)
-	_, err = io.WriteString(p, e.format.head)
-	return p, err
+	return p, e.format.head(p, e)
 }
 
 func (e *Export) fileName(index int) string {
@@ -209,7 +249,8 @@ func (e *Export) fileName(index int) string {
 }
 
 func (e *Export) end(ctx context.Context, to destination, p *part, last *auditor.Key) error {
-	if _, err := io.WriteString(p, e.format.foot); err != nil {
+	e.gatherNotes()
+	if err := e.format.foot(p, e); err != nil {
 		return err
 	}
 	if err := p.text.Flush(); err != nil {
@@ -220,7 +261,7 @@ func (e *Export) end(ctx context.Context, to destination, p *part, last *auditor
 	}
 	p.SHA256 = hex.EncodeToString(p.sum.Sum(nil))
 	m := &e.manifest
-	m.Files, m.Messages, m.Versions = append(m.Files, p.File), m.Messages+p.Messages, m.Versions+p.Versions
+	m.Files, m.Versions = append(m.Files, p.File), m.Versions+p.Versions
 	return to.closed(*m, last)
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,11 +16,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"wfarchive/internal/archive"
 	"wfarchive/internal/archive/migrate"
+	"wfarchive/internal/archive/receipt"
+	"wfarchive/internal/content"
 	"wfarchive/internal/dev/testenv"
 	"wfarchive/internal/dev/wildfiretest"
 	"wfarchive/internal/media"
 	filestore "wfarchive/internal/media/store"
+	"wfarchive/internal/people"
 	"wfarchive/query/auditor"
 	"wfarchive/schema"
 	"wfarchive/schema/wildfire"
@@ -173,10 +178,12 @@ func FuzzTextStaysText(f *testing.F) {
 		f.Add(seed)
 	}
 	render := func(t *testing.T, format, text string) string {
-		version := auditor.Version{Text: text}
+		version := auditor.Version{Text: text, SearchableKey: text}
 		version.Payload.RemoteMediaURL = text
-		version.Files = []auditor.File{{Name: text}, {Name: text, File: &filestore.File{Type: "image/png"}, Exported: "files/a.png"}}
-		m := &auditor.Message{SenderID: text, Where: text, Marks: []string{text}, Version: version, Earlier: []auditor.Version{version}}
+		m := &auditor.Message{SenderID: text, SenderName: text, SenderAlias: text, From: text, Recipient: text, Where: text, Marks: []string{text}, Version: version}
+		version.Files = []auditor.File{{Name: text, URL: text, Path: "url"}, {Name: text, File: &filestore.File{Type: "image/png"}, Exported: "files/a.png"}}
+		inner := content.Content{Kind: content.Notice, Event: "members_added", Actor: text, Title: text, Address: text, Thumbnail: []byte("<" + text)}
+		version.Parts = &content.Content{Kind: content.Forward, Text: text, Items: []content.Item{{Sender: text, Content: inner}}}
 		var out strings.Builder
 		earlier := func(visit func(auditor.Version) error) error { return visit(version) }
 		require.NoError(t, formats[format].message(&out, entry{Message: m, earlier: earlier, first: true}))
@@ -184,7 +191,7 @@ func FuzzTextStaysText(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		text += "."
-		rows, err := csv.NewReader(strings.NewReader(formats["csv"].head + render(t, "csv", text))).ReadAll()
+		rows, err := csv.NewReader(strings.NewReader(csvHead + render(t, "csv", text))).ReadAll()
 		require.NoError(t, err)
 		require.Len(t, rows, 3)
 		for _, value := range rows[1] {
@@ -192,6 +199,16 @@ func FuzzTextStaysText(f *testing.F) {
 		}
 		require.Equal(t, strings.ReplaceAll(strings.ToValidUTF8(text, "\ufffd"), "\r\n", "\n"), strings.TrimPrefix(rows[1][9], "'"))
 		require.Equal(t, strings.Count(render(t, "html", "x"), "<"), strings.Count(render(t, "html", text), "<"))
+		cover := func(text string) int {
+			query := auditor.Query{Terms: text, Words: text, Kind: "<" + text, User: text}
+			e := &Export{archive: &archive.Archive{Receipts: new(receipt.Book)}, zone: time.UTC, manifest: Manifest{
+				Request: Request{Query: query}, About: []people.Party{{Ref: text}}, By: text, Notes: []string{text}, FinishedAt: time.Now(),
+			}}
+			var out strings.Builder
+			require.NoError(t, errors.Join(writeCover(&out, e), writeClosing(&out, e)))
+			return strings.Count(out.String(), "<")
+		}
+		require.Equal(t, cover("x"), cover(text))
 		line := render(t, "jsonl", text)
 		require.True(t, json.Valid([]byte(line)) && strings.Count(line, "\n") == 1)
 	})

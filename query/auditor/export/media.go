@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"wfarchive/internal/media/store"
-	"wfarchive/internal/wording"
 	"wfarchive/query/auditor"
 )
 
@@ -48,7 +47,7 @@ func (e *Export) noteMedia(p *part, v *auditor.Version) {
 		switch {
 		case e.manifest.Request.NoFiles:
 		case file.File == nil:
-			p.notKept++
+			e.manifest.MediaNotKept++
 		default:
 			file.Exported = mediaName(*file)
 			if !e.hasMedia[file.Exported] {
@@ -72,7 +71,6 @@ func (e *Export) writeMedia(ctx context.Context, to destination, p *part) error 
 		e.manifest.Media = append(e.manifest.Media, file)
 		e.MediaProgress(int64(len(e.manifest.Media)))
 	}
-	e.manifest.MediaNotKept += p.notKept
 	return nil
 }
 
@@ -84,12 +82,6 @@ func namesOf(files []Media) map[string]bool {
 	return names
 }
 
-func (e *Export) noteMissingMedia() {
-	if m := &e.manifest; m.MediaNotKept > 0 {
-		m.Notes = append(m.Notes, m.Request.Language.Say(wording.FilesNotKept, fmt.Sprint(m.MediaNotKept)))
-	}
-}
-
 func exportedNames(v auditor.Version) string {
 	var names []string
 	for _, file := range v.Files {
@@ -98,24 +90,4 @@ func exportedNames(v auditor.Version) string {
 		}
 	}
 	return strings.Join(names, " ")
-}
-
-func (h *markup) addFiles(v auditor.Version, language wording.Language) {
-	for _, file := range v.Files {
-		if file.File == nil {
-			h.add("<p><span>", file.Name+language.Say(wording.Colon)+language.Say(wording.FileNotKept), "</span></p>")
-		}
-		if file.Exported == "" {
-			continue
-		}
-		switch family, _, _ := strings.Cut(file.Type, "/"); {
-		case !file.Playable():
-		case family == "image":
-			h.add(`<img alt="" src="`, file.Exported, `">`)
-		default:
-			h.add("<"+family+` controls preload="none" src="`, file.Exported, `"></`+family+">")
-		}
-		h.add(`<p><a href="`, file.Exported, `">`)
-		h.add("", file.Name, "</a></p>")
-	}
 }
