@@ -201,9 +201,9 @@ func TestAuditorSearch(t *testing.T) {
 		require.Equal(t, []string{"bob", "erin"}, []string{recipients[0].ID, recipients[1].ID})
 		require.NotEmpty(t, audited[auditor.PersonPage](q, "/api/audit/members", `{"group": "all"}`).People)
 		require.Empty(t, audited[people.Found](q, "/api/audit/people", `{"words": "nobody"}`).Candidates)
-		status, refusal := q.post(q.node, "/api/audit/search", auditorsToken, `{"user": "nobody"}`)
-		require.Equal(t, http.StatusBadRequest, status)
-		require.Contains(t, string(refusal), `"reason":"unknown_name","data":{"kind":"user","name":"nobody","candidates":[]`)
+		nothing := audited[auditor.Page](q, "/api/audit/search", `{"user": "nobody"}`)
+		require.Empty(t, nothing.Messages)
+		require.Contains(t, nothing.Notes[0], "check the spelling")
 
 		printed := q.run(0, "search", "ALERT(1)", "--context", "1").Stdout
 		require.Contains(t, printed, `\x1b[2J`)

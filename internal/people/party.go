@@ -55,6 +55,8 @@ type Party struct {
 	// Alias is what it is called in some group, if it was found by that.
 	Alias string `json:"alias,omitempty"`
 	Robot bool   `json:"robot,omitempty"`
+	// Unknown means that the archive has nothing under this id or name.
+	Unknown bool `json:"-"`
 	// Ended means destroyed or dismissed.
 	Ended bool `json:"ended,omitempty"`
 	// From is when it was given an id that was another's, and To when the next holder was.

@@ -57,7 +57,7 @@ func ResolveLoosely(ctx context.Context, a *archive.Archive, kind Kind, text str
 	party, err := Resolve(ctx, a, kind, text)
 	if refusal, refused := errors.AsType[*fault.Refusal](err); refused && len(refusal.Data.(Doubt).Candidates) == 0 {
 		text = strings.TrimSpace(text)
-		return Party{Kind: kind, ID: text, Ref: text}, nil
+		return Party{Kind: kind, ID: text, Ref: text, Unknown: true}, nil
 	}
 	return party, err
 }

@@ -2,6 +2,10 @@ package wording
 
 // What a selection of people cannot know.
 var (
+	Unknown = Phrase{
+		"The archive knows no name or id {1}: check the spelling.",
+		"归档中没有名称或 ID 为 {1} 的记录，请检查拼写。",
+	}
 	SeveralHolders = Phrase{
 		"The id {1} has belonged to several people, and all are included: {2}. For one of them, give what is in the brackets.",
 		"ID {1} 先后属于多人，结果包含他们所有人：{2}。如只查其中一人，请使用括号中的内容。",

@@ -224,8 +224,10 @@ func pagePerson(t *testing.T, r *auditor.Reader) {
 		slices.Reverse(mids)
 		require.Equal(t, mids, paged(t, r, search), direction)
 	}
-	_, err := r.Search(t.Context(), auditor.Search{Query: auditor.Query{User: "Bob"}})
-	require.ErrorContains(t, err, "check the spelling")
+	page, err := r.Search(t.Context(), auditor.Search{Query: auditor.Query{User: "Bob"}})
+	require.NoError(t, err)
+	require.Empty(t, page.Messages)
+	require.Contains(t, page.Notes[0], "check the spelling")
 }
 
 func TestAWalkObeysAnErasureMadeWhileItReadsAhead(t *testing.T) {

@@ -23,14 +23,14 @@ func (r *Reader) resolve(ctx context.Context, q *Query) (conversation schema.Con
 		if *text == "" {
 			continue
 		}
-		user, err := people.Resolve(ctx, r.Archive, people.User, *text)
+		user, err := people.ResolveLoosely(ctx, r.Archive, people.User, *text)
 		if err != nil {
 			return conversation, nil, err
 		}
 		*text, about = user.ID, append(about, user)
 	}
 	conversation, _ = q.Parse()
-	conversation, parties, err := people.ResolveConversation(ctx, r.Archive, conversation)
+	conversation, parties, err := people.ResolveConversationLoosely(ctx, r.Archive, conversation)
 	return conversation, append(about, parties...), err
 }
 
@@ -39,6 +39,9 @@ func (s *Selection) narrowTo(about []people.Party) {
 	s.About = append(s.About, about...)
 	for _, party := range about {
 		s.mids = s.mids.Overlap(party.Mids())
+		if party.Unknown {
+			s.note(wording.Unknown, party.ID)
+		}
 		if party.Holders != nil {
 			s.note(wording.SeveralHolders, party.ID, s.style.List(people.Labels(party.Holders)))
 		}
