@@ -252,19 +252,35 @@ paths:
       requestBody:
         content:
           application/json:
-            schema:
-              allOf:
-                - $ref: "#/components/schemas/Query"
-                - type: object
-                  properties:
-                    format: {type: string, enum: [jsonl, csv, html], default: jsonl}
-                    noFiles: {type: boolean, description: "Leave out the pictures, voice, video and files"}
+            schema: {$ref: "#/components/schemas/Export"}
       responses:
         "200":
           description: The file. A failure on the way breaks the connection.
           content:
             application/zip:
               schema: {type: string, format: binary}
+        default: {$ref: "#/components/responses/Error"}
+  /api/audit/export/count:
+    post:
+      summary: How many messages an export would hold
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Export"}
+      responses:
+        "200":
+          description: The count
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  data:
+                    type: object
+                    required: [messages]
+                    properties:
+                      messages: {type: integer}
+                      context: {type: integer, description: How many of them are context}
         default: {$ref: "#/components/responses/Error"}
   /api/files/auditor/{token}/{name}:
     get:
@@ -424,6 +440,15 @@ components:
         to: {type: string, format: date-time, description: Not included}
         flagged: {type: boolean, description: Only messages that hold a watch word}
         language: {$ref: "#/components/schemas/Language"}
+    Export:
+      allOf:
+        - $ref: "#/components/schemas/Query"
+        - type: object
+          properties:
+            format: {type: string, enum: [jsonl, csv, html], default: jsonl}
+            noFiles: {type: boolean, description: "Leave out the pictures, voice, video and files"}
+            timeZone: {type: string, default: UTC, example: Asia/Shanghai, description: Of the times in csv and html}
+            context: {type: integer, minimum: 0, maximum: 50, default: 0, description: "Messages to add on each side of a hit, within from and to"}
     Parties: {type: array, items: {$ref: "#/components/schemas/Party"}}
     Party:
       type: object
@@ -491,6 +516,7 @@ components:
               expired: {type: boolean}
               filtered: {type: boolean, description: "The word filter caught it. If its own version is beforeFilter, no delivered content is known."}
               hiddenFor: {type: array, items: {type: string}, description: Who deleted their own copy}
+              context: {type: boolean, description: "In an export: it is there only for being near a hit"}
               flags: {type: array, items: {type: string}, description: "Its watch words, if flagged was asked for"}
     Version:
       type: object
