@@ -114,9 +114,14 @@ func (n Node) Fetch(ctx context.Context, authCode string, request Request) (Page
 }
 
 // FetchAll scrolls back through every page.
-func (n Node) FetchAll(ctx context.Context, authCode string, request Request) (messages []Message, err error) {
+func (n Node) FetchAll(ctx context.Context, authCode string, request Request) ([]Message, error) {
+	return n.scroll(ctx, func() string { return authCode }, request)
+}
+
+// scroll asks for a code before each page, since a long history outlasts one.
+func (n Node) scroll(ctx context.Context, authCode func() string, request Request) (messages []Message, err error) {
 	for {
-		page, err := n.Fetch(ctx, authCode, request)
+		page, err := n.Fetch(ctx, authCode(), request)
 		messages = append(messages, page.Messages...)
 		if err != nil || !page.HasMore {
 			return messages, err

@@ -6,13 +6,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"wfarchive/internal/dev/sim"
 	"wfarchive/internal/dev/sim/imapi"
 	"wfarchive/schema/wildfire"
 )
 
-const maxExamples = 10
+const (
+	maxExamples = 10
+	// codeUse is well within the minute for which an authCode is good.
+	codeUse = 20 * time.Second
+)
 
 // Diff is how the pages that users get differ from the simulator's record.
 type Diff struct {
@@ -44,8 +49,16 @@ func (n Node) DiffHistories(ctx context.Context, site *sim.Sim, im *imapi.Server
 func (n Node) diff(ctx context.Context, site *sim.Sim, im *imapi.Server, users []string, byConversation bool) (Diff, error) {
 	var diff Diff
 	for _, user := range users {
-		view, code := site.View(user), im.AuthCode(user)
-		all, err := n.FetchAll(ctx, code, Request{Limit: 100})
+		view := site.View(user)
+		var code string
+		var issued time.Time
+		fresh := func() string {
+			if time.Since(issued) > codeUse {
+				code, issued = im.AuthCode(user), time.Now()
+			}
+			return code
+		}
+		all, err := n.scroll(ctx, fresh, Request{Limit: 100})
 		if err != nil {
 			return diff, err
 		}
@@ -54,7 +67,7 @@ func (n Node) diff(ctx context.Context, site *sim.Sim, im *imapi.Server, users [
 			continue
 		}
 		for conversation, seen := range view {
-			messages, err := n.FetchAll(ctx, code, Request{
+			messages, err := n.scroll(ctx, fresh, Request{
 				ConvType: &conversation.Type, ConvTarget: conversation.Target, ConvLine: &conversation.Line, Limit: 20,
 			})
 			if err != nil {
