@@ -66,7 +66,7 @@ func (s *Selection) markDeliveries(ctx context.Context, inForce *rules.Rules, me
 	if err != nil {
 		return err
 	}
-	// This looks into every user's timeline, which few messages need.
+	// This reads a few granules of every user's timeline, which few messages need.
 	return s.eachDelivery(ctx, inForce, addressed, "NOT placeholder", (*Message).addRecipient)
 }
 
@@ -77,10 +77,16 @@ func (s *Selection) eachDelivery(ctx context.Context, inForce *rules.Rules, mess
 	}
 	byMid := map[int64]*Message{}
 	var targets []string
+	var types []int32
 	for _, m := range messages {
 		byMid[m.Mid], targets = m, append(targets, m.shownTargets()...)
+		if !slices.Contains(types, m.ConvType) {
+			types = append(types, m.ConvType)
+		}
 	}
-	query := "SELECT " + archive.TimelineFields + " FROM timelines PREWHERE mid IN mids WHERE conv_target IN targets AND " + condition + " ORDER BY mid, user_id"
+	// With the type, the key leads to these conversations within each user's rows.
+	query := fmt.Sprintf("SELECT %s FROM timelines PREWHERE mid IN mids WHERE conv_type IN %s AND conv_target IN targets AND %s ORDER BY mid, user_id",
+		archive.TimelineFields, clickhouse.List(types, clickhouse.Number), condition)
 	removals, last := inForce.Removals(time.Now()), new(schema.Delivery)
 	return s.reader.each(ctx, query, nil, func(from clickhouse.Rows) error {
 		row, _, err := archive.ScanTimeline(from)
