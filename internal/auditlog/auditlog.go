@@ -106,9 +106,7 @@ func Commands(store *archive.Archive) Func {
 		if err != nil {
 			return err
 		}
-		// A container's user often has no name.
-		actor := cmp.Or(SystemUser(), "uid "+strconv.Itoa(os.Getuid()))
-		return Record(ctx, store, Entry{Actor: actor, Origin: host, Action: "wfarchive " + command, Detail: detail})
+		return Record(ctx, store, Entry{Actor: SystemActor(), Origin: host, Action: "wfarchive " + command, Detail: detail})
 	}
 }
 
