@@ -139,7 +139,7 @@ func (q *inquiry) exported(files fs.FS, messages int) string {
 	require.NoError(q.t, json.Unmarshal(text, &manifest))
 	require.EqualValues(q.t, messages, manifest.Messages)
 	entries, _ := fs.ReadDir(files, ".")
-	require.Len(q.t, entries, 2)
+	require.Len(q.t, entries, 3, "the messages, the manifest and its signature")
 	for _, entry := range entries {
 		info, _ := entry.Info()
 		require.Equal(q.t, fs.FileMode(0o600), info.Mode())
