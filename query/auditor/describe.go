@@ -26,6 +26,8 @@ func (v *Version) read(body *schema.Body) {
 		v.EditedAt = time.UnixMilli(body.EditedAt).UTC().Format(web.TimeLayout)
 	}
 	if c.OnlyText() {
+		// Search finds a message by its key too, so a payload with no text must not read as blank.
+		v.Text = cmp.Or(v.Text, body.SearchableKey)
 		return
 	}
 	parts := c
