@@ -241,7 +241,7 @@ func TestFilesOutliveTheirStoreAndGoWithTheirSender(t *testing.T) {
 	require.Equal(t, mediastore.Picture(3), s.open(node, links[forward]).body)
 	s.awaitCount(0, "SELECT count() FROM message_files WHERE mid != ?", forward)
 	var left []string
-	require.NoError(t, filepath.WalkDir(data, func(path string, entry fs.DirEntry, err error) error {
+	require.NoError(t, filepath.WalkDir(filepath.Join(data, "media"), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			left = append(left, entry.Name())
 		}

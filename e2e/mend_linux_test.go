@@ -103,7 +103,7 @@ func TestBrokenPartsOfAPurgedArchiveComeBackWithNoOperator(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	c := startOnlyCopy(t, "BACKUP_URL", "file://"+dir)
-	c.awaitStatus(0, "Last backup    20")
+	c.awaitStatus(0, "Last backup     20")
 	for kill := range *backupKills {
 		c.killBackup(dir, kill%30+1)
 		require.True(t, c.backups()[0].Good())

@@ -122,15 +122,25 @@ func hasMessages(ctx context.Context, a *archive.Archive, kind Kind, id string) 
 
 // mentioned looks everywhere else for an id that the directory lacks.
 func mentioned(ctx context.Context, a *archive.Archive, kind Kind, id string) (bool, error) {
+	// Its messages may all have gone by a decision, which must stay open to change.
+	decisions, err := a.Decisions(ctx)
+	if err != nil || slices.ContainsFunc(decisions, func(d *schema.Decision) bool { return decidesOn(d, kind, id) }) {
+		return true, err
+	}
 	if kind != User {
 		return anyRow(ctx, a, "bodies WHERE "+archive.BodyConvName+" = "+clickhouse.Text(conversationOf(kind, id).Name()))
-	}
-	if policy, err := a.Policy(ctx); err != nil || policy.Erasures[id] != nil {
-		return true, err
 	}
 	user := clickhouse.Text(id)
 	return anyRow(ctx, a, fmt.Sprintf("(SELECT mid FROM unplaced WHERE user_id = %s UNION ALL SELECT mid FROM bodies WHERE sender = %[1]s OR recipient = %[1]s OR %s)",
 		user, AddressedTo(id)))
+}
+
+func decidesOn(d *schema.Decision, kind Kind, id string) bool {
+	if kind != User {
+		return d.Conversation == conversationOf(kind, id).Name()
+	}
+	first, second, isChat := schema.ChatUsers(d.Conversation)
+	return id != "" && (d.User == id || isChat && (first == id || second == id))
 }
 
 // AddressedTo is the condition on bodies that a private message was sent to a user.
