@@ -53,11 +53,11 @@ func TestACraftedEditNeverReplacesTheVersionBeforeIt(t *testing.T) {
 	edit(no)
 	s.awaitCaughtUp()
 	s.exec("OPTIMIZE TABLE bodies FINAL")
-	require.Regexp(t, `(?s)edited.*no!.*earlier: yes`, s.run(0, "search").Stdout)
+	require.Regexp(t, `(?s)edited.*earlier.*yes.*current.*no!`, s.run(0, "search").Stdout)
 	s.run(0, "verify")
 
 	s.exec("ALTER TABLE bodies DELETE WHERE position(data, 'no!') > 0 SETTINGS mutations_sync = 2")
 	require.Regexp(t, fmt.Sprint(mid, ".*differs in content"), s.run(1, "verify").Stdout)
 	s.run(0, "verify", "--repair")
-	require.Regexp(t, `(?s)edited.*no!.*earlier: yes`, s.run(0, "search").Stdout)
+	require.Regexp(t, `(?s)edited.*earlier.*yes.*current.*no!`, s.run(0, "search").Stdout)
 }

@@ -211,7 +211,7 @@ func TestADiskAtItsReserveCanStillBeFreed(t *testing.T) {
 	metrics, err := c.node.Get(t.Context(), "/metrics", adminToken)
 	require.NoError(t, err)
 	require.True(t, containsAll(string(metrics), "wfarchive_disk_free_bytes", "wfarchive_disk_reserve_bytes", `wfarchive_disk_days_left{server=""} 0`))
-	c.inspected().awaitCount(2, "SELECT count() FROM system.tables WHERE engine_full LIKE '%max_bytes_to_merge%'")
+	c.inspected().awaitCount(2, "SELECT count() FROM system.tables WHERE name != 'seals' AND engine_full LIKE '%max_bytes_to_merge%'")
 
 	// Writers measure the disk every 10 s at the least, so some of these may yet be stored.
 	var waiting int64
@@ -231,7 +231,7 @@ func TestADiskAtItsReserveCanStillBeFreed(t *testing.T) {
 
 	c.setDiskFull(false)
 	archive.awaitCount(1, "SELECT uniq(mid) FROM bodies WHERE mid = ?", waiting)
-	archive.awaitCount(0, "SELECT count() FROM system.tables WHERE engine_full LIKE '%max_bytes_to_merge%'")
+	archive.awaitCount(0, "SELECT count() FROM system.tables WHERE name != 'seals' AND engine_full LIKE '%max_bytes_to_merge%'")
 	c.awaitStage(c.node, "ingest", "active")
 }
 
