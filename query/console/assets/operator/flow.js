@@ -1,8 +1,8 @@
-import { badge, el } from "./dom.js";
-import { clock, number, span, t } from "./language.js";
+import { badge, el, fact } from "../shell/dom.js";
+import { clock, number, span, t } from "../shell/language.js";
 import { named } from "./snapshot.js";
 
-/** @import { Child, Tone } from "./dom.js" */
+/** @import { Child, Tone } from "../shell/dom.js" */
 /** @import { Snapshot, Stage } from "./snapshot.js" */
 
 /** @type {Record<Stage["state"], [Tone, string]>} */
@@ -69,9 +69,3 @@ const step = (id, title, status, figure, caption, ...facts) =>
     el("p", { className: "figure" }, figure),
     el("p", { className: "muted" }, caption),
     el("dl", {}, ...facts));
-
-/**
- * @param {string} name
- * @param {string} value
- */
-export const fact = (name, value) => el("div", {}, el("dt", {}, name), el("dd", {}, value));

@@ -1,6 +1,6 @@
 import { chart } from "./chart.js";
-import { card, empty } from "./dom.js";
-import { number, span, t } from "./language.js";
+import { card, empty } from "../shell/dom.js";
+import { number, span, t } from "../shell/language.js";
 import { named, offsets } from "./snapshot.js";
 
 /** @import { Snapshot } from "./snapshot.js" */

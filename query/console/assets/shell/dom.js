@@ -18,6 +18,18 @@ export function el(tag, properties = {}, ...children) {
 }
 
 /**
+ * @param {string} tag
+ * @param {Record<string, string>} attributes
+ * @param {Element[]} children
+ */
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+/**
  * Replaces an element's children unless they look the same, so that selected
  * text outlasts a refresh.
  * @param {Element} parent
@@ -36,14 +48,52 @@ export function fill(parent, ...children) {
 export const card = (title, ...children) => el("section", { className: "card" }, el("h2", {}, title), ...children);
 
 /**
+ * At phone width each row becomes a block, with the headings beside its cells.
  * @param {string[]} headings
  * @param {Child[][]} rows
  */
 export function table(headings, rows) {
   const head = el("tr", {}, ...headings.map((heading) => el("th", { scope: "col" }, heading)));
-  const body = rows.map((row) => el("tr", {}, ...row.map((cell) => el("td", {}, cell))));
-  return el("div", { className: "scroll" }, el("table", {}, el("thead", {}, head), el("tbody", {}, ...body)));
+  const body = rows.map((row) => el("tr", {}, ...row.map((content, i) => cell(headings[i], content))));
+  return el("table", {}, el("thead", {}, head), el("tbody", {}, ...body));
 }
+
+/**
+ * @param {string} heading
+ * @param {Child} content
+ */
+function cell(heading, content) {
+  const made = el("td", {}, content);
+  made.dataset.heading = heading;
+  return made;
+}
+
+/**
+ * Makes one row of a dl.
+ * @param {string} name
+ * @param {Child} value
+ */
+export const fact = (name, value) => el("div", {}, el("dt", {}, name), el("dd", {}, value));
+
+/**
+ * @param {string} name
+ * @param {Child[]} controls
+ */
+export const field = (name, ...controls) => el("label", { className: "field" }, el("span", {}, name), ...controls);
+
+/**
+ * @param {string} id
+ * @param {Record<string, string>} choices Each value with its text.
+ * @param {string | null} [chosen]
+ */
+export const select = (id, choices, chosen) =>
+  el("select", { id }, ...Object.entries(choices).map(([value, text]) => el("option", { value, selected: value === chosen }, text)));
+
+/**
+ * Sets a user's text apart, so that its direction cannot turn what stands around it.
+ * @param {Child[]} children
+ */
+export const isolated = (...children) => el("bdi", {}, ...children);
 
 /** @typedef {"good" | "warn" | "bad" | "plain"} Tone */
 

@@ -1,28 +1,29 @@
-import { call, request } from "./api.js";
-import { card, el, empty, failure, notice, table } from "./dom.js";
-import { dateTime, locale, t } from "./language.js";
+import { call, request } from "../shell/api.js";
+import { card, el, empty, failure, notice, table } from "../shell/dom.js";
+import { dateTime, locale, t } from "../shell/language.js";
 import { hit, kinds } from "./message.js";
 
-/** @typedef {import("./tabs.js").Tab} Tab */
+/** @typedef {import("../screens.js").Screen} Tab */
 
 document.head.append(el("link", { rel: "stylesheet", href: new URL("audit.css", import.meta.url).href }));
 
 /** @type {Tab} */
-export const search = { id: "search", title: () => t("Search", "搜索"), role: "auditor", open: (root, signal) => searching(root, signal, false) };
+export const search = { id: "search", title: () => t("Search", "搜索"), icon: "search", role: "auditor", open: (root, signal) => searching(root, signal, false) };
 
 /** @type {Tab} */
-export const flags = { id: "flags", title: () => t("Flags", "关注词"), role: "auditor", open: (root, signal) => searching(root, signal, true) };
+export const flags = { id: "flags", title: () => t("Flags", "关注词"), icon: "search", role: "auditor", open: (root, signal) => searching(root, signal, true) };
 
 /** @type {Tab} */
 export const auditLog = {
   id: "audit-log",
   title: () => t("Audit log", "审计日志"),
+  icon: "list",
   role: "auditor",
   open(root, signal) {
     /** @typedef {{ at: string, actor: string, origin: string, action: string, detail: object }} Entry */
     const list = el("div", { id: "entries" });
     root.append(card(auditLog.title(), list));
-    /** @type {import("./dom.js").Child[][]} */
+    /** @type {import("../shell/dom.js").Child[][]} */
     const rows = [];
     paged(list, "/api/audit/log", {}, signal, (/** @type {{ entries: Entry[], next?: string }} */ { entries }) => {
       rows.push(...entries.map((e) => [dateTime(e.at), e.actor, e.origin, e.action, el("code", { className: "wrap" }, JSON.stringify(e.detail))]));

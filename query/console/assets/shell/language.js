@@ -41,3 +41,10 @@ export function span(millis) {
   if (Math.abs(seconds) < 48 * 3600) return `${number(seconds / 3600)} ${t("h", "小时")}`;
   return `${number(seconds / 86400)} ${t("days", "天")}`;
 }
+
+/** @param {number} count */
+export function bytes(count) {
+  const units = ["B", "KB", "MB", "GB", "TB", "PB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(count, 1)) / 10), units.length - 1);
+  return `${number(count / 1024 ** power)} ${units[power]}`;
+}

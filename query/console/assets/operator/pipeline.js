@@ -1,7 +1,7 @@
-import { call } from "./api.js";
-import { badge, card, el, empty, failure, fill, notice, table } from "./dom.js";
-import { fact, flow } from "./flow.js";
-import { dateTime, number, span, t } from "./language.js";
+import { call } from "../shell/api.js";
+import { badge, card, el, empty, fact, failure, fill, notice, table } from "../shell/dom.js";
+import { flow } from "./flow.js";
+import { dateTime, number, span, t } from "../shell/language.js";
 import { named } from "./snapshot.js";
 import { lagCard, remember, throughputCard } from "./trends.js";
 
@@ -11,10 +11,11 @@ const pollMillis = 1000;
 const patienceMillis = 10_000;
 const slowMillis = 15_000;
 
-/** @type {import("./tabs.js").Tab} */
+/** @type {import("../screens.js").Screen} */
 export const pipeline = {
   id: "pipeline",
   title: () => t("Pipeline", "管道"),
+  icon: "pulse",
   role: "operator",
   async open(root, closed) {
     const [headline, steps, charts, details] = ["headline", "", "pair", "pair"].map((className) => el("div", { className }));
@@ -54,7 +55,7 @@ function banner(trouble) {
 
 /** @param {Snapshot} snapshot */
 function verdict({ troubleDetails, lagMs, backfillLeft }) {
-  /** @type {(tone: import("./dom.js").Tone, text: string) => HTMLElement} */
+  /** @type {(tone: import("../shell/dom.js").Tone, text: string) => HTMLElement} */
   const say = (tone, text) => el("h2", { id: "verdict", className: tone }, text);
   // Failures come first.
   if (troubleDetails.length > 0) return say(toneOf(troubleDetails[0]), t("The pipeline needs attention", "管道需要处理"));

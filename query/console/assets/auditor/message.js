@@ -1,6 +1,6 @@
-import { call } from "./api.js";
-import { badge, el, failure } from "./dom.js";
-import { dateTime, locale, t } from "./language.js";
+import { call } from "../shell/api.js";
+import { badge, el, failure } from "../shell/dom.js";
+import { dateTime, locale, t } from "../shell/language.js";
 
 /**
  * @typedef {object} Version
@@ -50,7 +50,7 @@ export function hit(message, signal) {
 /**
  * @param {Message} message
  * @param {AbortSignal} signal
- * @param {import("./dom.js").Child} [action]
+ * @param {import("../shell/dom.js").Child} [action]
  */
 function article(message, signal, action) {
   const tone = message.flags ? "bad" : message.recalled || message.hidden ? "warn" : "plain";

@@ -1,22 +1,10 @@
-import { el } from "./dom.js";
-import { span, t } from "./language.js";
+import { el, svg } from "../shell/dom.js";
+import { span, t } from "../shell/language.js";
 
 /** @typedef {{ name: string, values: (number | undefined)[] }} Series An undefined value leaves a gap. */
 
 const size = 1000;
 const shortestWindow = 30_000;
-
-/**
- * @param {string} tag
- * @param {Record<string, string>} attributes
- * @param {Element[]} children
- */
-function svg(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
 
 /**
  * Rounds up to a number that halves neatly.

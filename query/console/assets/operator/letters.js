@@ -1,13 +1,14 @@
-import { call } from "./api.js";
-import { card, el, empty, failure, notice, table } from "./dom.js";
-import { dateTime, number, t } from "./language.js";
+import { call } from "../shell/api.js";
+import { card, el, empty, failure, notice, table } from "../shell/dom.js";
+import { dateTime, number, t } from "../shell/language.js";
 
 /** @typedef {{ total: number, letters: { id: string, bytes: number, error: string, storedAt: string }[] }} Listing */
 
-/** @type {import("./tabs.js").Tab} */
+/** @type {import("../screens.js").Screen} */
 export const letters = {
   id: "dead-letters",
   title: () => t("Dead letters", "死信"),
+  icon: "inbox",
   role: "operator",
   open(root, signal) {
     const outcome = el("div", { id: "outcome" });

@@ -1,0 +1,26 @@
+import { auditLog, flags, search } from "./auditor/audit.js";
+import { letters } from "./operator/letters.js";
+import { pipeline } from "./operator/pipeline.js";
+
+/**
+ * @typedef {object} Screen
+ * @property {string} id Follows # in the address.
+ * @property {() => string} title
+ * @property {import("./shell/icons.js").IconName} icon
+ * @property {"operator" | "auditor"} role Only tokens with this role see it.
+ * @property {(root: HTMLElement, closed: AbortSignal, params: URLSearchParams) => Follow | void | Promise<void>} open
+ *   Fills an empty element. It is opened anew when its parameters change, unless it returns a function that follows them.
+ */
+
+/** @typedef {(params: URLSearchParams) => void} Follow */
+
+/** @type {Screen[]} */
+export const screens = [
+  pipeline,
+  letters,
+
+  search,
+  flags,
+
+  auditLog,
+];
