@@ -206,6 +206,103 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Retried" }
         default: { $ref: "#/components/responses/Error" }
+  /api/admin/dead-letters/drop:
+    post:
+      operationId: dropDeadLetters
+      tags: [console]
+      summary: Remove dead letters for good
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Letters" }
+      responses:
+        "200": { $ref: "#/components/responses/Letters" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/seals:
+    get:
+      operationId: seals
+      tags: [console]
+      summary: The public key, and how far the archive is sealed and checked
+      security: [{ adminToken: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Seals" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/tasks:
+    get:
+      operationId: listTasks
+      tags: [tasks]
+      summary: The last task of each kind, whichever node ran it, and what this node lacks to start one
+      security: [{ adminToken: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Tasks" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/tasks/verify:
+    post:
+      operationId: startVerify
+      tags: [tasks]
+      summary: Start comparing the source with the archive
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Comparison" }
+      responses:
+        "200": { $ref: "#/components/responses/Task" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/tasks/check:
+    post:
+      operationId: startCheck
+      tags: [tasks]
+      summary: Start comparing the archive with its seals
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Comparison" }
+      responses:
+        "200": { $ref: "#/components/responses/Task" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/tasks/backup:
+    post:
+      operationId: startBackup
+      tags: [tasks]
+      summary: Start a backup to backup_url
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Nothing" }
+      responses:
+        "200": { $ref: "#/components/responses/Task" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/tasks/purge-preview:
+    post:
+      operationId: startPurgePreview
+      tags: [tasks]
+      summary: Start counting what a purge would remove
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/PurgePreview" }
+      responses:
+        "200": { $ref: "#/components/responses/Task" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/tasks/purge:
+    post:
+      operationId: startPurge
+      tags: [tasks]
+      summary: Start purging the source
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Purge" }
+      responses:
+        "200": { $ref: "#/components/responses/Task" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/tasks/stop:
+    post:
+      operationId: stopTask
+      tags: [tasks]
+      summary: Ask the running task of a kind to end
+      security: [{ adminToken: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Stop" }
+      responses:
+        "200": { $ref: "#/components/responses/Task" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/admin/decisions:
+    get:
+      operationId: listNamedDecisions
+      tags: [lifecycle]
+      summary: The ledger for people, with names and without the stored form
+      security: [{ adminToken: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Decisions" }
+        default: { $ref: "#/components/responses/Error" }
   /api/admin/ledger:
     get:
       operationId: listDecisions
@@ -377,6 +474,66 @@ components:
             type: object
             required: [ids]
             properties: { ids: { type: array, items: { type: string }, description: Empty means all } }
+    Letters:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [ids]
+            properties:
+              ids: { type: array, minItems: 1, items: { type: string } }
+    Comparison:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties:
+              from: { type: string, format: date-time, description: Only messages sent at or after this time }
+              to: { type: string, format: date-time, description: Only messages sent before this time }
+              repair: { type: boolean, default: false }
+    Nothing:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+    PurgePreview:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [before]
+            properties:
+              before: { type: string, format: date-time, description: Messages sent before this time go }
+    Purge:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [before, "yes"]
+            properties:
+              before: { type: string, format: date-time, description: Messages sent before this time go }
+              "yes": { type: boolean, enum: [true] }
+              young: { type: boolean, default: false, description: Purge even messages under a week old }
+    Stop:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [kind]
+            properties:
+              kind: { $ref: "#/components/schemas/TaskKind" }
     Decision:
       required: true
       content: { application/json: { schema: { $ref: "#/components/schemas/DecisionRequest" } } }
@@ -405,6 +562,38 @@ components:
             allOf:
               - $ref: "#/components/schemas/Success"
               - properties: { data: { $ref: "#/components/schemas/Retried" } }
+    Letters:
+      description: The letters that were dropped
+      content:
+        application/json:
+          schema:
+            allOf:
+              - $ref: "#/components/schemas/Success"
+              - properties: { data: { $ref: "#/components/schemas/Letters" } }
+    Seals:
+      description: What `wfarchive seals` prints
+      content:
+        application/json:
+          schema:
+            allOf:
+              - $ref: "#/components/schemas/Success"
+              - properties: { data: { $ref: "#/components/schemas/Seals" } }
+    Tasks:
+      description: By kind
+      content:
+        application/json:
+          schema:
+            allOf:
+              - $ref: "#/components/schemas/Success"
+              - properties: { data: { $ref: "#/components/schemas/Tasks" } }
+    Task:
+      description: The task, which goes on after the reply
+      content:
+        application/json:
+          schema:
+            allOf:
+              - $ref: "#/components/schemas/Success"
+              - properties: { data: { $ref: "#/components/schemas/Task" } }
     Decisions:
       description: Entries of the ledger
       content:
@@ -496,8 +685,8 @@ components:
       properties:
         code: { type: integer, minimum: 400 }
         message: { type: string }
-        reason: { type: string, example: shared_name, description: "Which refusal it is: unknown_name or shared_name" }
-        data: { type: object, nullable: true, description: "With those reasons: the kind and the name, with candidates and more as /api/admin/people gives them" }
+        reason: { type: string, example: shared_name, description: "Which refusal it is, such as unknown_name, task_running or lacks_settings" }
+        data: { type: object, nullable: true, description: "What the reason is about. For a name: its kind and text, with candidates and more as /api/admin/people gives them" }
         requestId: { type: string }
     MessageReply:
       allOf:
@@ -854,6 +1043,74 @@ components:
       properties:
         stored: { $ref: "#/components/schemas/Count" }
         left: { $ref: "#/components/schemas/Count" }
+    Letters:
+      type: object
+      additionalProperties: false
+      required: [ids]
+      properties:
+        ids: { type: array, items: { type: string } }
+    Seals:
+      type: object
+      additionalProperties: false
+      required: [seals, checked]
+      properties:
+        publicKey: { type: string, description: Checks exports. Left out if this node has no key. }
+        seals: { $ref: "#/components/schemas/Count" }
+        sealedSince: { $ref: "#/components/schemas/Moment" }
+        sealedAt: { $ref: "#/components/schemas/Moment" }
+        sealHash: { type: string }
+        checked:
+          type: object
+          properties:
+            finishedAt: { $ref: "#/components/schemas/Moment" }
+            rows: { $ref: "#/components/schemas/Count" }
+            open: { type: object, description: "The differences that are left, by table, each with its count" }
+    TaskKind: { type: string, enum: [verify, check, backup, purge-preview, purge] }
+    Tasks:
+      type: object
+      additionalProperties:
+        type: object
+        additionalProperties: false
+        properties:
+          last: { $ref: "#/components/schemas/Task" }
+          lacks: { type: array, items: { type: string }, example: [backup_url] }
+    Task:
+      type: object
+      additionalProperties: false
+      required: [id, kind, state, actor, request, began, updated]
+      properties:
+        id: { type: string }
+        kind: { $ref: "#/components/schemas/TaskKind" }
+        state: { type: string, enum: [running, done, failed, stopped, interrupted], description: "Done means that the work ended, whatever it found" }
+        actor: { type: string }
+        request: { type: object }
+        began: { $ref: "#/components/schemas/Moment" }
+        updated: { $ref: "#/components/schemas/Moment" }
+        step: { $ref: "#/components/schemas/TaskNews" }
+        notes: { type: array, items: { $ref: "#/components/schemas/TaskNews" } }
+        result:
+          type: object
+          description: >-
+            Of a verify: its counts as in the pipeline, and those `lost`. Of a check: `rows`, `files`, `missing`, `altered`, `added`,
+            and how many are `left`. Both list their first 20 `differences`. Of the others: what the command prints with --json.
+        failure:
+          type: object
+          additionalProperties: false
+          required: [message]
+          properties:
+            message: { type: string }
+            reason: { type: string, description: The code of a refusal or of a trouble }
+            data: { type: object }
+    TaskNews:
+      type: object
+      additionalProperties: false
+      required: [step, text]
+      properties:
+        step: { type: string, example: compare }
+        text: { type: string }
+        done: { $ref: "#/components/schemas/Count" }
+        total: { $ref: "#/components/schemas/Count" }
+        note: { type: boolean }
     DecisionRequest:
       description: It names at most one user, chat, group, channel or chatroom.
       type: object
@@ -873,6 +1130,7 @@ components:
         hold: { type: string, minLength: 1, description: The id of the hold to lift }
         reason: { type: string }
         "yes": { type: boolean, default: false, description: "Confirms a change that removes messages. Without it, the reply only counts them." }
+        preview: { type: boolean, default: false, description: "Decides nothing, even where no confirmation is needed. For periods, holds and erasures." }
     Decision:
       type: object
       additionalProperties: false
@@ -886,7 +1144,7 @@ components:
         conversation: { type: string, description: "type:target" }
         reason: { type: string }
         summary: { type: string }
-        names: { type: array, items: { type: object }, description: "The id and name of its user or conversation, in the lists of what is in force" }
+        names: { type: array, items: { type: object }, description: "The id and name of its user or conversation, except in /api/admin/ledger" }
         lifts: { type: string, description: The id of the decision that it ends }
         periodMillis: { $ref: "#/components/schemas/Millis" }
         fromMillis: { $ref: "#/components/schemas/Millis" }
@@ -928,3 +1186,4 @@ components:
         held: { $ref: "#/components/schemas/Tally" }
         sourceKeeps: { type: string, description: The setting under which the next such purge needs no answer }
         notes: { type: array, items: { type: string } }
+        noteCodes: { type: array, items: { type: string }, description: A code for each note }

@@ -158,7 +158,7 @@ func (s *Source) BeginPurge(ctx context.Context, job purging.Job) (_ purging.Ses
 		return nil, fmt.Errorf("look for another purge: %w", err)
 	}
 	if locked.Int64 != 1 {
-		return nil, fault.Refusef("another purge of this database is running: `wfarchive status` shows how far it is")
+		return nil, fault.Coded("purge_running", nil, "another purge of this database is running: `wfarchive status` shows how far it is")
 	}
 	// The connection may idle through a long verify, or from one quiet window to the next.
 	if _, err := p.srv.conn.ExecContext(ctx, purgeSettings+", wait_timeout = 604800"); err != nil {

@@ -9,6 +9,7 @@ import (
 	"wfarchive/internal/auditlog"
 	"wfarchive/internal/monitor"
 	"wfarchive/internal/stage"
+	"wfarchive/internal/task"
 	"wfarchive/internal/web"
 	"wfarchive/query"
 	"wfarchive/query/admin"
@@ -56,8 +57,20 @@ func (a *App) mount(ctx context.Context, n *node) error {
 			IMURL: c.IMAdminURL, IMSecret: c.IMSecret, Chatrooms: c.Chatrooms, UserRate: c.UserRate,
 			Files: n.files, PublicURL: c.PublicURL,
 		}),
-		admin.Mount(ctx, n.server, admin.Options{Ledger: decisions, Snapshot: func() any { return m.Snapshot() }, Retry: sink.RetryDeadLetters}),
+		admin.Mount(ctx, n.server, admin.Options{Ledger: decisions, Snapshot: func() any { return m.Snapshot() }, Retry: sink.RetryDeadLetters, Tasks: a.tasks(n)}),
 		api.Mount(ctx, n.server, reader))
+}
+
+// tasks has the node wait for them when it stops, so that each can record that it was interrupted.
+func (a *App) tasks(n *node) admin.Tasks {
+	c, runner := a.Config, &task.Runner{Archive: n.archive}
+	n.workers = append(n.workers, func(ctx context.Context) {
+		<-ctx.Done()
+		runner.Wait()
+	})
+	return admin.Tasks{Runner: runner, Open: func() admin.Tools { return &App{Config: c} }, Has: map[string]bool{
+		"source_url": c.SourceURL != "", "purge_url": c.PurgeURL != "", "backup_url": c.BackupURL != "", "seal_key": n.archive.Receipts.Key != nil,
+	}}
 }
 
 // monitorNode gives the node its health and metrics, and lets other processes see its troubles.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"wfarchive/internal/clickhouse"
+	"wfarchive/internal/fault"
 	"wfarchive/schema"
 	"wfarchive/schema/rules"
 )
@@ -86,7 +87,7 @@ func (a *Archive) CheckDeadLetters(ctx context.Context, ids []string) error {
 			return fmt.Errorf("read dead letters: %w", err)
 		}
 		if !found {
-			return fmt.Errorf("no dead letter has the id %q", id)
+			return fault.Coded("no_such_letter", nil, "no dead letter has the id %.80q: it may have been stored or dropped meanwhile", id)
 		}
 	}
 	return nil

@@ -3,7 +3,6 @@ package auditlog
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -12,13 +11,10 @@ import (
 	"os"
 	"os/user"
 	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
 	"wfarchive/internal/archive"
 	"wfarchive/internal/clickhouse"
-	"wfarchive/internal/fault"
 )
 
 // Entry is one act. It is written before the act, so it says what was asked
@@ -99,14 +95,27 @@ func digest(value any) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(fm
 // Func logs an act of whoever it stands for. Call it before acting, and do not act if it fails.
 type Func func(ctx context.Context, command string, detail any) error
 
+type behalfKey struct{}
+
+// OnBehalf has Commands log the acts under a context as those of a caller of the API.
+func OnBehalf(ctx context.Context, actor, origin string) context.Context {
+	return context.WithValue(ctx, behalfKey{}, Entry{Actor: actor, Origin: origin})
+}
+
 // Commands logs acts as the commands of the operating system's user.
 func Commands(store *archive.Archive) Func {
 	return func(ctx context.Context, command string, detail any) error {
+		entry, forCaller := ctx.Value(behalfKey{}).(Entry)
+		entry.Action, entry.Detail = "wfarchive "+command, detail
+		if forCaller {
+			return Record(ctx, store, entry)
+		}
 		host, err := os.Hostname()
 		if err != nil {
 			return err
 		}
-		return Record(ctx, store, Entry{Actor: SystemActor(), Origin: host, Action: "wfarchive " + command, Detail: detail})
+		entry.Actor, entry.Origin = SystemActor(), host
+		return Record(ctx, store, entry)
 	}
 }
 
@@ -123,68 +132,4 @@ func Requests(store *archive.Archive) func(ctx context.Context, actor, origin, a
 	return func(ctx context.Context, actor, origin, action string, detail any) error {
 		return Record(ctx, store, Entry{Actor: actor, Origin: origin, Action: action, Detail: detail})
 	}
-}
-
-const (
-	defaultLimit = 50
-	maxLimit     = 500
-)
-
-// errFilter is a Filter that is wrong in itself.
-var errFilter = fault.Refusef("limit must be from 1 to 500, and cursor the `next` of an earlier page")
-
-// Filter asks for one page of the log. Whatever is unset selects all.
-type Filter struct {
-	Actor string    `json:"actor,omitempty"`
-	From  time.Time `json:"from,omitzero"`
-	To    time.Time `json:"to,omitzero"`
-	// Cursor is the Next of the page before.
-	Cursor string `json:"cursor,omitempty"`
-	Limit  int    `json:"limit,omitempty"`
-}
-
-// Page holds entries, newest first. Each Detail is a json.RawMessage.
-type Page struct {
-	Entries []Entry `json:"entries"`
-	// Next is left out on the last page.
-	Next string `json:"next,omitempty"`
-}
-
-// Read returns one page of the log.
-func Read(ctx context.Context, store *archive.Archive, filter Filter) (Page, error) {
-	filter.Limit = cmp.Or(filter.Limit, defaultLimit)
-	where, args := "true", []any{}
-	add := func(set bool, condition string, values ...any) {
-		if set {
-			where += " AND " + condition
-			args = append(args, values...)
-		}
-	}
-	micros, lastID, _ := strings.Cut(filter.Cursor, "-")
-	lastAt, err := strconv.ParseInt(micros, 10, 64)
-	if filter.Limit < 1 || filter.Limit > maxLimit || filter.Cursor != "" && err != nil {
-		return Page{}, errFilter
-	}
-	add(filter.Actor != "", "actor = ?", filter.Actor)
-	add(!filter.From.IsZero(), "toUnixTimestamp64Micro(at) >= ?", filter.From.UnixMicro())
-	add(!filter.To.IsZero(), "toUnixTimestamp64Micro(at) < ?", filter.To.UnixMicro())
-	add(filter.Cursor != "", "(toUnixTimestamp64Micro(at), id) < (?, ?)", lastAt, lastID)
-
-	page, cursor := Page{Entries: []Entry{}}, ""
-	err = store.Each(ctx, func(row clickhouse.Rows) error {
-		if len(page.Entries) == filter.Limit {
-			page.Next = cursor
-			return nil
-		}
-		var entry Entry
-		var id, detail string
-		err := row.Scan(&id, &entry.At, &entry.Actor, &entry.Origin, &entry.Action, &detail)
-		entry.Detail, cursor = json.RawMessage(detail), fmt.Sprintf("%d-%s", entry.At.UnixMicro(), id)
-		page.Entries = append(page.Entries, entry)
-		return err
-	}, "SELECT id, at, actor, origin, action, detail FROM audit_log WHERE "+where+" ORDER BY at DESC, id DESC LIMIT ?", append(args, filter.Limit+1)...)
-	if err != nil {
-		return Page{}, fmt.Errorf("read the audit log: %w", err)
-	}
-	return page, nil
 }

@@ -37,7 +37,7 @@ func (n Name) Parse() (named schema.Conversation, err error) {
 	if n.Chat != "" {
 		a, b, ok := SplitChat(n.Chat)
 		if !ok {
-			return named, fault.Refusef("name a chat by its two users, as alice,bob")
+			return named, fault.Coded("bad_chat", nil, "name a chat by its two users, as alice,bob")
 		}
 		named.Target = wildfire.PairTarget(a, b)
 	}

@@ -46,6 +46,11 @@ func Refusef(reason string, args ...any) error {
 	return &Refusal{Reason: fmt.Sprintf(reason, args...)}
 }
 
+// Coded builds a Refusal that a user of the console can meet. The console must have words for its code.
+func Coded(code string, data any, reason string, args ...any) error {
+	return &Refusal{Reason: fmt.Sprintf(reason, args...), Code: code, Data: data}
+}
+
 // OtherSitef builds the halt that keeps two sites' messages apart.
 func OtherSitef(cause string, args ...any) *Halt {
 	return OtherSite.Haltf("give each site its own stream and archive, and check the source, stream and ClickHouse URLs; "+

@@ -52,8 +52,8 @@ func (s Service) answer(ctx context.Context, kind schema.Decision_Kind, r Reques
 	}
 	if days := time.Duration(decision.Period) * time.Millisecond / day; kind == schema.Decision_ACCEPT && !decision.Evident && days > 0 {
 		outcome.SourceKeeps = fmt.Sprintf("%dd", days)
-		outcome.Notes = append(outcome.Notes, fmt.Sprintf(
-			"If the source is always purged at this age, set source_keeps to %s where ingest runs, and such deletes need no answer.", outcome.SourceKeeps))
+		outcome.note("set_source_keeps",
+			"If the source is always purged at this age, set source_keeps to %s where ingest runs, and such deletes need no answer.", outcome.SourceKeeps)
 	}
 	// The sink would do this too, a moment later.
 	return outcome, deletes.Review(ctx, s.Archive)
@@ -70,7 +70,7 @@ func (s Service) findPurge(ctx context.Context, id string) (deletes.Purge, error
 	case len(found) == 1:
 		return found[0], nil
 	case id != "":
-		return deletes.Purge{}, fault.Refusef("there is no purge %.60q: see `wfarchive deletes list`", id)
+		return deletes.Purge{}, fault.Coded("no_such_purge", nil, "there is no purge %.60q: see `wfarchive deletes list`", id)
 	default:
 		return deletes.Purge{}, fault.Refusef("%d purges are suspected: name one by its id, from `wfarchive deletes list`", len(found))
 	}
@@ -142,7 +142,7 @@ func (s Service) Revoke(ctx context.Context, r Request) (*Outcome, error) {
 	case i < 0 || decision.User+decision.Conversation != "":
 		return nil, fault.Refusef("name a release, an unhide, a hide or an import by its id, from `wfarchive ledger`; a purge is answered with `wfarchive deletes`")
 	case rules.RevokedAt(made)[decision.Lifts] != 0:
-		return nil, fault.Refusef("%s is already revoked", decision.Lifts)
+		return nil, fault.Coded("already_revoked", nil, "%s is already revoked", decision.Lifts)
 	}
 	// Deletes are dated by the source's clock.
 	if decision.Until, err = s.Archive.LoggedThrough(ctx); err != nil {
@@ -150,7 +150,7 @@ func (s Service) Revoke(ctx context.Context, r Request) (*Outcome, error) {
 	}
 	outcome, err := s.decideOnDeletes(ctx, decision)
 	if err == nil && revocable[i].Kind == schema.Decision_RELEASE {
-		outcome.Notes = append(outcome.Notes, "What was deleted under the release stays in view. Do not run its script: later deletes are judged as usual.")
+		outcome.note("release_revoked", "What was deleted under the release stays in view. Do not run its script: later deletes are judged as usual.")
 	}
 	return outcome, err
 }

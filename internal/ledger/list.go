@@ -36,7 +36,7 @@ type Entry struct {
 	Conversation string `json:"conversation,omitempty"`
 	Reason       string `json:"reason,omitempty"`
 	Summary      string `json:"summary"`
-	// Names are those that its user or conversation had then. Only the lists of what is in force give them.
+	// Names are those that its user or conversation had then. A saved ledger has none.
 	Names []people.Called `json:"names,omitempty"`
 	// From and Until are Unix times.
 	Lifts  string `json:"lifts,omitempty"`
@@ -135,6 +135,15 @@ func (s Service) Ledger(ctx context.Context) ([]Entry, error) {
 		return nil, err
 	}
 	return SavedEntries(decisions)
+}
+
+// History is Ledger for people: with names, and without the stored form.
+func (s Service) History(ctx context.Context) ([]Entry, error) {
+	decisions, err := s.Archive.Decisions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.named(ctx, entriesOf(decisions))
 }
 
 // Retention lists the periods in force.

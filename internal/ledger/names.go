@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,15 +56,15 @@ func (o *Outcome) noteParties(d *schema.Decision) {
 	for _, party := range o.About {
 		switch {
 		case party.Holders != nil:
-			o.Notes = append(o.Notes, fmt.Sprintf("The id %s has belonged to several people, and this covers them all: %s.", party.ID, strings.Join(people.Labels(party.Holders), ", ")))
+			o.note("covers_all_holders", "The id %s has belonged to several people, and this covers them all: %s.", party.ID, strings.Join(people.Labels(party.Holders), ", "))
 		case party.Ref == party.ID:
 		case d.Kind == schema.Decision_ERASE:
-			o.Notes = append(o.Notes, fmt.Sprintf("It reaches up to %s, when the id went to someone else.", party.To.Format(time.RFC3339)))
+			o.note("ends_at_next_holder", "It reaches up to %s, when the id went to someone else.", party.To.Format(time.RFC3339))
 		case d.Kind != schema.Decision_HIDE:
-			o.Notes = append(o.Notes, fmt.Sprintf("This covers everyone who has had the id %s.", party.ID))
+			o.note("covers_all_holders", "This covers everyone who has had the id %s.", party.ID)
 		}
 		if party.Robot && d.Kind == schema.Decision_HOLD && d.User != "" {
-			o.Notes = append(o.Notes, "A robot has no timeline: to keep what it received, hold those conversations too.")
+			o.note("robot_has_no_timeline", "A robot has no timeline: to keep what it received, hold those conversations too.")
 		}
 	}
 }

@@ -53,17 +53,17 @@ func (s Service) changePeriod(ctx context.Context, decision *schema.Decision, r 
 		return nil, err
 	}
 	if decision.Kind == schema.Decision_CLEAR && p.before.Retention[decision.Conversation] == nil {
-		return nil, fault.Refusef("no period is set for %s", subjectOf(decision))
+		return nil, fault.Coded("no_such_period", nil, "no period is set for %s", subjectOf(decision))
 	}
 	// A shorter period that finds nothing today still removes messages later.
 	was, becomes := p.before.Period(decision.Conversation), p.after.Period(decision.Conversation)
 	if becomes == 0 || was != 0 && was <= becomes {
-		return s.conclude(ctx, p, true)
+		return s.conclude(ctx, p, !r.Preview)
 	}
 	if err := s.preview(ctx, p); err != nil {
 		return nil, err
 	}
-	return s.conclude(ctx, p, r.Yes)
+	return s.conclude(ctx, p, r.Yes && !r.Preview)
 }
 
 // AddHold stops all removal of a person's or a conversation's messages.
@@ -80,8 +80,8 @@ func (s Service) AddHold(ctx context.Context, r Request) (*Outcome, error) {
 		return nil, err
 	}
 	p := &proposal{Outcome: Outcome{About: about}, decision: decision}
-	if _, err := s.conclude(ctx, p, true); err != nil {
-		return nil, err
+	if outcome, err := s.conclude(ctx, p, !r.Preview); err != nil || r.Preview {
+		return outcome, err
 	}
 	// The hold stands even if this fails.
 	s.noteLate(ctx, p)
@@ -95,11 +95,11 @@ func (s Service) noteLate(ctx context.Context, p *proposal) {
 	}
 	switch stopped, err := removal.Stop(ctx, s.Archive); {
 	case err != nil:
-		p.Notes = append(p.Notes, "If a removal is under way, it may finish the files that it has begun, as it could not be stopped: "+err.Error()+".")
+		p.note("removal_not_stopped", "If a removal is under way, it may finish the files that it has begun, as it could not be stopped: %v.", err)
 	case stopped:
-		p.Notes = append(p.Notes, "A removal was under way. It was stopped, and starts again under this hold.")
+		p.note("removal_stopped", "A removal was under way. It was stopped, and starts again under this hold.")
 	}
-	p.Notes = append(p.Notes, "Of what was already erased or past its period, the hold keeps only what has not left the tables yet, and only auditors see that.")
+	p.note("hold_is_late", "Of what was already erased or past its period, the hold keeps only what has not left the tables yet, and only auditors see that.")
 }
 
 // LiftHold ends one hold, named by its id or by what it covers.
@@ -127,7 +127,7 @@ func (s Service) LiftHold(ctx context.Context, r Request) (*Outcome, error) {
 	case id == "" && !named:
 		return nil, fault.Refusef("name the hold by its id, or by its user or conversation")
 	case len(holds) == 0:
-		return nil, fault.Refusef("no such hold is in force: see `wfarchive hold list`")
+		return nil, fault.Coded("no_such_hold", nil, "no such hold is in force: see `wfarchive hold list`")
 	case len(holds) > 1:
 		return nil, fault.Refusef("%d holds are on %s: name one by its id, from `wfarchive hold list`", len(holds), subjectOf(decision))
 	}
@@ -139,7 +139,7 @@ func (s Service) LiftHold(ctx context.Context, r Request) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.conclude(ctx, p, r.Yes || p.Removes == removal.Tally{})
+	return s.conclude(ctx, p, (r.Yes || p.Removes == removal.Tally{}) && !r.Preview)
 }
 
 // Erase removes a user's timeline, and what they have sent.
@@ -159,7 +159,7 @@ func (s Service) Erase(ctx context.Context, r Request) (*Outcome, error) {
 		return nil, err
 	}
 	if !about[0].From.IsZero() {
-		return nil, fault.Refusef("an erasure of %s would also reach whoever had the id before: to erase them all, give the id %s", about[0].Label(), about[0].ID)
+		return nil, fault.Coded("erasure_reaches_others", about[0], "an erasure of %s would also reach whoever had the id before: to erase them all, give the id %s", about[0].Label(), about[0].ID)
 	}
 	p, err := s.propose(ctx, decision, about)
 	if err == nil {
@@ -168,7 +168,7 @@ func (s Service) Erase(ctx context.Context, r Request) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.conclude(ctx, p, r.Yes)
+	return s.conclude(ctx, p, r.Yes && !r.Preview)
 }
 
 // maxSkew is how far the two clocks may differ when they bound an erasure.
@@ -205,7 +205,7 @@ func (s Service) date(ctx context.Context, decision *schema.Decision, about []pe
 		return made, nil
 	}
 	if skew := time.Until(now).Abs(); skew > maxSkew {
-		return nil, fault.Refusef("ClickHouse's clock is %s off this node's, and an erasure reaches up to now: set both right first", skew.Round(time.Second))
+		return nil, fault.Coded("clocks_differ", nil, "ClickHouse's clock is %s off this node's, and an erasure reaches up to now: set both right first", skew.Round(time.Second))
 	}
 	decision.Until = whileHeld(about, max(decision.At, now.UnixMilli())+1)
 	return made, nil
@@ -231,26 +231,25 @@ func (s Service) conclude(ctx context.Context, p *proposal, decide bool) (*Outco
 			return nil, uncopied
 		}
 	}
-	p.Notes = append(p.Notes, s.reach(ctx, decide, uncopied)...)
+	s.noteReach(ctx, &p.Outcome, decide, uncopied)
 	p.noteParties(p.decision)
 	p.Decision, p.Decided = entryOf(p.decision), decide
 	return &p.Outcome, nil
 }
 
-// reach says which other archives obey a decision, where an operator might expect otherwise.
-func (s Service) reach(ctx context.Context, decided bool, uncopied error) []string {
+// noteReach says which other archives obey a decision, where an operator might expect otherwise.
+func (s Service) noteReach(ctx context.Context, o *Outcome, decided bool, uncopied error) {
 	if s.Stream == nil {
-		return nil
+		return
 	}
 	switch isCopy, unknown := IsCopy(ctx, s.Archive); {
 	case unknown != nil:
-		return []string{"Whether the stream gets this decision is unknown (" + unknown.Error() + "): see `wfarchive status`."}
+		o.note("reach_unknown", "Whether the stream gets this decision is unknown (%v): see `wfarchive status`.", unknown)
 	case isCopy:
-		return []string{"This archive is a copy: its decisions reach no other, and a rebuild loses them. If it is the real archive now, run `wfarchive promote`."}
+		o.note("reaches_only_copy", "This archive is a copy: its decisions reach no other, and a rebuild loses them. If it is the real archive now, run `wfarchive promote`.")
 	case uncopied != nil:
-		return []string{"The hold is in force in this archive, but " + uncopied.Error() + ". The sink copies it there later."}
+		o.note("hold_not_copied", "The hold is in force in this archive, but %v. The sink copies it there later.", uncopied)
 	case !decided:
-		return []string{"It would apply to every archive that is fed from this stream, not only to this one."}
+		o.note("reaches_all_archives", "It would apply to every archive that is fed from this stream, not only to this one.")
 	}
-	return nil
 }

@@ -82,6 +82,12 @@ type Outcome struct {
 	SourceKeeps string `json:"sourceKeeps,omitempty"`
 	// Notes are what the operator should know besides.
 	Notes []string `json:"notes,omitempty"`
+	// NoteCodes names each of them, for saying it in another language.
+	NoteCodes []string `json:"noteCodes,omitempty"`
+}
+
+func (o *Outcome) note(code, format string, args ...any) {
+	o.Notes, o.NoteCodes = append(o.Notes, fmt.Sprintf(format, args...)), append(o.NoteCodes, code)
 }
 
 // Decide gives a decision its id and adds it to the ledger, in the stream first: a sink copies
@@ -140,6 +146,8 @@ type Request struct {
 	Before time.Time   `json:"before,omitzero"`
 	// Yes confirms a change that removes messages.
 	Yes bool `json:"yes"`
+	// Preview decides nothing, even where no confirmation is needed. It is for periods, holds and erasures.
+	Preview bool `json:"preview,omitempty"`
 }
 
 var idField = regexp.MustCompile(`(?i)^(user|chat|group|channel|chatroom|hold|id|mid)$`)
@@ -169,7 +177,7 @@ func (r Request) decision(kind schema.Decision_Kind) (*schema.Decision, error) {
 	case d.User != "" && d.Conversation != "" && kind != schema.Decision_HIDE:
 		return nil, fault.Refusef("name one user, chat, group, channel or chatroom, not several")
 	case len(d.User)+len(d.Conversation) > maxIDBytes || len(d.Reason) > maxReasonBytes:
-		return nil, fault.Refusef("an id may have %d bytes, and a reason %d", maxIDBytes, maxReasonBytes)
+		return nil, fault.Coded("too_long", nil, "an id may have %d bytes, and a reason %d", maxIDBytes, maxReasonBytes)
 	case !utf8.ValidString(d.User) || !utf8.ValidString(d.Conversation) || !utf8.ValidString(d.Reason):
 		return nil, fault.Refusef("write ids and reasons in UTF-8")
 	case r.Period != "" && kind != schema.Decision_RETAIN, r.Hold != "" && kind != schema.Decision_LIFT:
@@ -179,6 +187,7 @@ func (r Request) decision(kind schema.Decision_Kind) (*schema.Decision, error) {
 	for field, misplaced := range map[string]bool{
 		"id": r.ID != "" && !answer && kind != schema.Decision_REVOKE, "mid": r.Mid != "" && kind != schema.Decision_HIDE,
 		"from": !r.From.IsZero() && !answer, "to": !r.To.IsZero() && !answer, "before": !r.Before.IsZero() && !answer && kind != schema.Decision_HIDE,
+		"preview": r.Preview && (answer || kind == schema.Decision_HIDE || kind == schema.Decision_REVOKE),
 	} {
 		if misplaced {
 			return nil, fault.Refusef("this request takes no %s: leave the field out", field)
@@ -209,7 +218,7 @@ func ParsePeriod(text string) (time.Duration, error) {
 			return (time.Duration(count)*unit + grain - 1).Truncate(grain), nil
 		}
 	}
-	return 0, fault.Refusef("%.40q is not a period: write forever, or a number of hours, days, weeks or years, as 90d or 7y, up to 200y", text)
+	return 0, fault.Coded("bad_period", nil, "%.40q is not a period: write forever, or a number of hours, days, weeks or years, as 90d or 7y, up to 200y", text)
 }
 
 func formatPeriod(period time.Duration) string {

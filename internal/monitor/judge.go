@@ -190,6 +190,10 @@ func (r *readings) withPosted(status Stage) Stage {
 	if halt, ok := r.archive.value.posted[status.Name]; ok {
 		status.setHalt(&halt)
 	}
+	// A stage that moves has got past its outage, or the outage is a standby's.
+	if outage, ok := r.archive.value.posted[stage.OutageOf(status.Name)]; ok && (status.State == Behind || status.State == Stalled) {
+		status.State, status.Reason = stage.Retrying, outage.Message
+	}
 	return status
 }
 

@@ -44,7 +44,7 @@ type Stage struct {
 	// stage has passed everything on.
 	ReadThrough atomic.Int64
 
-	// Board, if set, hears of each halt and of its end.
+	// Board, if set, hears of each halt and outage, and of its end.
 	Board *Board
 
 	mu     sync.Mutex
@@ -98,15 +98,23 @@ func (s *Stage) set(state State, reason string, halt *fault.Trouble) (changed bo
 		return false
 	}
 	s.status = Status{state, reason, halt}
-	switch {
-	case s.Board == nil:
-	case state == Active, state == Halted:
+	switch state {
+	case Active, Halted:
 		s.Board.Set(s.Name, halt)
+		s.Board.Set(OutageOf(s.Name), nil)
+	case Retrying:
+		s.Board.Forget(s.Name)
+		s.Board.Set(OutageOf(s.Name), &fault.Trouble{Code: fault.StageRetrying, Message: fault.Public(reason)})
 	default:
 		s.Board.Forget(s.Name)
+		s.Board.Forget(OutageOf(s.Name))
 	}
 	return true
 }
+
+// OutageOf is the name under which a stage posts what it waits for. It is apart
+// from the stage's own, so that a standby's outage never replaces a halt.
+func OutageOf(stage string) string { return stage + "_outage" }
 
 // Supervise runs work again after each failure until ctx ends. A halted stage
 // is tried again too, so that it goes on by itself once the remedy is applied.

@@ -22,11 +22,11 @@ const youngRelease = 7 * 24 * time.Hour
 // CheckReleaseDate refuses the future, and the last week unless that is confirmed by a flag.
 func CheckReleaseDate(before time.Time, confirmed bool, flag string) error {
 	if before.After(time.Now()) {
-		return fault.Refusef("--before is in the future: messages that are not yet sent cannot be verified")
+		return fault.Coded("future_date", nil, "--before is in the future: messages that are not yet sent cannot be verified")
 	}
 	// An hour less allows for a week in which the clocks changed.
 	if time.Since(before) < youngRelease-time.Hour && !confirmed {
-		return fault.Refusef("--before is %s, under a week ago, so this would free nearly every message to be purged: add %s if that is meant",
+		return fault.Coded("young_date", nil, "--before is %s, under a week ago, so this would free nearly every message to be purged: add %s if that is meant",
 			before.Format(time.DateTime), flag)
 	}
 	return nil

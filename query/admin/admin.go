@@ -10,9 +10,9 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"wfarchive/internal/archive"
-	"wfarchive/internal/fault"
 	"wfarchive/internal/ledger"
 	"wfarchive/internal/people"
+	"wfarchive/internal/seal"
 	"wfarchive/internal/web"
 )
 
@@ -23,6 +23,7 @@ type Options struct {
 	Snapshot func() any
 	// Retry stores the dead letters that now can be. No ids means all.
 	Retry func(ctx context.Context, a *archive.Archive, ids []string) (stored, left int, err error)
+	Tasks Tasks
 	// Timeout is the deadline of a quick read. It is 8 s if unset.
 	Timeout time.Duration
 }
@@ -34,6 +35,11 @@ func Mount(ctx context.Context, server *web.App, o Options) error {
 	server.Admin.Get("/pipeline", func(c *fiber.Ctx) error { return web.Reply(c, o.Snapshot()) })
 	server.Admin.Get("/dead-letters", web.Get(ctx, web.Policy{Timeout: o.Timeout, Explain: web.Outage(unreadable)}, o.listLetters))
 	server.Admin.Post("/dead-letters/retry", web.Handle(ctx, retryPolicy, o.retryLetters))
+	server.Admin.Post("/dead-letters/drop", web.Handle(ctx, dropPolicy, o.dropLetters))
+	server.Admin.Get("/seals", web.Get(ctx, web.Policy{Timeout: o.Timeout, Explain: web.ArchiveOutage}, func(ctx context.Context) (seal.Status, error) {
+		return seal.ReadStatus(ctx, o.Ledger.Archive)
+	}))
+	o.mountTasks(ctx, server)
 	// These go on answering while the node stops.
 	return mountStatus(context.WithoutCancel(ctx), server, o.Ledger.Archive, o.Timeout)
 }
@@ -47,6 +53,7 @@ var peoplePolicy = web.Policy{Timeout: 50 * time.Second, Explain: web.ArchiveOut
 // active sink takes what they remove out of the files.
 func MountLedger(ctx context.Context, server *web.App, service ledger.Service) {
 	server.Admin.Get("/ledger", web.Get(ctx, ledgerPolicy, service.Ledger))
+	server.Admin.Get("/decisions", web.Get(ctx, ledgerPolicy, service.History))
 	server.Admin.Get("/retention", web.Get(ctx, ledgerPolicy, service.Retention))
 	server.Admin.Get("/holds", web.Get(ctx, ledgerPolicy, service.Holds))
 	server.Admin.Get("/deletes", web.Get(ctx, ledgerPolicy, service.Purges))
@@ -64,53 +71,4 @@ func MountLedger(ctx context.Context, server *web.App, service ledger.Service) {
 			return web.Handle(ctx, ledgerPolicy, func(ctx context.Context, r ledger.Request) (*ledger.Outcome, error) { return act(signed, ctx, r) })(c)
 		})
 	}
-}
-
-const (
-	listedLetters = 200
-	unreadable    = "the dead letters cannot be read"
-)
-
-// retryPolicy leaves time to reply before the server's write deadline.
-var retryPolicy = web.Policy{Timeout: 50 * time.Second, Explain: web.Outage("the retry did not finish, and no letter is lost: try again, or run `wfarchive dlq retry`")}
-
-// letter leaves out the record's key and value, which an operator may not read.
-type letter struct {
-	ID       string    `ch:"id" json:"id"`
-	Bytes    uint64    `ch:"bytes" json:"bytes"`
-	Error    string    `ch:"error" json:"error"`
-	StoredAt time.Time `ch:"stored_at" json:"storedAt"`
-}
-
-func (o Options) listLetters(ctx context.Context) (fiber.Map, error) {
-	total, err := o.Ledger.Archive.CountDeadLetters(ctx)
-	if err != nil {
-		return nil, err
-	}
-	letters := []letter{}
-	err = o.Ledger.Archive.Select(ctx, &letters, `SELECT id, length(value) AS bytes, error, stored_at
-		FROM dead_letters FINAL ORDER BY stored_at DESC, id LIMIT ?`, listedLetters)
-	return fiber.Map{"total": total, "letters": letters}, err
-}
-
-type retryRequest struct {
-	IDs []string `json:"ids"`
-}
-
-func (o Options) retryLetters(ctx context.Context, request retryRequest) (fiber.Map, error) {
-	if request.IDs == nil {
-		return nil, fault.Refusef(`send {"ids": ["ID"]}, or {"ids": []} to retry all`)
-	}
-	if len(request.IDs) > 0 {
-		var found uint8
-		err := o.Ledger.Archive.QueryRow(ctx, "SELECT hasAll(groupArray(id), ?) FROM dead_letters", request.IDs).Scan(&found)
-		if err != nil {
-			return nil, web.Unavailable(unreadable, err)
-		}
-		if found == 0 {
-			return nil, web.Fail(fiber.StatusNotFound, "there is no such dead letter: it may have been stored or dropped meanwhile")
-		}
-	}
-	stored, left, err := o.Retry(ctx, o.Ledger.Archive, request.IDs)
-	return fiber.Map{"stored": stored, "left": left}, err
 }

@@ -303,6 +303,11 @@ paths:
               type: object
               properties:
                 actor: {type: string}
+                actions: {type: array, items: {type: string}, description: Only these}
+                except: {type: array, items: {type: string}, description: Actions to leave out}
+                user: {type: string, description: An id that the request named}
+                group: {type: string, description: An id that the request named}
+                words: {type: string, description: "Finds the searches for just this text, by its SHA-256"}
                 from: {type: string, format: date-time}
                 to: {type: string, format: date-time}
                 cursor: {type: string}
@@ -322,6 +327,8 @@ paths:
                     required: [entries]
                     properties:
                       next: {type: string}
+                      users: {type: object, additionalProperties: {type: string}, description: Today's names by id}
+                      groups: {type: object, additionalProperties: {type: string}, description: Today's names by id}
                       entries:
                         type: array
                         items:
