@@ -1,6 +1,11 @@
-import { auditLog, flags, search } from "./auditor/audit.js";
+import { flags, search } from "./auditor/audit.js";
+import { auditLog } from "./operator/audit-log.js";
+import { home } from "./operator/home.js";
+import { ledger } from "./operator/ledger.js";
 import { letters } from "./operator/letters.js";
 import { pipeline } from "./operator/pipeline.js";
+import { purge } from "./operator/purge.js";
+import { retention } from "./operator/retention.js";
 
 /**
  * @typedef {object} Screen
@@ -16,8 +21,12 @@ import { pipeline } from "./operator/pipeline.js";
 
 /** @type {Screen[]} */
 export const screens = [
+  home,
   pipeline,
+  purge,
+  retention,
   letters,
+  ledger,
 
   search,
   flags,

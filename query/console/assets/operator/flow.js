@@ -1,5 +1,6 @@
 import { badge, el, fact } from "../shell/dom.js";
 import { clock, number, span, t } from "../shell/language.js";
+import { sourceIsSilent } from "./health.js";
 import { named } from "./snapshot.js";
 
 /** @import { Child, Tone } from "../shell/dom.js" */
@@ -35,7 +36,7 @@ export function flow(snapshot) {
   const ingestLag = named(snapshot.stages, "ingest")?.lagMs;
   const readThrough = ingestLag === undefined ? undefined : Date.parse(snapshot.at) - ingestLag;
   return el("ol", { className: "flow" },
-    step("source", t("Source", "源库"), server("source"), clock(readThrough), t("log read up to", "日志已读至"), headroom("source")),
+    step("source", t("Source", "源库"), sourceIsSilent(snapshot) ? badge("bad", t("down", "不可用")) : server("source"), clock(readThrough), t("log read up to", "日志已读至"), headroom("source")),
     stage("ingest", t("Ingest", "采集"), snapshot),
     server("stream") && step("stream", t("Stream", "消息流"), server("stream"), number(snapshot.lagRecords), t("records waiting", "条记录待归档"), headroom("stream")),
     stage("sink", t("Sink", "入库"), snapshot),

@@ -1,6 +1,11 @@
 import { call } from "../shell/api.js";
-import { card, el, empty, failure, notice, table } from "../shell/dom.js";
-import { dateTime, number, t } from "../shell/language.js";
+import { openDialog } from "../shell/dialog.js";
+import { el, failure, fill, notice, table } from "../shell/dom.js";
+import { bytes, dateTime, number, t } from "../shell/language.js";
+import { blank, loading } from "../shell/states.js";
+import { consent, step } from "./confirm.js";
+import { poll } from "./poll.js";
+import { button, heading } from "./words.js";
 
 /** @typedef {{ total: number, letters: { id: string, bytes: number, error: string, storedAt: string }[] }} Listing */
 
@@ -10,30 +15,46 @@ export const letters = {
   title: () => t("Dead letters", "死信"),
   icon: "inbox",
   role: "operator",
-  open(root, signal) {
-    const outcome = el("div", { id: "outcome" });
-    const list = el("fieldset", { id: "letters" });
-    const about = t("Records that could not be stored are kept whole. Retry them after an upgrade.", "无法入库的记录会完整保留，可在升级后重试。");
-    root.append(card(letters.title(), el("p", { className: "muted" }, about), outcome, list));
+  open(root, closed) {
+    // It stays in view however long the list is.
+    const outcome = el("div", { id: "outcome", className: "pinned", tabIndex: -1 });
+    const [list, all] = [el("fieldset", { id: "letters" }, loading()), el("fieldset")];
+    const purpose = t("Records that could not be stored are kept whole. Retry them after an upgrade, and drop only what is no message.", "无法入库的记录会完整保留。可在升级后重试；仅在确认不是消息时才丢弃。");
+    root.append(el("section", { className: "card" }, heading(letters.title(), purpose, all), outcome, list));
+
+    const refresh = poll("/api/admin/dead-letters", closed, {
+      every: 3000,
+      show(/** @type {Listing} */ listed) {
+        fill(all, listed.total > 0 && button(t("Retry all", "全部重试"), () => retry([]), { id: "retry-all", className: "primary" }));
+        fill(list, ...listing(listed, retry, drop));
+      },
+      fail: (error) => fill(list, failure(error)),
+    });
 
     /** @param {string[]} ids None means all. */
     async function retry(ids) {
-      list.disabled = true;
       outcome.replaceChildren(notice("plain", t("Retrying…", "正在重试…")));
-      const result = await call("/api/admin/dead-letters/retry", { body: { ids }, signal }).then(retried, failure);
-      await load();
+      outcome.focus({ preventScroll: true });
+      list.disabled = all.disabled = true;
+      const result = await call("/api/admin/dead-letters/retry", { body: { ids }, signal: closed }).then(retried, failure);
+      await refresh();
       outcome.replaceChildren(result);
-      list.disabled = false;
+      list.disabled = all.disabled = false;
     }
 
-    async function load() {
-      try {
-        list.replaceChildren(...listing(await call("/api/admin/dead-letters", { signal }), retry));
-      } catch (error) {
-        list.replaceChildren(failure(error));
-      }
+    /** @param {string} id */
+    function drop(id) {
+      const title = t("Drop the dead letter", "丢弃死信");
+      const { body, close } = openDialog(title, closed);
+      const work = async () => {
+        await call("/api/admin/dead-letters/drop", { body: { ids: [id] } }).finally(refresh);
+        close();
+        outcome.replaceChildren(notice("good", t(`Dropped ${id}.`, `已丢弃 ${id}。`)));
+        outcome.focus({ preventScroll: true });
+      };
+      body.append(step({ label: t("Drop", "丢弃"), danger: true, work, leave: close },
+        el("code", {}, id), consent(t("I understand that whatever it holds is lost to the archive.", "我已了解：其中的内容将不会进入归档。"))));
     }
-    load();
   },
 };
 
@@ -44,21 +65,19 @@ const retried = ({ stored, left }) =>
 /**
  * @param {Listing} listed
  * @param {(ids: string[]) => void} retry
+ * @param {(id: string) => void} drop
  */
-function listing({ total, letters }, retry) {
-  if (total === 0) return [empty(t("There are no dead letters.", "没有死信。"))];
+function listing({ total, letters }, retry, drop) {
+  if (total === 0) return [blank("check", t("There are no dead letters", "没有死信"), t("Every record was stored.", "所有记录均已入库。"))];
   const rows = letters.map((letter) => [
     el("code", {}, letter.id),
     dateTime(letter.storedAt),
-    number(letter.bytes),
+    bytes(letter.bytes),
     el("span", { className: "wrap" }, letter.error),
-    el("button", { onclick: () => retry([letter.id]) }, t("Retry", "重试")),
+    el("div", { className: "actions" },
+      button(t("Retry", "重试"), () => retry([letter.id]), { className: "retry-one" }),
+      button(t("Drop…", "丢弃…"), () => drop(letter.id), { className: "drop" })),
   ]);
   const count = t(`Showing ${letters.length} of ${number(total)}, newest first`, `共 ${number(total)} 条，显示最新的 ${letters.length} 条`);
-  return [
-    table(["ID", t("Kept since", "保留时间"), t("Bytes", "字节"), t("Why", "原因"), ""], rows),
-    el("div", { className: "toolbar" },
-      el("button", { id: "retry-all", className: "primary", onclick: () => retry([]) }, t("Retry all", "全部重试")),
-      el("span", { className: "muted" }, count)),
-  ];
+  return [table(["ID", t("Kept since", "保留时间"), t("Size", "大小"), t("Why", "原因"), ""], rows), el("p", { className: "toolbar muted" }, count)];
 }

@@ -1,15 +1,13 @@
-import { call } from "../shell/api.js";
-import { badge, card, el, empty, fact, failure, fill, notice, table } from "../shell/dom.js";
-import { flow } from "./flow.js";
+import { card, el, empty, failure, fill, table } from "../shell/dom.js";
 import { dateTime, number, span, t } from "../shell/language.js";
+import { loading } from "../shell/states.js";
+import { flow } from "./flow.js";
+import { banner, causes, verdict } from "./health.js";
+import { poll } from "./poll.js";
 import { named } from "./snapshot.js";
 import { lagCard, remember, throughputCard } from "./trends.js";
 
-/** @import { Snapshot, Trouble } from "./snapshot.js" */
-
-const pollMillis = 1000;
-const patienceMillis = 10_000;
-const slowMillis = 15_000;
+/** @import { Snapshot } from "./snapshot.js" */
 
 /** @type {import("../screens.js").Screen} */
 export const pipeline = {
@@ -17,53 +15,30 @@ export const pipeline = {
   title: () => t("Pipeline", "管道"),
   icon: "pulse",
   role: "operator",
-  async open(root, closed) {
-    const [headline, steps, charts, details] = ["headline", "", "pair", "pair"].map((className) => el("div", { className }));
-    const troubles = el("div", { id: "troubles" });
-    const live = el("div", { className: "stack" }, headline, steps, charts, details);
-    root.append(troubles, live);
-    while (!closed.aborted) {
-      try {
-        /** @type {Snapshot} */
-        const snapshot = await call("/api/admin/pipeline", { signal: AbortSignal.any([closed, AbortSignal.timeout(patienceMillis)]) });
+  open(root, closed) {
+    const [headline, troubles, steps, charts, details] = ["headline", "stack", "", "pair", "pair"].map((className) => el("div", { className }));
+    const outage = el("div", { id: "outage" }, loading());
+    const live = el("div", { className: "stack" }, headline, troubles, steps, charts, details);
+    root.append(el("div", { className: "stack" }, outage, live));
+    poll("/api/admin/pipeline", closed, {
+      every: 1000,
+      show(/** @type {Snapshot} */ snapshot) {
         remember(snapshot);
-        fill(troubles, ...snapshot.troubleDetails.map(banner));
+        fill(outage);
         fill(headline, verdict(snapshot), el("span", { className: "muted" }, dateTime(snapshot.at)));
+        fill(troubles, ...causes(snapshot).map((trouble) => banner(trouble)));
         fill(steps, flow(snapshot));
         fill(charts, lagCard(), throughputCard(snapshot));
-        const checks = [backfillCard(snapshot), verifyCard(snapshot)];
-        if (named(snapshot.servers, "stream")) fill(details, partitionsCard(snapshot), el("div", { className: "stack" }, ...checks));
-        else fill(details, ...checks);
+        fill(details, named(snapshot.servers, "stream") && partitionsCard(snapshot), backfillCard(snapshot));
         live.classList.remove("stale");
-      } catch (error) {
-        fill(troubles, failure(error));
+      },
+      fail(error) {
+        fill(outage, failure(error));
         live.classList.add("stale");
-      }
-      await new Promise((resume) => setTimeout(resume, pollMillis));
-    }
+      },
+    });
   },
 };
-
-/** @param {Trouble} trouble */
-const toneOf = ({ severity }) => (severity === "failure" ? "bad" : "warn");
-
-/** @param {Trouble} trouble */
-function banner(trouble) {
-  const stages = { source: t("Source", "源库"), ingest: t("Ingest", "采集"), stream: t("Stream", "消息流"), sink: t("Sink", "入库"), clickhouse: "ClickHouse" };
-  return notice(toneOf(trouble), `${stages[trouble.stage]} · ${trouble.message}. ${t("Remedy: ", "处理办法：")}${trouble.remedy}.`);
-}
-
-/** @param {Snapshot} snapshot */
-function verdict({ troubleDetails, lagMs, backfillLeft }) {
-  /** @type {(tone: import("../shell/dom.js").Tone, text: string) => HTMLElement} */
-  const say = (tone, text) => el("h2", { id: "verdict", className: tone }, text);
-  // Failures come first.
-  if (troubleDetails.length > 0) return say(toneOf(troubleDetails[0]), t("The pipeline needs attention", "管道需要处理"));
-  if (lagMs === undefined) return say("plain", t("Nothing is archived yet", "尚未归档任何数据"));
-  if (lagMs >= slowMillis) return say("warn", t(`The archive is ${span(lagMs)} behind`, `归档落后 ${span(lagMs)}`));
-  if (backfillLeft) return say("good", t("New messages are archived while history is copied", "新消息已归档，历史消息回填中"));
-  return say("good", t("The archive is up to date", "归档已是最新"));
-}
 
 const unreadable = () => empty(t("ClickHouse does not answer.", "ClickHouse 无响应。"));
 
@@ -84,28 +59,4 @@ function backfillCard({ backfillLeft, deadLetters }) {
   const percent = Math.floor(100 * (1 - backfillLeft));
   const text = backfillLeft === 0 ? t("Nothing is left to copy", "没有待复制的历史消息") : t(`About ${percent}% copied`, `已复制约 ${percent}%`);
   return card(title, el("progress", { max: 100, value: percent, ariaLabel: title }), el("p", { id: "backfill", className: "muted" }, text));
-}
-
-/** @param {Snapshot} snapshot */
-function verifyCard({ verify, deadLetters, openDifferences }) {
-  const title = t("Last verify", "最近一次校验");
-  if (deadLetters === undefined) return card(title, unreadable());
-  if (!verify) return card(title, empty(t("None yet. Run wfarchive verify.", "尚未校验。请运行 wfarchive verify。")));
-  const result = card(title, el("dl", { id: "verify" },
-    fact(t("Finished", "完成时间"), dateTime(verify.finished)),
-    fact(t("Rows compared", "已比对行数"), number(verify.rows)),
-    fact(t("Missing / differing / repaired", "缺失 / 不一致 / 已修复"), [verify.missing, verify.differing, verify.repaired].map(number).join(" / ")),
-    fact(t("Only in the archive", "仅存于归档"), (verify.roughlyCounted ? "≤ " : "") + number(verify.onlyArchived))));
-  result.firstElementChild?.append(verifyBadge(verify.rows, openDifferences));
-  return result;
-}
-
-/**
- * @param {number} compared The rows of the last run.
- * @param {number} [open] The differences left by all runs.
- */
-function verifyBadge(compared, open) {
-  if (open) return badge("bad", t(`${number(open)} left to repair`, `${number(open)} 处差异待修复`));
-  if (compared === 0) return badge("warn", t("compared nothing", "未比对任何数据"));
-  return badge("good", t("no differences left", "无遗留差异"));
 }

@@ -13,7 +13,33 @@
  * @property {number} [backfillLeft]
  * @property {number} [deadLetters]
  * @property {number} [openDifferences]
- * @property {{ finished: string, rows: number, missing: number, differing: number, repaired: number, onlyArchived: number, roughlyCounted?: number }} [verify]
+ * @property {{ finished: string, rows: number }} [verify]
+ * @property {{ server?: string, totalBytes: number, freeBytes: number, reserveBytes: number, daysLeft?: number }[]} [disks]
+ * @property {{ messages?: number, oldest?: string, bytes?: number, messagesPerDay?: number, safeToPurgeBefore?: string, lastPurge?: PurgeRecord }} [capacity]
+ * @property {{ place?: string, count: number, oldest?: string, last?: { began: string } }} [backups]
+ * @property {{ kept: number, waiting: number, keptBytes: number }} [files]
+ */
+
+/**
+ * @typedef {object} PurgeRecord
+ * @property {"running" | "done" | "stopped" | "interrupted"} state
+ * @property {string} began
+ * @property {string} updated
+ * @property {import("./tasks.js").News} [step]
+ * @property {string} [error]
+ * @property {number} rows
+ * @property {number} sparedRows
+ * @property {number} bytesBefore
+ * @property {number} [bytesAfter]
+ */
+
+/**
+ * @typedef {object} Seals The reply of /api/admin/seals.
+ * @property {string} [publicKey]
+ * @property {number} seals
+ * @property {string} [sealedSince]
+ * @property {string} [sealedAt]
+ * @property {{ finishedAt?: string, rows: number, open?: Record<string, { count: number }> }} checked
  */
 
 /**

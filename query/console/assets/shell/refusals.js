@@ -18,12 +18,19 @@ const wordings = {
 export const addRefusals = (more) => Object.assign(wordings, more);
 
 /**
+ * Gives nothing for a reason that has no wording.
+ * @param {Envelope} envelope
+ */
+export const wordRefusal = ({ message, reason = "", data }) => (Object.hasOwn(wordings, reason) ? wordings[reason](data, sentence(message)) : undefined);
+
+/**
  * Words a refusal by its reason, or else by its status, with the server's own words after it.
  * @param {number} status
  * @param {Envelope} envelope
  */
-export function explain(status, { message, reason = "", data }) {
-  if (Object.hasOwn(wordings, reason)) return wordings[reason](data, sentence(message));
+export function explain(status, envelope) {
+  const [worded, { message }] = [wordRefusal(envelope), envelope];
+  if (worded) return worded;
   if (status === 401) return t("The server does not know this token.", "令牌无效。");
   if (status === 403) return t(sentence(message), `此令牌无权执行该操作（${message}）。`);
   if (status >= 500) return t(sentence(message), `服务暂时不可用，请稍后重试（${message}）。`);
@@ -31,4 +38,4 @@ export function explain(status, { message, reason = "", data }) {
 }
 
 /** @param {string} text */
-const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`;
+export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`;
