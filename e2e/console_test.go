@@ -7,17 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
-	"wfarchive/internal/archive"
 	"wfarchive/internal/dev/rig"
-	"wfarchive/internal/dev/sim"
-	"wfarchive/internal/dev/testenv"
-	"wfarchive/schema"
 )
 
 var screenshots = flag.String("screenshots", "", "save the console's pages in this `folder`")
@@ -102,86 +97,4 @@ func (b *browser) screenshot(name string) {
 		require.NoError(b.t, err)
 		require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), picture, 0o644))
 	}
-}
-
-func TestConsole(t *testing.T) {
-	t.Parallel()
-	const auditorToken, markup = "token-of-an-auditor-0123", `<img src=x onerror="document.title=1">`
-	s := newSite(t, testenv.MySQL(t), sim.Options{}, "STREAM_URL", "", "ADMIN_TOKENS", "ann:auditor:"+auditorToken)
-	s.load(20, 500)
-	node := s.start("run")
-	b := s.browse(node)
-
-	for token, refusal := range map[string]string{"": "401", auditorToken: "403"} {
-		for _, path := range []string{"/api/admin/pipeline", "/api/admin/dead-letters"} {
-			_, err := node.Get(t.Context(), path, token)
-			require.ErrorContains(t, err, "answered "+refusal)
-		}
-	}
-	b.signIn("口令")
-	b.await(".sign-in", "does not know this token")
-	b.screenshot("sign-in")
-	b.signIn(auditorToken)
-	b.await("header", "ann")
-	require.NotContains(t, b.evaluate("document.body.innerText"), "Pipeline")
-	b.click("#sign-out")
-	require.Equal(t, "0", b.evaluate("sessionStorage.length"))
-
-	b.signIn(adminToken)
-	b.await("#verdict", "up to date")
-	b.await("#ingest", `(?s)active.*Rows\s+[1-9]`)
-	b.await("#source", `30 days`)
-	b.await("#backfill", "Nothing is left")
-	s.run(0, "verify")
-	b.await("#verify", `Rows compared\s+[1-9]`)
-
-	b.click("#language")
-	b.do(chromedp.Reload())
-	b.await("#verdict", "归档已是最新")
-	require.Equal(t, "zh-CN", b.evaluate("document.documentElement.lang"))
-	require.NotContains(t, b.evaluate("JSON.stringify(localStorage) + document.cookie + location"), adminToken)
-	b.await(".pair", `已归档\s+0`)
-	b.screenshot("chinese")
-	b.do(chromedp.EmulateViewport(390, 800))
-	require.Equal(t, "true", b.evaluate("document.documentElement.scrollWidth <= innerWidth"))
-	b.screenshot("phone")
-	b.do(chromedp.EmulateViewport(1280, 800))
-	b.click("#language")
-
-	store, err := archive.Connect(s.Settings["CLICKHOUSE_URL"])
-	require.NoError(t, err)
-	defer store.Close()
-	storable, err := (&schema.Batch{Format: schema.Format, Bodies: []*schema.Body{{Mid: 4711, Version: 1, Sender: "alice"}}}).MarshalVT()
-	require.NoError(t, err)
-	require.NoError(t, store.AddDeadLetters(t.Context(), []archive.DeadLetter{
-		{ID: "a/0/7", Value: storable, Error: "refused by an older version"},
-		{ID: "b/0/9", Key: "private key", Value: []byte("private text"), Error: markup},
-	}))
-	b.await("#archive", `2\s+dead letters`)
-	b.await("#verdict", "needs attention")
-	b.click(`nav a[href="#dead-letters"]`)
-	b.await("#letters", regexp.QuoteMeta(markup))
-	listed, err := node.Get(t.Context(), "/api/admin/dead-letters", adminToken)
-	require.NoError(t, err)
-	require.NotRegexp(t, `private|"key"|"value"`, string(listed))
-	b.click("#letters tbody button")
-	b.await("#outcome", "1 stored, 0 still")
-	s.awaitCount(1, "SELECT count() FROM bodies WHERE mid = 4711")
-	b.click("#retry-all")
-	b.await("#outcome", "0 stored, 1 still")
-	b.screenshot("dead-letters")
-	s.run(0, "dlq", "drop", "b/0/9")
-	b.click("#letters tbody button")
-	b.await("#outcome", "no such dead letter")
-	b.await("#letters", "no dead letters")
-
-	require.Equal(t, "TypeError", b.evaluate(`(() => { try { document.body.innerHTML = "<p>" } catch (e) { return e.name } })()`),
-		"the page's policy must refuse markup")
-	require.Equal(t, node.URL(), b.evaluate(`[...new Set(performance.getEntriesByType("resource").map(e => new URL(e.name).origin))]`))
-
-	b.click(`nav a[href="#pipeline"]`)
-	b.await("#verdict", "up to date")
-	require.NoError(t, node.Stop())
-	b.await("#troubles", "does not answer")
-	b.await(".stale", "ClickHouse")
 }

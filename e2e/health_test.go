@@ -131,7 +131,7 @@ func TestDifferencesStayOpenUntilTheirOwnDatesVerify(t *testing.T) {
 	remedy := s.awaitTroubles(node, fault.VerifyDifferences)[0].Remedy
 	require.EqualValues(t, 2, s.scrape(node)["wfarchive_verify_differences"])
 	b.await("#verdict", "needs attention")
-	b.await("#troubles", "2 rows missing.*verify --repair")
+	b.await("#troubles", "(?s)2 rows missing.*verify --repair")
 	b.await(".card:has(#verify)", "2 left to repair")
 	s.run(0, strings.Fields(strings.Split(remedy, "`")[1])[1:]...)
 	s.awaitTroubles(node)

@@ -83,6 +83,7 @@ func TestLagClimbsWhileTheSinkIsDown(t *testing.T) {
 	s.run(0, "verify")
 	b := s.browse(query)
 	b.signIn(adminToken)
+	b.click(`nav a[href="#pipeline"]`)
 
 	// With no write to the source, the archive still moves on with the clock.
 	s.awaitCaughtUp()
@@ -114,6 +115,7 @@ func TestLagClimbsWhileTheSinkIsDown(t *testing.T) {
 	require.NoError(t, json.Unmarshal(reply, &health))
 	require.Greater(t, health.Sync.LagMs, longLag*1000)
 	b.await("#verdict", `\d\d.* behind`)
+	b.await(".verdict", "The sink is storing nothing")
 	b.await("#sink", "stalled")
 	b.await("#ingest", "active")
 	b.await("#stream .figure", `^[\d,]{3,}$`)

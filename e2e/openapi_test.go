@@ -27,7 +27,7 @@ func TestEveryAdminRouteFitsItsDescription(t *testing.T) {
 	release := s.release("1y")
 	s.run(0, "verify")
 	s.run(0, "backup")
-	s.exec("INSERT INTO dead_letters (id, value, error) VALUES ('a/0/1', 'not a batch', 'unreadable')")
+	s.exec("INSERT INTO dead_letters (id, value, error) VALUES ('a/0/1', 'not a batch', 'unreadable'), ('a/0/2', 'nor this', 'unreadable')")
 	description, err := node.Get(ctx, "/api/openapi.json", "")
 	require.NoError(t, err)
 	spec, err := openapi3.NewLoader().LoadFromData(description)
@@ -40,6 +40,11 @@ func TestEveryAdminRouteFitsItsDescription(t *testing.T) {
 	}
 	for _, call := range []struct{ path, body string }{
 		{"/api/admin/dead-letters/retry", `{"ids": []}`},
+		{"/api/admin/dead-letters/drop", `{"ids": ["a/0/2"]}`},
+		{"/api/admin/tasks/verify", `{"from": "2020-01-01T00:00:00Z", "repair": true}`},
+		{"/api/admin/tasks/check", `{}`},
+		{"/api/admin/tasks/backup", `{}`},
+		{"/api/admin/tasks/purge-preview", `{"before": "2020-01-01T00:00:00Z"}`},
 		{"/api/admin/deletes/reject", `{"id": "` + s.purges()[0].ID + `", "reason": "not ours"}`},
 		{"/api/admin/deletes/accept", `{"id": "` + s.purges()[0].ID + `", "before": "2999-01-01T00:00:00Z"}`},
 		{"/api/admin/hide", fmt.Sprintf(`{"mid": "%d", "user": "bob"}`, hello)},
@@ -48,6 +53,7 @@ func TestEveryAdminRouteFitsItsDescription(t *testing.T) {
 		{"/api/admin/retention", `{"chat": "alice,bob", "period": "90d", "reason": "policy", "yes": true}`},
 		{"/api/admin/retention/clear", `{"chat": "alice,bob"}`},
 		{"/api/admin/people", `{"words": "alice"}`},
+		{"/api/admin/holds", `{"user": "alice", "preview": true}`},
 		{"/api/admin/holds", `{"user": "alice"}`},
 		{"/api/admin/holds", `{"group": "id:team"}`},
 		{"/api/admin/erase", `{"user": "alice"}`},
@@ -62,6 +68,9 @@ func TestEveryAdminRouteFitsItsDescription(t *testing.T) {
 		require.Equal(t, http.StatusBadRequest, status)
 		fits(operation.Responses.Default().Value.Content, reply)
 	}
+	status, reply := s.post(node, "/api/admin/tasks/purge", adminToken, `{"before": "2020-01-01T00:00:00Z", "yes": true}`)
+	require.Equal(t, http.StatusBadRequest, status)
+	require.Contains(t, string(reply), `"reason":"lacks_settings","data":{"settings":["purge_url"]}`)
 	for path, item := range spec.Paths.Map() {
 		if item.Get != nil && strings.HasPrefix(path, "/api/admin/") {
 			reply, err := node.Get(ctx, path, adminToken)

@@ -7,7 +7,6 @@ import { decide } from "./decide.js";
 import { periodOf, requestFor, subjectOf } from "./decisions.js";
 import { about, button, heading, minute } from "./words.js";
 
-/** @import { Child } from "../shell/dom.js" */
 /** @import { PartyKind } from "../shell/picker.js" */
 /** @import { Proposal } from "./decide.js" */
 /** @import { Decision } from "./decisions.js" */
