@@ -100,7 +100,7 @@ func (o operating) choose(box, words, offered string) {
 	o.t.Helper()
 	o.fill(box, words)
 	o.await(box+"-options", offered)
-	o.fill(box, "\r")
+	o.click(box + "-options [role=option]")
 }
 
 func (o operating) repairs(mid int64) {

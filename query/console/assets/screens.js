@@ -5,6 +5,7 @@ import { ledger } from "./operator/ledger.js";
 import { letters } from "./operator/letters.js";
 import { pipeline } from "./operator/pipeline.js";
 import { purge } from "./operator/purge.js";
+import "./operator/refusals.js";
 import { retention } from "./operator/retention.js";
 
 /**

@@ -42,7 +42,7 @@ const acts = () => [
   ["upkeep", t("Started a check", "启动核查"), admin("tasks/check")],
   ["upkeep", t("Repaired from backups", "从备份修复"), command("check --repair"), command("mend"), command("damage mend")],
   ["upkeep", t("Sealed the archive as it is", "按现状重新封存"), command("check --accept")],
-  ["upkeep", t("Backed up", "备份"), admin("tasks/backup"), command("backup")],
+  ["upkeep", t("Started a backup", "启动备份"), admin("tasks/backup"), command("backup")],
   ["upkeep", t("Restored a backup", "恢复备份"), command("restore")],
   ["upkeep", t("Previewed a purge", "预览清理"), admin("tasks/purge-preview")],
   ["upkeep", t("Started a purge", "启动清理"), admin("tasks/purge")],
@@ -101,6 +101,7 @@ export function whatAbout({ detail }, { users = {}, groups = {} }) {
     if (typeof value !== "string") return Array.isArray(value) && value.every((item) => typeof item === "string") ? value.join(", ") : JSON.stringify(value);
     if (/^sha256:[0-9a-f]{64}$/.test(value)) return `#${value.slice(7, 15)}`;
     if (["user", "sender", "chat"].includes(name)) return value.split(",").map((id) => known(users, id)).join(t(", ", "、"));
+    if (name === "period") return t(value, value.replace(/^(\d+)y$/, "$1 年").replace(/^(\d+)d$/, "$1 天").replace("forever", "永久"));
     if (name === "group") return known(groups, value);
     return /^\d{4}-\d\d-\d\dT/.test(value) && Date.parse(value) ? minute(value) : value;
   };

@@ -66,8 +66,8 @@ function filters(params, closed) {
   const text = (/** @type {string} */ name) => el("input", { id: `log-${name}`, value: params.get(name) ?? "", autocomplete: "off", spellcheck: false });
   const [actor, words, from, to] = [text("actor"), text("words"), dayInput("log-from", params.get("from")), dayInput("log-to", params.get("to"))];
   const topic = select("log-topic", {
-    "": t("All but look-ups", "全部（不含辅助查询）"), reading: t("Reading", "查看消息"), export: t("Exports", "导出"), decision: t("Decisions", "决定"),
-    upkeep: t("Upkeep", "运维"), all: t("Everything", "全部"),
+    "": t("Main acts", "主要操作"), reading: t("Reading", "查看消息"), export: t("Exports", "导出"), decision: t("Decisions", "决定"),
+    upkeep: t("Upkeep", "运维"), all: t("All, with look-ups", "全部（含辅助查询）"),
   }, params.get("topic"));
   const party = picker({ id: "log-party", kinds: ["user", "group"], signal: closed });
   for (const kind of /** @type {const} */ (["user", "group"])) {

@@ -7,7 +7,7 @@ import { banner, causes, verdict } from "./health.js";
 import { poll } from "./poll.js";
 import { followTasks } from "./tasks.js";
 import { upkeep } from "./upkeep.js";
-import { button, date, figure, minute } from "./words.js";
+import { ago, button, date, figure, minute } from "./words.js";
 
 /** @import { Snapshot, Trouble } from "./snapshot.js" */
 
@@ -96,12 +96,13 @@ const unreadable = () => figure("–", t("cannot be read just now", "暂时无�
 function archived({ capacity, files }) {
   const title = t("Archived", "已归档");
   if (capacity?.messages === undefined) return card(title, capacity ? figure("–", t("not counted yet", "尚未统计")) : unreadable());
-  const { messages, oldest, messagesPerDay = 0 } = capacity;
+  const { messages, counted, oldest, messagesPerDay = 0 } = capacity;
   return card(title, figure(number(messages), oldest ? t(`messages since ${date(oldest)}`, `条消息，始于 ${date(oldest)}`) : t("messages", "条消息")), el("dl", {},
     fact(t("Size", "占用空间"), bytes(capacity.bytes ?? 0)),
     fact(t("New messages a day", "每日新增消息"), number(Math.round(messagesPerDay))),
     files && fact(t("Files", "文件"), `${number(files.kept)} · ${bytes(files.keptBytes)}`),
-    files && files.waiting > 0 && fact(t("Files to copy", "待复制文件"), number(files.waiting))));
+    files && files.waiting > 0 && fact(t("Files to copy", "待复制文件"), number(files.waiting)),
+    counted && fact(t("Counted", "统计于"), ago(counted))));
 }
 
 /** @param {number} days */

@@ -82,7 +82,7 @@ export const purge = {
         el("form", { className: "card", onsubmit }, el("h2", {}, t("1. See what would go", "1. 预览将清理的内容")), field(t("Messages sent before", "发送时间早于"), day), preview.element),
         el("section", { className: "card" }, el("h2", {}, t("2. Purge", "2. 执行清理")),
           about(t("It verifies, seals and backs up these messages first, and deletes nothing unless all of that succeeds. It is safe to stop.", "会先对这些消息进行校验、封存和备份，全部成功后才删除。可随时安全停止。")),
-          other, run.element)),
+          run.element, other)),
       el("section", { id: "deletes", className: "card" },
         heading(t("Bulk deletes by others", "其他来源的批量删除"), t("A purge hides nothing from users; a delete that someone meant does. Either answer can be changed.", "批量清理不会对用户隐藏消息，有意的删除则会。判定可随时更改。")),
         followDeletes(closed))));
@@ -93,7 +93,7 @@ export const purge = {
 function describe(plan) {
   if (!plan.tables?.length) return [notice("plain", t(`The source has no messages from before ${date(plan.before)}.`, `源库中没有 ${date(plan.before)}之前的消息。`))];
   return [
-    el("div", { className: "fields" }, figure(number(plan.rows), t("rows would go", "行将被删除")), figure(bytes(plan.freedBytes), t("would be freed, roughly", "预计释放"))),
+    el("div", { className: "fields" }, figure(number(plan.rows), t("rows would go", "行将被删除")), figure(bytes(plan.freedBytes), t("to be freed, roughly", "预计释放"))),
     el("dl", {},
       fact(t("Message tables now", "消息表当前大小"), bytes(plan.bytes)),
       plan.reusedBytes > 0 && fact(t("Left in the tables for new messages", "留在表中供新消息复用"), bytes(plan.reusedBytes)),

@@ -1,10 +1,6 @@
 import { t } from "../shell/language.js";
 import { addRefusals } from "../shell/refusals.js";
 
-/** @param {string[]} settings */
-export const lacking = (settings) =>
-  t(`To start this here, set \`${settings.join("` and `")}\` on this node.`, `如需在此启动，请为本节点设置 \`${settings.join("` 和 `")}\`。`);
-
 addRefusals({
   already_revoked: () => t("This decision is already revoked.", "该决定已被撤销。"),
   bad_chat: () => t("Name a private chat by its two people, with a comma between.", "请填写单聊双方，用逗号分隔。"),
@@ -13,7 +9,7 @@ addRefusals({
   empty_range: () => t("The first day must not be after the last.", "开始日期不能晚于结束日期。"),
   erasure_reaches_others: ({ id }, english) => t(english, `该 ID 此前还属于别人，抹除会一并涉及他们。如确需全部抹除，请直接使用 ID ${id}。`),
   future_date: () => t("That date is in the future.", "该日期尚未到来。"),
-  lacks_settings: ({ settings }) => lacking(settings).replaceAll("`", ""),
+  lacks_settings: ({ settings }, english) => t(english, `本节点未设置 ${settings.join(" 和 ")}。请设置后重启，或在已设置的主机上运行命令。`),
   no_such_hold: () => t("This hold is no longer in force.", "该保全已不再生效。"),
   no_such_letter: () => t("There is no such dead letter: it was stored or dropped meanwhile.", "该死信已不存在：它已入库或已被丢弃。"),
   no_such_period: () => t("No period is set for this any more.", "该保留期限已不存在。"),

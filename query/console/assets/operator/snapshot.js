@@ -13,9 +13,9 @@
  * @property {number} [backfillLeft]
  * @property {number} [deadLetters]
  * @property {number} [openDifferences]
- * @property {{ finished: string, rows: number }} [verify]
+ * @property {{ finished: string, rows: number, entries: number }} [verify]
  * @property {{ server?: string, totalBytes: number, freeBytes: number, reserveBytes: number, daysLeft?: number }[]} [disks]
- * @property {{ messages?: number, oldest?: string, bytes?: number, messagesPerDay?: number, safeToPurgeBefore?: string, lastPurge?: PurgeRecord }} [capacity]
+ * @property {{ messages?: number, counted?: string, oldest?: string, bytes?: number, messagesPerDay?: number, safeToPurgeBefore?: string, lastPurge?: PurgeRecord }} [capacity]
  * @property {{ place?: string, count: number, oldest?: string, last?: { began: string } }} [backups]
  * @property {{ kept: number, waiting: number, keptBytes: number }} [files]
  */

@@ -4,7 +4,6 @@ import { el, failure, fill, notice } from "../shell/dom.js";
 import { number, t } from "../shell/language.js";
 import { sentence, wordRefusal } from "../shell/refusals.js";
 import { poll } from "./poll.js";
-import { lacking } from "./refusals.js";
 import { troublesInChinese } from "./troubles-zh.js";
 import { about, button, minute, withCommands } from "./words.js";
 
@@ -77,6 +76,10 @@ function whyFailed({ message, reason = "", data }) {
   return el("p", { className: "notice bad", role: "alert" }, ...withCommands(text));
 }
 
+/** @param {string[]} settings */
+const lacking = (settings) =>
+  t(`To start this here, set \`${settings.join("` and `")}\` on this node.`, `如需在此启动，请为本节点设置 \`${settings.join("` 和 `")}\`。`);
+
 /** @param {Task} task */
 function ending({ state, failure: failed }) {
   if (failed) return whyFailed(failed);
@@ -116,8 +119,8 @@ export function followTasks(closed, onchange) {
    * @param {{ starters: () => Child[], result: (task: Task) => Child[], outdated?: (task: Task) => boolean }} parts
    */
   function panel(kind, { starters, result, outdated }) {
-    const [news, refused, controls] = [el("div", { className: "news" }), el("div"), el("fieldset", { className: "toolbar" })];
-    const element = el("div", { id: `task-${kind}`, className: "task", tabIndex: -1 }, news, refused, controls);
+    const [news, answer, controls] = [el("div", { className: "news" }), el("div", { className: "news" }), el("fieldset", { className: "toolbar" })];
+    const element = el("div", { id: `task-${kind}`, className: "task", tabIndex: -1 }, news, answer, controls);
     /**
      * @param {string} path
      * @param {object} body
@@ -126,8 +129,10 @@ export function followTasks(closed, onchange) {
       // Its button is about to go, and would take the keyboard's place with it.
       element.focus();
       controls.disabled = true;
-      fill(refused);
-      await send(path, body).catch((error) => fill(refused, failure(error)));
+      fill(answer, path === "stop" ? notice("plain", t("Stopping…", "正在停止…")) : progress());
+      news.hidden = path !== "stop";
+      fill(answer, await send(path, body).then(() => undefined, failure));
+      news.hidden = false;
       controls.disabled = false;
     }
     panels.push((statuses) => {

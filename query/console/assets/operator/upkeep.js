@@ -10,9 +10,6 @@ import { about, ago, button, date, minute } from "./words.js";
 /** @import { Task, followTasks } from "./tasks.js" */
 /** @typedef {{ kind: "missing" | "altered" | "added", table: string, place: string }} Difference */
 
-/** A task's end is no news once the same has been done again, some other way. */
-const supersededMillis = 60_000;
-
 /**
  * @param {ReturnType<typeof followTasks>} tasks
  * @param {AbortSignal} closed
@@ -27,7 +24,8 @@ export function upkeep(tasks, closed) {
   function chore(kind, title, purpose, parts) {
     const [state, facts] = [el("span"), el("div", { id: kind })];
     let lastDone = "";
-    const { element, start } = tasks.panel(kind, { ...parts, outdated: (task) => Date.parse(lastDone) - Date.parse(task.updated) > supersededMillis });
+    // A task's end is no news once the same has been done again, some other way.
+    const { element, start } = tasks.panel(kind, { ...parts, outdated: (task) => Date.parse(lastDone) > Date.parse(task.updated) });
     /** @type {(status: Child, when: string | undefined, ...rows: Child[]) => void} */
     const show = (status, when, ...rows) => {
       lastDone = when ?? "";
@@ -72,7 +70,7 @@ export function upkeep(tasks, closed) {
   function showSnapshot({ verify: last, openDifferences, backups, troubleDetails }) {
     const failing = troubleDetails.some(({ code }) => code.startsWith("backup_"));
     verify.show(openDifferences !== undefined && verifyBadge(last?.rows, openDifferences), last?.finished,
-      last && fact(t("Rows compared", "已比对行数"), number(last.rows)));
+      last && fact(t("Rows compared", "已比对行数"), number(last.rows + last.entries)));
     backup.show(backups && backupBadge(backups, failing), backups?.last?.began,
       backups?.oldest && fact(t("Kept", "现有备份"), t(`${backups.count}, since ${date(backups.oldest)}`, `${backups.count} 份，始于 ${date(backups.oldest)}`)));
   }
@@ -132,7 +130,8 @@ function verified({ rows, entries, missing, differing, repaired, lost }) {
 function checked({ rows, files, missing, altered, added, left }) {
   if (missing + altered + added === 0) {
     if (rows + files === 0) return notice("warn", t("Nothing is sealed for these dates, so nothing was checked.", "这些日期没有已封存的数据，因此未核查任何数据。"));
-    return notice("good", t(`All ${number(rows)} rows and ${number(files)} files are as sealed.`, `${number(rows)} 行数据和 ${number(files)} 个文件均与封存一致。`));
+    const andFiles = files > 0 ? t(` and ${number(files)} files`, `和 ${number(files)} 个文件`) : "";
+    return notice("good", t(`All ${number(rows)} rows${andFiles} are as sealed.`, `${number(rows)} 行数据${andFiles}均与封存一致。`));
   }
   return notice(left > 0 ? "bad" : "good", t(
     `${number(missing)} missing, ${number(altered)} altered, ${number(added)} added; ${number(left)} left to repair.`,
