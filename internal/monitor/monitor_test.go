@@ -88,6 +88,16 @@ func TestStreamIsJudgedAndNeverCreated(t *testing.T) {
 	require.Equal(t, []stage.State{monitor.Behind, monitor.Stalled}, []stage.State{s.Stages[0].State, s.Stages[1].State})
 	require.Equal(t, []fault.Code{fault.NoSink}, codes(s))
 
+	// An ingest on another host that waits for the source is not taken for a slow one.
+	elsewhere, stopElsewhere := context.WithCancel(t.Context())
+	defer stopElsewhere()
+	ingest := stage.New("ingest")
+	ingest.Board = stage.NewBoard()
+	go ingest.Board.Publish(elsewhere, m.Archive.PostTrouble)
+	go ingest.Supervise(elsewhere, func(context.Context) error { return errors.New("mysql://root:hunter2@db does not answer") })
+	require.Eventually(t, func() bool { return m.Take(t.Context()).Stages[0].State == stage.Retrying }, time.Minute, 50*time.Millisecond)
+	require.Equal(t, "ingest is retrying: mysql://db does not answer", m.Take(t.Context()).Details[0].Message)
+
 	// Offsets in an earlier topic of the same name say nothing about this one.
 	bounds, err := out.Bounds(t.Context())
 	require.NoError(t, err)

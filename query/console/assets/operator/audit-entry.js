@@ -82,11 +82,11 @@ const fieldNames = () => ({
   from: t("From", "自"), to: t("To", "至"), before: t("Before", "早于"), mid: t("Message", "消息"), flagged: t("Flagged only", "仅标记消息"), format: t("Format", "格式"),
   period: t("Period", "期限"), reason: t("Reason", "原因"), hold: t("Hold", "保全"), id: "ID", ids: "ID", rows: t("Rows", "行数"), repair: t("With repair", "同时修复"),
   yes: t("Confirmed", "已确认"), young: t("Under a week old", "不足一周"), reviewed: t("Reviewed", "已复核"), noFiles: t("Without files", "不含文件"),
-  context: t("Context", "上下文"), actor: t("Who", "操作者"), discard: t("Discarding the unsealed", "丢弃未封存数据"),
+  review: t("Review", "复核状态"), at: t("At", "时间点"), context: t("Context", "上下文"), actor: t("Who", "操作者"), discard: t("Discarding the unsealed", "丢弃未封存数据"),
 });
 
 /** These say how the answer was paged or worded, and not what was asked for. */
-const mechanics = ["cursor", "limit", "language", "preview", "timeZone", "actions", "except", "versions", "fromMid", "toMid"];
+const mechanics = ["cursor", "limit", "side", "language", "preview", "timeZone", "actions", "except", "versions", "fromMid", "toMid"];
 
 /**
  * @param {Entry} entry

@@ -10,6 +10,7 @@ import { t } from "./language.js";
 export function openDialog(title, closed) {
   const closing = new AbortController();
   const body = el("div", { className: "stack" });
+  /** @type {() => void} */
   const close = () => dialog.close();
   const dialog = el("dialog", { ariaLabel: title }, el("header", {}, el("h2", {}, title), iconButton("close", t("Close", "关闭"), close)), body);
   dialog.onclose = () => {
