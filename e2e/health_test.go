@@ -129,7 +129,7 @@ func TestDifferencesStayOpenUntilTheirOwnDatesVerify(t *testing.T) {
 	damage()
 	require.Contains(t, s.run(0, "verify", "--from", "1h").Stdout, "2 differences that an earlier verify found are still open")
 	remedy := s.awaitTroubles(node, fault.VerifyDifferences)[0].Remedy
-	require.EqualValues(t, 2, s.scrape(node)["wfarchive_verify_differences"])
+	s.awaitMetrics(node, func(m scraped) bool { return m["wfarchive_verify_differences"] == 2 })
 	b.await("#verdict", "needs attention")
 	b.await("#troubles", "(?s)2 rows missing.*verify --repair")
 	b.await(".card:has(#verify)", "2 left to repair")

@@ -126,7 +126,7 @@ func (o operating) repairs(mid int64) {
 	o.exec(fmt.Sprintf("ALTER TABLE timelines DELETE WHERE mid = %d SETTINGS mutations_sync = 2", mid))
 	o.press("#task-verify .start")
 	o.await("#task-verify", "2 missing, 0 different, 0 repaired")
-	o.await("#releasable", "Nothing yet")
+	o.await("#releasable", "while the archive has a failure")
 	o.await("#troubles", "2 rows missing")
 	o.press("#troubles button")
 	o.await("#task-verify", "2 repaired")

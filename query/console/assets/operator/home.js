@@ -133,15 +133,17 @@ function disk({ disks = [] }) {
 }
 
 /** @param {Snapshot} snapshot */
-function releasable({ capacity }) {
+function releasable({ capacity, troubleDetails }) {
   const title = t("Safe to purge", "可安全清理");
   if (!capacity) return card(title, unreadable());
   const { safeToPurgeBefore: before, lastPurge } = capacity;
+  const failing = troubleDetails.some(({ stage, severity }) => stage === "clickhouse" && severity === "failure");
   const states = { running: t("running", "进行中"), stopped: t("failed", "失败"), interrupted: t("interrupted", "已中断") };
   return card(title,
     before
       ? figure(t(`Before ${date(before)}`, `${date(before)}之前`), t("verified, and free to leave the source", "的消息已校验，可从源库删除"))
-      : figure(t("Nothing yet", "暂无"), t("A purge verifies before it deletes.", "清理会先校验，再删除。")),
+      : failing ? figure(t("Nothing", "暂无"), t("while the archive has a failure", "归档存在故障，请勿清理"))
+        : figure(t("Nothing yet", "暂无"), t("A purge verifies before it deletes.", "清理会先校验，再删除。")),
     el("dl", {}, fact(t("Last purge", "最近一次清理"), !lastPurge ? t("never", "从未") : lastPurge.state === "done" ? minute(lastPurge.updated) : states[lastPurge.state])),
     el("div", { className: "toolbar" }, el("a", { className: "link", href: addressOf("purge") }, t("Free the source's disk →", "释放源库空间 →"))));
 }

@@ -2,7 +2,7 @@ import { changed, go } from "../shell/address.js";
 import { call } from "../shell/api.js";
 import { openDialog } from "../shell/dialog.js";
 import { badge, el, empty, fact, isolated, select, table } from "../shell/dom.js";
-import { dateTime, number, t } from "../shell/language.js";
+import { number, t } from "../shell/language.js";
 import { load, pager } from "../shell/states.js";
 import { step } from "./confirm.js";
 import { decisionKinds, detailOf, notesOf } from "./decisions.js";
@@ -64,7 +64,7 @@ function listing(all, kind, closed, revoke) {
   const headings = [t("When", "时间"), t("Decision", "决定"), t("About", "内容"), t("Who", "决定人"), t("Reason", "原因"), ""];
   /** @param {Decision} decision */
   const row = (decision) => [
-    el("span", { title: decision.id }, dateTime(decision.at)), el("b", {}, decisionKinds()[decision.kind] ?? decision.kind), detailOf(decision),
+    el("span", { className: "unbroken", title: decision.id }, minute(decision.at)), el("b", { className: "unbroken" }, decisionKinds()[decision.kind] ?? decision.kind), detailOf(decision),
     decision.actor || t("The archive", "系统"), isolated(decision.reason ?? "–"),
     ended.has(decision.id) ? badge("plain", t("ended", "已终止")) : revocable.includes(decision.kind) && button(t("Revoke…", "撤销…"), () => revoke(decision)),
   ];

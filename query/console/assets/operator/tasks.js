@@ -54,7 +54,11 @@ const stepsInChinese = {
 const notesInChinese = {
   backed_up: "这些消息已包含在备份中。",
   check_resumed: "已接着上次中断的核查继续。",
+  files: "清理媒体存储之前，请用 `wfarchive files` 确认这些消息的文件均已归档。",
+  head_unchecked: "有一处保存的封存链末端无法读取，未能与之核对。",
   ingest_freed: "采集现在可以越过缺口，并会重新复制受影响的表。",
+  mend_failed: "部分数据未能从备份找回，运行 `wfarchive check --repair` 可查看原因。",
+  not_repaired: "仍有差异未修复，运行 `wfarchive check` 可查看明细。",
   released: "这些消息已标记为可清理，并记入台账。",
   sink_freed: "入库现在可以越过缺口。",
   sink_halted: "须对全部日期修复后，入库才会恢复。",
@@ -138,7 +142,8 @@ export function followTasks(closed, onchange) {
     panels.push((statuses) => {
       const { last, lacks } = statuses[kind];
       const by = last && el("small", {}, t(`Started by ${last.actor}, ${minute(last.began)}`, `由 ${last.actor} 于 ${minute(last.began)} 启动`));
-      const notes = (last?.notes ?? []).map(({ step, text }) => el("small", {}, t(text, notesInChinese[step] ?? `提示：${text}`)));
+      const lines = new Set(last?.notes?.map(({ step, text }) => t(text, notesInChinese[step] ?? `提示：${text}`)));
+      const notes = [...lines].map((line) => el("small", {}, ...withCommands(line)));
       if (last?.state === "running") {
         fill(news, progress(last.step), ...notes, by);
         return fill(controls, button(t("Stop", "停止"), () => act("stop", { kind }), { className: "stop" }));
