@@ -315,40 +315,10 @@ func TestWatchWords(t *testing.T) {
 	require.NoError(t, watcher.Restart(t.Context()))
 	await("late copied edited unwatched")
 
-	b := s.browse(watcher)
-	b.signIn(adminToken)
-	b.click(`nav a[href="#flags"]`)
-	b.await("#results", `(?s)dave.*flagged for bribe and 回扣.*Earlier\s+# gifts`)
-	b.screenshot("flags")
-
 	s.run(0, "erase", "--user", "alice", "--yes")
 	require.Equal(t, "late unwatched", q.names(q.lines(s.run(0, "flags", "--json", "--oldest-first").Stdout)))
 
 	require.NoError(t, os.WriteFile(list, []byte("迴扣"), 0o600))
 	s.awaitCount(0, "SELECT count() FROM watch_flags WHERE word != '迴扣'")
 	s.awaitCount(1, fmt.Sprint("SELECT uniqExact(mid) FROM watch_flags WHERE mid = ", q.mids["unwatched"]))
-}
-
-func TestAuditorsConsole(t *testing.T) {
-	t.Parallel()
-	q := newInquiry(t, testenv.MySQL(t), sim.Options{})
-	b := q.browse(q.node)
-	b.signIn(auditorsToken)
-	b.fill("#words", "合同")
-	b.click("#find")
-	b.await("#results", `(?s)in a room.*<script>alert\(1\)</script>.*hidden for bob.*recalled.*Earlier.*expired`)
-	require.Equal(t, "合同 0", b.evaluate(`document.querySelector("#results mark").innerText + " " + document.querySelectorAll("#results img").length`))
-	b.click(".message:nth-of-type(2) .context")
-	b.await(".message:nth-of-type(2) .neighbours", `(?s)before bob joined.*for all.*for alice`)
-
-	// The page hands the zip to the browser through a link, which the test catches instead.
-	b.evaluate(`HTMLAnchorElement.prototype.click = function () { document.title = this.download }`)
-	b.click("#export")
-	b.await("#outcome", "complete")
-	require.Equal(t, "wfarchive-export.zip", b.evaluate("document.title"))
-	b.screenshot("search")
-
-	b.click(`nav a[href="#audit-log"]`)
-	b.await("#entries", `(?s)carol.*/api/audit/export.*/api/audit/context.*sha256:`)
-	b.screenshot("audit-log")
 }

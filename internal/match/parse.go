@@ -1,12 +1,13 @@
 package match
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"wfarchive/internal/fault"
 )
 
 // The limits of a query. MaxWord is in characters, and also bounds a watch word.
@@ -14,6 +15,11 @@ const (
 	MaxWords = 100
 	MaxWord  = 256
 )
+
+// mistake is a refusal with a code, by which the console words it.
+func mistake(code, format string, args ...any) error {
+	return &fault.Refusal{Code: code, Reason: fmt.Sprintf(format, args...)}
+}
 
 // token is a word, a phrase or an operator.
 type token struct {
@@ -27,14 +33,14 @@ func (t token) is(operator string) bool { return !t.quoted && !t.negated && t.te
 // OR binds tighter than the space. AND and NOT are understood too. Its errors quote no word.
 func Parse(query string) (Query, error) {
 	if !utf8.ValidString(query) {
-		return Query{}, errors.New("the query is not UTF-8")
+		return Query{}, mistake("query_not_utf8", "the query is not UTF-8")
 	}
 	tokens, err := tokenize(query)
 	if err != nil {
 		return Query{}, err
 	}
 	if slices.ContainsFunc(tokens, isOperator) && slices.ContainsFunc(tokens, hasLoneBracket) {
-		return Query{}, errors.New(`brackets do not group words: "a b OR c" means a, and also b or c; to search for a bracket, put it in quotes`)
+		return Query{}, mistake("query_brackets", `brackets do not group words: "a b OR c" means a, and also b or c; to search for a bracket, put it in quotes`)
 	}
 	var q Query
 	for len(tokens) > 0 {
@@ -50,7 +56,7 @@ func Parse(query string) (Query, error) {
 		}
 	}
 	if q.Empty() && query != "" {
-		return Query{}, errors.New("the query is blank: fill it in or leave it out")
+		return Query{}, mistake("query_blank", "the query is blank: fill it in or leave it out")
 	}
 	return q, nil
 }
@@ -70,7 +76,7 @@ func nextGroup(tokens []token) (alternatives, rest []token, err error) {
 			tokens = tokens[1:]
 		}
 		if len(tokens) == 0 || isOperator(tokens[0]) {
-			return nil, nil, errors.New("OR and AND go between two words, and NOT before one: to search for them, put them in quotes")
+			return nil, nil, mistake("query_operator", "OR and AND go between two words, and NOT before one: to search for them, put them in quotes")
 		}
 		next := tokens[0]
 		next.negated = next.negated != negated
@@ -86,7 +92,7 @@ func (q *Query) add(alternatives []token) error {
 	var words []word
 	for _, t := range alternatives {
 		if t.negated && len(alternatives) > 1 {
-			return errors.New("OR cannot join a word that is left out: to leave out two words, write -a -b")
+			return mistake("query_negated_alternative", "OR cannot join a word that is left out: to leave out two words, write -a -b")
 		}
 		words = append(words, newWord(t.text))
 	}
@@ -118,9 +124,9 @@ func tokenize(query string) (tokens []token, err error) {
 		}
 		switch {
 		case words > MaxWords || len(tokens) > 3*MaxWords:
-			return nil, fmt.Errorf("the query has over %d words: split it, or use watch words", MaxWords)
+			return nil, mistake("query_too_many_words", "the query has over %d words: split it, or use watch words", MaxWords)
 		case utf8.RuneCountInString(t.text) > MaxWord:
-			return nil, fmt.Errorf("a word or phrase has over %d characters: search for a part of it", MaxWord)
+			return nil, mistake("query_long_word", "a word or phrase has over %d characters: search for a part of it", MaxWord)
 		}
 		tokens = append(tokens, t)
 	}
@@ -140,7 +146,7 @@ func nextToken(query string) (t token, rest string, err error) {
 	t.text, rest = query[:end], query[end:]
 	switch {
 	case t.text == "":
-		return t, "", errors.New(`a minus must touch the word that it leaves out: to search for a minus, write "-"`)
+		return t, "", mistake("query_lone_minus", `a minus must touch the word that it leaves out: to search for a minus, write "-"`)
 	case t.text == "ＯＲ" || t.text == "|" || t.text == "｜":
 		t.text = "OR"
 	}
@@ -173,7 +179,7 @@ func cutQuoted(text string) (phrase, rest string, quoted bool, err error) {
 	for rest = text[size:]; ; {
 		at := strings.IndexAny(rest, ends)
 		if at < 0 {
-			return "", "", true, errors.New(`a quotation mark is not closed: close it, or double it inside a phrase, as in "a 5"" disk"`)
+			return "", "", true, mistake("query_open_quote", `a quotation mark is not closed: close it, or double it inside a phrase, as in "a 5"" disk"`)
 		}
 		_, size = utf8.DecodeRuneInString(rest[at:])
 		mark := rest[at : at+size]
@@ -185,7 +191,7 @@ func cutQuoted(text string) (phrase, rest string, quoted bool, err error) {
 		inside.WriteString(mark)
 	}
 	if inside.Len() == 0 {
-		return "", "", true, errors.New("a pair of quotation marks is empty: fill it in or leave it out")
+		return "", "", true, mistake("query_empty_quotes", "a pair of quotation marks is empty: fill it in or leave it out")
 	}
 	return inside.String(), rest, true, nil
 }

@@ -77,6 +77,9 @@ func (s *Selection) judge(ctx context.Context, read batch) (map[int64]*Message, 
 			}
 		}
 	}
+	if err := s.markReviews(ctx, messages); err != nil {
+		return nil, err
+	}
 	if len(messages) == 0 || s.counting {
 		return messages, nil
 	}

@@ -51,6 +51,8 @@ type Message struct {
 	Flags []string `json:"flags,omitempty"`
 	// Context marks one that an export holds only for being near a selected one.
 	Context bool `json:"context,omitempty"`
+	// Review is set if it has one that covers all its versions. Only a Flagged query gives it.
+	Review *Review `json:"review,omitempty"`
 
 	// The names are those of its own time. People has all whom it names, as far as the directory knows them.
 	SenderName  string          `json:"senderName,omitempty"`

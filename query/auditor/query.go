@@ -52,6 +52,8 @@ type Query struct {
 	To   time.Time `json:"to,omitzero"`
 	// Flagged keeps only the messages that hold a watch word.
 	Flagged bool `json:"flagged,omitempty"`
+	// Review keeps, of those, only the Reviewed or the Unreviewed.
+	Review string `json:"review,omitempty"`
 	// Language is that of the words that describe the messages.
 	Language wording.Language `json:"language,omitempty"`
 }
@@ -73,6 +75,8 @@ func (q Query) Check() error {
 		return fault.Refusef("direction must be sent or received; leave it out for both")
 	case q.Direction != "" && q.User == "":
 		return fault.Refusef("a direction needs a user")
+	case q.Review != "" && (!q.Flagged || q.Review != Reviewed && q.Review != Unreviewed):
+		return fault.Refusef("review must be reviewed or unreviewed, and goes only with flagged")
 	case q.From.UTC().Year() > 9999 || q.To.UTC().Year() > 9999:
 		return fault.Refusef("from and to must be before the year 10000 in UTC: leave to out for no bound")
 	case !q.To.IsZero() && !q.From.Before(q.To):

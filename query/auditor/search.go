@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"wfarchive/internal/clickhouse"
 	"wfarchive/internal/fault"
@@ -150,6 +151,10 @@ type Around struct {
 	ConvType   int32  `json:"convType"`
 	ConvTarget string `json:"convTarget"`
 	Mid        Mid    `json:"mid"`
+	// At stands for a mid where there is none: the place just before the first message since then.
+	At time.Time `json:"at,omitzero"`
+	// Side, "before" or "after", leaves out the other side and the message itself, which a reader who scrolls has already.
+	Side string `json:"side,omitempty"`
 	// Count is how many to give on each side, 10 by default.
 	Count    int              `json:"count,omitempty"`
 	Language wording.Language `json:"language,omitempty"`
@@ -167,9 +172,14 @@ type Surroundings struct {
 // Around returns a message with those before and after it in its conversation.
 func (r *Reader) Around(ctx context.Context, around Around) (Surroundings, error) {
 	count, mid := cmp.Or(around.Count, 10), int64(around.Mid)
+	if mid == 0 && !around.At.IsZero() {
+		mid = max(schema.FirstMid(around.At), 2)
+	}
 	switch {
 	case around.ConvTarget == "" || mid < 2:
-		return Surroundings{}, fault.Refusef("give a message's convType, convTarget and mid")
+		return Surroundings{}, fault.Refusef("give a message's convType and convTarget, and its mid or a time")
+	case !slices.Contains([]string{"", "before", "after"}, around.Side):
+		return Surroundings{}, fault.Refusef("side must be before or after; leave it out for both")
 	case count < 1 || count > MaxLimit/2:
 		return Surroundings{}, fault.Refusef("the count of messages on each side must be from 1 to %d", MaxLimit/2)
 	}
@@ -178,9 +188,14 @@ func (r *Reader) Around(ctx context.Context, around Around) (Surroundings, error
 		return Surroundings{}, err
 	}
 	s.terms = terms{}
+	if around.Side == "after" {
+		after, more, err := s.beyond(ctx, mid, true, count)
+		return Surroundings{Messages: after, MoreAfter: more}, err
+	}
 	before, moreBefore, err := s.beyond(ctx, mid, false, count)
-	if err != nil {
-		return Surroundings{}, err
+	slices.Reverse(before)
+	if err != nil || around.Side == "before" {
+		return Surroundings{Messages: before, MoreBefore: moreBefore}, err
 	}
 	after, moreAfter, err := s.beyond(ctx, mid-1, true, count+1)
 	if err != nil {
@@ -191,7 +206,6 @@ func (r *Reader) Around(ctx context.Context, around Around) (Surroundings, error
 		wanted++
 	}
 	result := Surroundings{Messages: before, MoreBefore: moreBefore, MoreAfter: moreAfter || len(after) > wanted}
-	slices.Reverse(result.Messages)
 	result.Messages = append(result.Messages, after[:min(wanted, len(after))]...)
 	return result, nil
 }

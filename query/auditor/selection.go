@@ -33,6 +33,7 @@ type Selection struct {
 	sender, user string
 	direction    string
 	flagged      bool
+	review       string
 	conversation schema.Conversation
 	mids         schema.MidRange
 	// homes are the keys of the conversation's lines in bodies.
@@ -64,7 +65,7 @@ func (r *Reader) selectIn(ctx context.Context, q Query, conversation schema.Conv
 	}
 	s := &Selection{
 		Notes: []string{}, reader: r, terms: terms, highlighted: terms.words, sender: strings.TrimSpace(q.Sender), user: strings.TrimSpace(q.User),
-		direction: strings.ToLower(q.Direction), flagged: q.Flagged, conversation: conversation, mids: schema.MidsBetween(q.From, q.To),
+		direction: strings.ToLower(q.Direction), flagged: q.Flagged, review: q.Review, conversation: conversation, mids: schema.MidsBetween(q.From, q.To),
 	}
 	s.style.Language = q.Language
 	s.narrowTo(about)

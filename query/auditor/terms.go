@@ -25,7 +25,7 @@ type terms struct {
 func (q Query) terms() (terms, error) {
 	words, err := match.Parse(q.Terms)
 	if err != nil {
-		return terms{}, fault.Refusef("%v", err)
+		return terms{}, err
 	}
 	t := terms{words: words.And(match.Phrase(q.Words))}
 	for _, name := range strings.FieldsFunc(match.Fold(q.Kind), func(r rune) bool { return r == ',' || r == '、' || unicode.IsSpace(r) }) {

@@ -1,6 +1,10 @@
 package auditor
 
-import "context"
+import (
+	"context"
+
+	"wfarchive/internal/wording"
+)
 
 // Watched lists the watch words in force.
 type Watched struct {
@@ -17,7 +21,7 @@ func (r *Reader) Watched(ctx context.Context, _ struct{}) (Watched, error) {
 func (s *Selection) noteUnwatched(ctx context.Context) error {
 	words, err := s.reader.Archive.WatchedWords(ctx)
 	if len(words) == 0 {
-		s.Notes = append(s.Notes, "No word is being watched. Give the sink a file of words in WFARCHIVE_WATCH_WORDS.")
+		s.note(wording.Unwatched)
 	}
 	return err
 }

@@ -58,6 +58,11 @@ func Mount(ctx context.Context, server *web.App, reader *auditor.Reader) error {
 	server.Audit.Post("/log", web.Handle(ctx, policy, reading(s, func(ctx context.Context, filter auditlog.Filter) (auditlog.Page, error) {
 		return auditlog.Read(ctx, reader.Archive, filter)
 	})))
+	server.Audit.Post("/review", func(c *fiber.Ctx) error {
+		return web.Handle(ctx, policy, func(ctx context.Context, reviewing auditor.Reviewing) (auditor.Reviewing, error) {
+			return reviewing, reader.Review(ctx, web.Caller(c), c.IP(), reviewing)
+		})(c)
+	})
 	server.Audit.Post("/export", s.download)
 	server.Audit.Post("/export/count", web.Handle(ctx, policy, reading(s, func(ctx context.Context, request export.Request) (auditor.Size, error) {
 		job, err := export.New(ctx, reader, request)
@@ -76,22 +81,29 @@ func Mount(ctx context.Context, server *web.App, reader *auditor.Reader) error {
 func reading[In, Out any](s *service, answer func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
 	return func(ctx context.Context, in In) (out Out, err error) {
 		if err := s.reads.Acquire(ctx, 1); err != nil {
-			return out, web.Unavailable("the server is busy with other auditors: try again", nil)
+			return out, unavailable("busy", "the server is busy with other auditors: try again", nil)
 		}
 		defer s.reads.Release(1)
 		return answer(ctx, in)
 	}
 }
 
+// unavailable gives the outage a reason, by which the console words it.
+func unavailable(reason, message string, cause error) error {
+	outage := web.Unavailable(message, cause)
+	outage.Reason = reason
+	return outage
+}
+
 func explain(ctx context.Context, err error) error {
 	_, fromIM := errors.AsType[*im.Error](err)
 	switch {
 	case fromIM:
-		return web.Unavailable("the IM server, which knows who is in a super group, does not answer", err)
+		return unavailable("im_down", "the IM server, which knows who is in a super group, does not answer", err)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return web.Unavailable("this takes too long: narrow it, or use the command line, which has no time limit", nil)
+		return unavailable("too_slow", "this takes too long: narrow it, or use the command line, which has no time limit", nil)
 	default:
-		return web.Unavailable("ClickHouse does not answer", err)
+		return unavailable("archive_down", "ClickHouse does not answer", err)
 	}
 }
 
@@ -108,7 +120,7 @@ func (s *service) download(c *fiber.Ctx) error {
 		return err
 	}
 	if !s.downloads.TryAcquire(1) {
-		return web.Unavailable("other exports are under way: try again when one ends", nil)
+		return unavailable("exports_busy", "other exports are under way: try again when one ends", nil)
 	}
 	body, sender := io.Pipe()
 	to := flowing{sender, c.Context().Conn()}

@@ -108,6 +108,23 @@ paths:
                 properties:
                   data: {type: object, required: [words], properties: {words: {type: array, items: {type: string}}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/audit/review:
+    post:
+      summary: Marks a flagged message as reviewed, or takes that back
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [mid, versions, reviewed]
+              properties:
+                mid: {type: string}
+                versions: {type: integer, minimum: 1, description: "How many it had when it was read. With one more it is unreviewed again."}
+                reviewed: {type: boolean}
+      responses:
+        "200": {description: It is stored}
+        default: {$ref: "#/components/responses/Error"}
   /api/audit/context:
     post:
       summary: A message with its neighbours
@@ -117,11 +134,13 @@ paths:
           application/json:
             schema:
               type: object
-              required: [convType, convTarget, mid]
+              required: [convType, convTarget]
               properties:
                 convType: {type: integer}
                 convTarget: {type: string, description: As the message gives it}
                 mid: {type: string}
+                at: {type: string, format: date-time, description: "In place of a mid: just before the first message since then"}
+                side: {type: string, enum: [before, after], description: "Only that side, without the message itself"}
                 count: {type: integer, minimum: 1, maximum: 250, default: 10, description: On each side}
                 query: {type: string, description: Words to locate in the messages. It selects nothing here.}
                 language: {$ref: "#/components/schemas/Language"}
@@ -425,8 +444,8 @@ components:
             properties:
               code: {type: integer}
               message: {type: string}
-              reason: {type: string, example: shared_name, description: "Which refusal it is: unknown_name or shared_name"}
-              data: {type: object, nullable: true, description: "With those reasons: the kind and the name, with candidates and more as /api/audit/people gives them"}
+              reason: {type: string, example: shared_name, description: "Which refusal it is: unknown_name, shared_name, query_* for a mistake in the query, busy, exports_busy, too_slow, im_down or archive_down"}
+              data: {type: object, nullable: true, description: "With the first two: the kind and the name, with candidates and more as /api/audit/people gives them"}
               requestId: {type: string}
   schemas:
     Query:
@@ -445,6 +464,7 @@ components:
         chatroom: {type: string}
         from: {type: string, format: date-time}
         to: {type: string, format: date-time, description: Not included}
+        review: {type: string, enum: [reviewed, unreviewed], description: Only with flagged}
         flagged: {type: boolean, description: Only messages that hold a watch word}
         language: {$ref: "#/components/schemas/Language"}
     Export:
@@ -524,6 +544,7 @@ components:
               filtered: {type: boolean, description: "The word filter caught it. If its own version is beforeFilter, no delivered content is known."}
               hiddenFor: {type: array, items: {type: string}, description: Who deleted their own copy}
               context: {type: boolean, description: "In an export: it is there only for being near a hit"}
+              review: {type: object, required: [by, at], properties: {by: {type: string}, at: {type: string, format: date-time}}, description: "If flagged was asked for, and it is reviewed"}
               flags: {type: array, items: {type: string}, description: "Its watch words, if flagged was asked for"}
     Version:
       type: object

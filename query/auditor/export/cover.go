@@ -97,6 +97,7 @@ func (h *markup) addWhat(r Request, zone *time.Location) {
 	if r.Flagged {
 		h.addFact(wording.WatchWords, h.Say(wording.OnlyFlagged))
 	}
+	h.addFact(wording.Review, h.Say(wording.Reviews[r.Review]))
 	if !r.From.IsZero() {
 		period = append(period, h.Say(wording.Since, localtime.Stamp(r.From.In(zone))))
 	}

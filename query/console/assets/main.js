@@ -1,8 +1,10 @@
+import { auditorRefusals } from "./auditor/refusals.js";
 import { screens } from "./screens.js";
 import { current } from "./shell/address.js";
 import { session } from "./shell/api.js";
 import { el } from "./shell/dom.js";
 import { applyPreferences, sidebar } from "./shell/frame.js";
+import { addRefusals } from "./shell/refusals.js";
 import { signIn } from "./shell/sign-in.js";
 
 /** @import { Follow, Screen } from "./screens.js" */
@@ -43,5 +45,6 @@ session.addEventListener("ended", (event) => {
   render();
 });
 
+addRefusals(auditorRefusals);
 addEventListener("hashchange", () => (shown.follow && shown.screen === addressed() ? shown.follow(current().params) : render()));
 render();

@@ -1,4 +1,5 @@
-import { flags, search } from "./auditor/audit.js";
+import { chats } from "./auditor/chats.js";
+import { flags, search } from "./auditor/search.js";
 import { auditLog } from "./operator/audit-log.js";
 import { home } from "./operator/home.js";
 import { ledger } from "./operator/ledger.js";
@@ -29,8 +30,8 @@ export const screens = [
   letters,
   ledger,
 
+  chats,
   search,
   flags,
-
   auditLog,
 ];

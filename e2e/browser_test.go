@@ -98,3 +98,31 @@ func (b *browser) screenshot(name string) {
 		require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), picture, 0o644))
 	}
 }
+
+func (b *browser) visit(address string) {
+	b.t.Helper()
+	b.evaluate(fmt.Sprintf("location.hash = %q", address))
+}
+
+// holds waits until an expression is true.
+func (b *browser) holds(expression string) {
+	b.t.Helper()
+	b.eventually(func() error {
+		if b.evaluate(expression) != "true" {
+			return fmt.Errorf("%s is not so at %s", expression, b.evaluate("location.hash + document.body.innerText.slice(0, 2000)"))
+		}
+		return nil
+	})
+}
+
+// choose sets a list or a date, which keys would do differently in each locale.
+func (b *browser) choose(selector, value string) {
+	b.t.Helper()
+	b.evaluate(fmt.Sprintf(`Object.assign(document.querySelector(%q), {value: %q}).dispatchEvent(new Event("change"))`, selector, value))
+}
+
+// goOffline makes the page's requests fail until the function that it returns is called.
+func (b *browser) goOffline() (back func()) {
+	b.evaluate(`window.online = fetch, window.fetch = () => Promise.reject(new TypeError())`)
+	return func() { b.evaluate(`window.fetch = online`) }
+}
