@@ -66,10 +66,11 @@ func (p *purge) whileLocked(ctx context.Context, table string, own []string, las
 		return err
 	}
 	defer conn.Close()
-	locks := p.qualified(table) + " WRITE"
+	tables := []string{p.qualified(table)}
 	for _, other := range own {
-		locks += ", " + p.qualified(other) + " WRITE"
+		tables = append(tables, p.qualified(other))
 	}
+	locks := strings.Join(tables, " WRITE, ") + " WRITE"
 	brief, cancel := context.WithTimeout(ctx, maxLocked)
 	defer cancel()
 	killed := make(chan struct{})

@@ -156,14 +156,14 @@ func TestQueries(t *testing.T) {
 	} {
 		q, err := Parse(query)
 		require.NoError(t, err, query)
-		got := ""
+		var got strings.Builder
 		for i, text := range texts {
 			checkKeys(t, q, text)
 			if q.Matches(text) {
-				got += fmt.Sprint(i)
+				fmt.Fprint(&got, i)
 			}
 		}
-		require.Equal(t, want, got, query)
+		require.Equal(t, want, got.String(), query)
 	}
 }
 

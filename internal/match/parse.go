@@ -144,10 +144,10 @@ func nextToken(query string) (t token, rest string, err error) {
 		end = len(query)
 	}
 	t.text, rest = query[:end], query[end:]
-	switch {
-	case t.text == "":
+	switch t.text {
+	case "":
 		return t, "", mistake("query_lone_minus", `a minus must touch the word that it leaves out: to search for a minus, write "-"`)
-	case t.text == "ＯＲ" || t.text == "|" || t.text == "｜":
+	case "ＯＲ", "|", "｜":
 		t.text = "OR"
 	}
 	return t, rest, nil

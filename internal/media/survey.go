@@ -150,7 +150,7 @@ func (s *Survey) Lines() []string {
 	if s.Counts == (Counts{}) {
 		return []string{"These messages name no files."}
 	}
-	lines := []string{"Their files: " + s.Counts.String() + "."}
+	lines := []string{"Their files: " + s.String() + "."}
 	for _, file := range s.Unsafe {
 		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("  A file of message %d is %s: %s", file.Mid, file.State, file.Reason), ": "))
 	}

@@ -18,7 +18,7 @@ import (
 func serve(t *testing.T, r reply) (url string) {
 	app, err := web.New(t.Context(), web.Options{Listen: "127.0.0.1:0"})
 	require.NoError(t, err)
-	app.Router.Get("/file", func(c *fiber.Ctx) error { return r.send(c) })
+	app.Router.Get("/file", r.send)
 	served := make(chan error, 1)
 	go func() { served <- app.Serve(t.Context()) }()
 	t.Cleanup(func() { require.NoError(t, <-served) })

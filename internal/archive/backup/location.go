@@ -39,23 +39,26 @@ func (l Location) String() string {
 
 // clause words a name inside the location, and then the settings of its statement.
 func (l Location) clause(name string, settings []string) (text string, args []any) {
-	if l.Bucket != nil {
+	switch {
+	case l.Bucket != nil:
 		text, args = "S3(?, ?, ?)", []any{l.String() + "/" + name, l.Bucket.Key, l.Bucket.Secret}
 		// By default ClickHouse would go on trying for hours.
 		settings = append(settings, "backup_restore_s3_retry_attempts = 10")
-	} else if l.Disk != "" {
+	case l.Disk != "":
 		text, args = "Disk(?, ?)", []any{l.Disk, l.Folder + "/" + name}
-	} else {
+	default:
 		text, args = "File(?)", []any{l.Folder + "/" + name}
 	}
 	// A restore names the base too, so that the backups can be moved. Keys given for the base would be stored in the backup.
-	if l.Base != "" && l.Bucket != nil {
+	switch {
+	case l.Base == "":
+	case l.Bucket != nil:
 		settings = append(settings, "base_backup = S3(?)", "use_same_s3_credentials_for_base_backup = 1")
 		args = append(args, l.Bucket.Endpoint+l.Base+"/"+name)
-	} else if l.Base != "" && l.Disk != "" {
+	case l.Disk != "":
 		settings = append(settings, "base_backup = Disk(?, ?)")
 		args = append(args, l.Disk, l.Base+"/"+name)
-	} else if l.Base != "" {
+	default:
 		settings = append(settings, "base_backup = File(?)")
 		args = append(args, l.Base+"/"+name)
 	}

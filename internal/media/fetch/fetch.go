@@ -108,7 +108,7 @@ func (f *Fetcher) open(ctx context.Context, address *url.URL) (io.ReadCloser, *E
 		return nil, errOutside
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	response, err := f.follow(ctx, address)
+	response, err := f.follow(ctx, address) //nolint:bodyclose // the download closes it
 	if err != nil {
 		cancel(nil)
 		return nil, err
