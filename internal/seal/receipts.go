@@ -144,16 +144,9 @@ func (e *extension) endedRemovals(ctx context.Context, all []receipt.Header) ([]
 	return slices.DeleteFunc(removals, func(h receipt.Header) bool { return busy[e.Local(h.Table)] }), err
 }
 
-// sealRemovals seals as removed the listed rows that are really gone. A removal waits
+// sealRemovals seals as removed the listed rows that are really gone. A removal's notices stay
 // while an unsettled write is within its span, which may yet prove to have lost rows to it.
 func (e *extension) sealRemovals(ctx context.Context, removals, unsettled []receipt.Header) error {
-	waiting := map[string]bool{}
-	for _, notice := range withAct(removals, receipt.Opened) {
-		for _, write := range unsettled {
-			waiting[notice.Table] = waiting[notice.Table] || write.Table == notice.Table && write.Overlaps(notice.Span)
-		}
-	}
-	removals = slices.DeleteFunc(removals, func(h receipt.Header) bool { return waiting[h.Table] })
 	for _, round := range rounds(withAct(removals, receipt.Leaving)) {
 		lists, err := e.load(ctx, round)
 		if err != nil {
@@ -173,7 +166,10 @@ func (e *extension) sealRemovals(ctx context.Context, removals, unsettled []rece
 			return err
 		}
 	}
-	for _, round := range rounds(withAct(removals, receipt.Opened, receipt.Closed)) {
+	spent := slices.DeleteFunc(withAct(removals, receipt.Opened, receipt.Closed), func(notice receipt.Header) bool {
+		return slices.ContainsFunc(unsettled, func(write receipt.Header) bool { return write.Table == notice.Table && write.Overlaps(notice.Span) })
+	})
+	for _, round := range rounds(spent) {
 		if err := e.finishRound(ctx, nil, round); err != nil {
 			return err
 		}

@@ -143,6 +143,7 @@ func TestTheDirectoryIsCopiedFollowedAndMended(t *testing.T) {
 		Settings: func(context.Context) []error { return nil },
 		Source:   func(context.Context) (ingest.Source, error) { return open(limited.String()), nil },
 		Archive:  func() (*archive.Archive, error) { return nil, engine.ErrNotRunning },
+		Backups:  func(context.Context, *archive.Archive) fault.Finding { return fault.Finding{} },
 	}.Run(ctx, func(f fault.Finding) { findings = append(findings, f) })
 	findings = slices.DeleteFunc(findings, func(f fault.Finding) bool { return f.Check != "Directory" })
 	require.Len(t, findings, 2)

@@ -3,10 +3,12 @@ package auditor_test
 import (
 	"archive/zip"
 	"bytes"
+	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -84,7 +86,13 @@ func checkEveryVersion(t *testing.T, r *auditor.Reader) {
 	}
 	require.Equal(t, names, paged)
 
-	require.Equal(t, names, draftName.FindAllString(exported(t, r, "csv"), -1))
+	rows, err := csv.NewReader(strings.NewReader(strings.TrimPrefix(exported(t, r, "csv"), "\ufeff"))).ReadAll()
+	require.NoError(t, err)
+	var inRows []string
+	for _, row := range rows[1:] {
+		inRows = append(inRows, draftName.FindString(row[slices.Index(rows[0], "text")]))
+	}
+	require.Equal(t, names, inRows)
 	require.Equal(t, names, draftName.FindAllString(exported(t, r, "html"), -1))
 	var line auditor.Message
 	require.NoError(t, json.Unmarshal([]byte(exported(t, r, "jsonl")), &line))
