@@ -2,6 +2,7 @@ package query_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -221,7 +222,9 @@ func TestAdmin(t *testing.T) {
 	get := func(path string) reply { return n.do("GET", path, "", "Authorization", "Bearer "+adminToken) }
 	for path, item := range n.spec.Paths.Map() {
 		// Other packages mount the tagged routes, and e2e checks those.
-		if item.Get != nil && len(item.Get.Tags) == 0 {
+		if item.Get != nil && strings.Contains(path, "{token}") {
+			require.Equal(t, 404, get(path).status, "a link that nobody signed")
+		} else if item.Get != nil && len(item.Get.Tags) == 0 {
 			require.Equal(t, 200, get(path).status, path)
 			require.Equal(t, item.Get.Security != nil, n.do("GET", path, "", "authCode", s.code("alice")).status == 401, path)
 		}
