@@ -163,6 +163,9 @@ func TestCheckNamesEveryTamperingAndNothingElse(t *testing.T) {
 	s.write(early)
 	s.useKey("k")
 	require.NoError(t, s.Seal(ctx))
+	// Seals 1 and 3 are tampered with below. They hold no message, whose loss would go unnamed with them.
+	require.NoError(t, s.Audit(ctx, "status", nil))
+	require.NoError(t, s.Seal(ctx))
 	s.traffic()
 
 	s.write(&schema.Batch{Bodies: []*schema.Body{lateBody}})
