@@ -7,10 +7,21 @@ SOURCE := mysql
 
 RACE_PACKAGES := ./query/cache $(addprefix ./internal/,batching im stage web)
 
+# These read back whole sites, or repeat on a second kind of server what a shorter test covers.
+LONG_TESTS := $(shell printf '%s|' \
+	TestTwoShardsActAsOneArchive TestTheReleasedBackupIsUpgradedOnACluster TestSweepsSeeEveryShard \
+	TestARestoredArchiveCatchesUpBesideTheFirst TestAnEmbeddedArchiveIsRestoredWithNoStream TestMovingUpKeepsEverything \
+	TestAnEmptiedOrOlderClickHouseIsRebuiltFromKafka TestReplayAndASecondSinkFeedOtherDatabases TestOldInstallWithNoStream \
+	TestARelayThatMishandlesFilesEndsCompleteAfterResending TestAPurgeThatOvertakesTheBackfillLosesNothing TestDiskFaults \
+	TestErasedTextLeavesTheDisk TestTheTablesFollowTheRuleThroughHundredsOfStories/1 TestLog/MySQL_with_GTIDs \
+	TestEveryNodeAgreesWithTheModel TestSearchEqualsAScanOfFoldedText TestHugeBodiesGiveShorterPages \
+	TestAHoldOutranksRetentionAndErasureThroughARebuild/mongo TestEveryWritePathShowsAsWildfireMeantIt/mongo \
+	TestVerifyRaisesNoAlarmWhileWritesGoOn/mongo TestAuditorSearch/mongo | sed 's/|$$//')
+
 BENCH_FLAGS = $(if $(ONLY),--only $(ONLY)) $(if $(SCALE),--scale $(SCALE)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SEED),--seed $(SEED)) $(if $(TEXT),--text '$(TEXT)')
 
-.PHONY: help build dist demo test test-short test-race soak lint generate up down $(DEVSTACK)
+.PHONY: help build dist demo test test-short test-long test-race soak lint generate up down $(DEVSTACK)
 .PHONY: bench bench-peers bench-wide bench-report bench-clean $(BENCH)
 
 help: ## List these targets
@@ -25,8 +36,11 @@ dist: $(DEVSTACK) ## Build release archives into dist/
 demo: $(DEVSTACK) ## Archive live simulated chat until Ctrl-C; SOURCE=mongo for MongoDB
 	@$(DEVSTACK) demo --source $(SOURCE)
 
-test: $(DEVSTACK) ## Run every test against fresh local servers
-	$(DEVSTACK) exec -- go test -parallel 4 -timeout 30m ./...
+test: $(DEVSTACK) ## Run all but the longest tests against fresh local servers
+	$(DEVSTACK) exec -- go test -parallel 4 -timeout 30m -skip '$(LONG_TESTS)' ./...
+
+test-long: $(DEVSTACK) ## Run the tests that `make test` leaves out
+	$(DEVSTACK) exec -- go test -parallel 4 -timeout 30m -run '$(LONG_TESTS)' ./...
 
 test-short: ## Run the packages whose tests need no server
 	go test $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./... | \
@@ -35,7 +49,7 @@ test-short: ## Run the packages whose tests need no server
 test-race: $(DEVSTACK) ## Run the packages with concurrency under the race detector; needs a C compiler
 	$(DEVSTACK) exec -- env CGO_ENABLED=1 go test -race -parallel 6 $(RACE_PACKAGES)
 
-soak: $(DEVSTACK) ## Run the fault tests with 1,000 faults, and 100 of the disk; SOURCE=mongo for 200 on MongoDB
+soak: test-long ## Run the fault tests with 1,000 faults, and 100 of the disk; SOURCE=mongo for 200 on MongoDB
 	$(DEVSTACK) exec -- go test ./internal/seal -v -stride 1 -seed $$$$
 	$(DEVSTACK) exec -- go test ./e2e -run TestFaults/$(SOURCE) -v -timeout 3h -faults $(if $(filter mongo,$(SOURCE)),200,1000)
 	$(DEVSTACK) exec -- go test ./e2e -run TestDiskFaults -v -timeout 3h -disk-faults 100
