@@ -15,8 +15,10 @@ LONG_TESTS := $(shell printf '%s|' \
 	TestARelayThatMishandlesFilesEndsCompleteAfterResending TestAPurgeThatOvertakesTheBackfillLosesNothing TestDiskFaults \
 	TestErasedTextLeavesTheDisk TestTheTablesFollowTheRuleThroughHundredsOfStories/1 TestLog/MySQL_with_GTIDs \
 	TestEveryNodeAgreesWithTheModel TestSearchEqualsAScanOfFoldedText TestHugeBodiesGiveShorterPages \
-	TestAHoldOutranksRetentionAndErasureThroughARebuild/mongo TestEveryWritePathShowsAsWildfireMeantIt/mongo \
-	TestVerifyRaisesNoAlarmWhileWritesGoOn/mongo TestAuditorSearch/mongo | sed 's/|$$//')
+	TestAHoldOutranksRetentionAndErasureThroughARebuild TestEveryWritePathShowsAsWildfireMeantIt \
+	TestVerifyRaisesNoAlarmWhileWritesGoOn/mongo TestAuditorSearch/mongo TestFaults/mongo TestPurgeFreesTheDiskUnderLiveChat/mongo \
+	TestClearedConversation TestEveryLinkTakesTLS TestLog/MariaDB TestLagClimbsWhileTheSinkIsDown \
+	TestTheDashboardHasDataAndAStoppedSinkFiresTheAlert | sed 's/|$$//')
 
 BENCH_FLAGS = $(if $(ONLY),--only $(ONLY)) $(if $(SCALE),--scale $(SCALE)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SEED),--seed $(SEED)) $(if $(TEXT),--text '$(TEXT)')

@@ -147,7 +147,11 @@ func (c *comparison) load(ctx context.Context, headers []receipt.Header) error {
 			continue
 		}
 		if h.Number == unchained {
-			list.Number, list.Act = unchained, map[bool]receipt.Act{true: receipt.Attempted, false: receipt.Leaving}[list.Act <= receipt.Attempted]
+			list.Act = map[bool]receipt.Act{true: receipt.Attempted, false: receipt.Leaving}[list.Act <= receipt.Attempted]
+		}
+		// A dead sealer's block keeps its turn, or it would excuse rows that were removed after it.
+		if list.Number > c.chain.newest.Number {
+			list.Number = unchained
 		}
 		c.open = append(c.open, list)
 	}
